@@ -1,0 +1,1 @@
+"""OpenAI requests in, OpenAI replies out, with no web framework."""

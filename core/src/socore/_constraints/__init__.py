@@ -1,0 +1,1 @@
+"""From a caller's constraint to a compiled grammar and the checks on its text."""

@@ -1,0 +1,122 @@
+"""The plain data that goes into the engine's thread and comes out of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from socore._errors import CoreError
+
+if TYPE_CHECKING:
+    from socore._constraints.prepared import Prepared
+
+
+@frozen(kw_only=True)
+class Sampling:
+    """Values that the api layer has checked, and filled in from the model's defaults."""
+
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    seed: int = 0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    logit_bias: Mapping[int, float] = field(factory=dict)
+    allowed_token_ids: tuple[int, ...] | None = None
+    logprobs: int | None = None
+    """How many alternatives to report with each token. None reports no log-probabilities."""
+
+
+@frozen(kw_only=True)
+class Thinking:
+    """The reply begins as free thinking. The answer, and any constraint, starts after `end`."""
+
+    start: str
+    end: str
+    opened: bool
+    """Whether the prompt has written `start`. If not, an unconstrained reply may skip its thinking."""
+    budget: int | None = None
+
+
+@frozen(kw_only=True, eq=False)
+class Job:
+    """One choice of one request. The prompt is not empty, and fits the context with `max_tokens`."""
+
+    prompt: tuple[int, ...]
+    max_tokens: int
+    sampling: Sampling = Sampling()
+    choice: int = 0
+    min_tokens: int = 0
+    stop: tuple[str, ...] = ()
+    stop_token_ids: frozenset[int] = frozenset()
+    ignore_eos: bool = False
+    constraint: Prepared | None = None
+    finish_within_budget: bool = False
+    thinking: Thinking | None = None
+    stream: bool = False
+    """Without it, the whole reply comes in one `Delta` at the end."""
+    strip_leading_space: bool = False
+    """Drop the space with which a SentencePiece model begins unconstrained text."""
+    cache_salt: str = ""
+    script: tuple[int, ...] = ()
+    """Score these tokens instead of generating: they come back with their log-probabilities."""
+
+
+@frozen
+class Token:
+    """A generated token. Under a constraint its log-probability is taken after the mask, and 0 if forced."""
+
+    id: int
+    logprob: float | None = None
+    top: tuple[tuple[int, float], ...] = ()
+
+
+@frozen(kw_only=True)
+class Delta:
+    """Output that will not be taken back."""
+
+    text: str = ""
+    reasoning: str = ""
+    tokens: tuple[Token, ...] = ()
+    """The answer's tokens, without the thinking or an end token."""
+
+
+@frozen(kw_only=True)
+class Finished:
+    reason: Literal["stop", "length"]
+    completion_tokens: int
+    reasoning_tokens: int = 0
+    cached_tokens: int = 0
+    forward_passes: int = 0
+    repairs: int = 0
+    steered: bool = False
+    """`finish_within_budget` wrote the ending."""
+
+
+@frozen
+class Failed:
+    error: CoreError
+
+
+Event: TypeAlias = Delta | Finished | Failed
+"""A job gives any number of `Delta`s, then `Finished` or `Failed`. An aborted job just falls silent."""
+
+
+@frozen(kw_only=True)
+class Stats:
+    """The engine's gauges, and its counters since it started."""
+
+    waiting: int
+    running: int
+    kv_usage: float
+    """The share of blocks that sequences hold, from 0 to 1."""
+    steps: int
+    forced_tokens: int
+    drafted_tokens: int
+    accepted_tokens: int
+    preemptions: int
+    mask_seconds: float

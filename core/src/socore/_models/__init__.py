@@ -1,0 +1,1 @@
+"""Checkpoints, tokenizers and the model definitions that every platform shares."""

@@ -1,0 +1,1 @@
+"""Hook specs, the entry-point loader, and the types that plugins see."""

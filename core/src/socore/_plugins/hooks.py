@@ -1,0 +1,96 @@
+"""The hooks that plugins implement. Each runs per start-up or per grammar, never per token."""
+
+# mypy: disable-error-code="empty-body"
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+from attrs import field, frozen
+
+from socore._plugins.constraint import Constraint
+from socore._plugins.formats import ReasoningFormat, ToolFormat
+from socore._plugins.matcher import CompiledGrammar, Unsupported
+from socore._plugins.runner import Checkpoint, Runner
+from socore._plugins.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from socore._config import EngineArgs
+
+API_VERSION = 1
+"""A plugin module says which version it was written for in its own `API_VERSION`."""
+
+hookspec = pluggy.HookspecMarker("socore")
+hookimpl = pluggy.HookimplMarker("socore")
+
+
+@frozen(kw_only=True)
+class Description:
+    """What a plugin says of itself."""
+
+    summary: str = ""
+    priority: int = 0
+    """`auto` tries higher priorities first."""
+    abilities: frozenset[str] = field(factory=frozenset, converter=frozenset[str])
+    """For a backend, the constraints and the optional matcher methods that it has.
+
+    Constraints: `json_schema`, `regex`, `choice` (a `Choice` of `Literal`s, or one `Literal`), `gbnf`,
+    `lark`, `compose` (any tree of `Concat`, `Choice` and `Repeat` over `Literal`, `FreeText` and its
+    other leaves), `special_token`, `structural_tag`. Methods: `test_tokens`, `rollback`, `fork`,
+    `forced_tokens`.
+    """
+
+
+@hookspec(firstresult=True)
+def describe() -> Description:
+    """Any plugin: declare a priority and abilities."""
+
+
+@hookspec(firstresult=True)
+def unavailable(probe: bool) -> str | None:
+    """Any plugin: say why it cannot work here. Only with `probe` may it import torch or ask a device."""
+
+
+@hookspec(firstresult=True)
+def options_schema() -> Mapping[str, Any]:
+    """Any plugin: a JSON Schema object whose `properties` are its options, with descriptions and defaults."""
+
+
+@hookspec(firstresult=True)
+def validate_grammar(constraint: Constraint, options: Mapping[str, Any]) -> Sequence[Unsupported]:
+    """Backend: list everything in `constraint` that `compile` would not enforce."""
+
+
+@hookspec(firstresult=True)
+def compile(constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> CompiledGrammar:
+    """Backend: compile a constraint that `validate_grammar` passed, or raise with the reason."""
+
+
+@hookspec(firstresult=True)
+def deserialize(data: bytes, vocabulary: Vocabulary, options: Mapping[str, Any]) -> CompiledGrammar:
+    """Backend, optional: rebuild a grammar from `CompiledGrammar.serialize`."""
+
+
+@hookspec(firstresult=True)
+def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner | None:
+    """Platform: load the model, or return None to leave this model to the next platform.
+
+    Raise `ConfigError` for a setting that cannot be honoured.
+    """
+
+
+@hookspec(firstresult=True)
+def supports_structured_output(runner: Runner) -> bool:
+    """Platform: whether `runner` applies masks. False when not implemented."""
+
+
+@hookspec(firstresult=True)
+def tool_formats() -> Sequence[ToolFormat]:
+    """Format plugin: ways in which models write tool calls."""
+
+
+@hookspec(firstresult=True)
+def reasoning_formats() -> Sequence[ReasoningFormat]:
+    """Format plugin: ways in which models mark their thinking."""

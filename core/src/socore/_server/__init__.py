@@ -1,0 +1,1 @@
+"""The aiohttp front of the api layer."""

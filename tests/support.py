@@ -1,0 +1,16 @@
+"""Names that tests in every folder share."""
+
+from pathlib import Path
+
+import pytest
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROOT = Path(__file__).parent.parent
+
+
+def shared_file(name):
+    """Return a sample file that is kept beside the checkout, or skip the test."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in a shared/ folder beside the checkout")
+    return path
