@@ -44,6 +44,10 @@ class Matcher(ABC):
     def accept(self, token: int) -> bool:
         """Advance by `token`, or return False and stay unchanged. It is never given an end token."""
 
+    def exhausted(self) -> bool:
+        """Say that only an end token may come next, where that is cheap to know. It saves a forward pass."""
+        return False
+
     def test_tokens(self, tokens: Sequence[int]) -> int:
         """Count how many of `tokens` would be accepted in turn, without advancing."""
         raise NotImplementedError
