@@ -1,0 +1,57 @@
+"""What a field of a settings class knows about itself."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+from attrs import frozen
+
+from socore._config.kinds import Kind, Text
+from socore._errors import ConfigError
+
+
+@frozen
+class Setting:
+    group: str
+    default: Any
+    kind: Kind
+    doc: str
+    secret: bool = False
+    short: str | None = None
+    """A one-dash flag."""
+    variable: str | None = None
+    """An environment variable besides the one that is derived from the name."""
+
+    def read(self, value: Any, place: str) -> Any:
+        """Return the checked value. `place` is how the user wrote the setting, for the error."""
+        if self._unset(value):
+            return self.default
+        try:
+            return self.kind.read(value)
+        except ValueError as error:
+            given = "" if self.secret else f", not {value!r}"
+            raise ConfigError(f"{place} must be {error}{given}.") from None
+
+    def _unset(self, value: Any) -> bool:
+        if self.default is None and isinstance(value, str):
+            return value.lower() in (("",) if isinstance(self.kind, Text) else ("", "none", "null", "auto"))
+        return value is None
+
+
+def setting(group: str, default: Any, kind: Kind, doc: str, **details: Any) -> Any:
+    """Declare a field. None, from any source, stands for the default."""
+    about = Setting(group, default, kind, doc, **details)
+
+    def convert(value: Any, attribute: Any) -> Any:
+        return about.read(value, attribute.name)
+
+    return attrs.field(
+        default=default,
+        converter=attrs.Converter(convert, takes_field=True),
+        repr=not about.secret,
+        metadata={Setting: about},
+    )
+
+
+def settings_of(*classes: type) -> Mapping[str, Setting]:
+    return {field.name: field.metadata[Setting] for cls in classes for field in attrs.fields(cls)}

@@ -1,0 +1,141 @@
+"""From settings as they were written, in any spelling and from any source, to one value for each."""
+
+import json
+import logging
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import attrs
+from attrs import frozen
+
+from socore._config.fields import Setting, settings_of
+from socore._config.kinds import PluginOptions, Section, read_object
+from socore._config.legacy import ALIASES, SECTION
+from socore._config.suggest import nearest
+from socore._errors import ConfigError
+
+logger = logging.getLogger("socore.config")
+
+Path = tuple[str, ...]
+
+
+@frozen
+class Entry:
+    """One key and its value, as written. The key may be dotted, and may be an alias."""
+
+    key: str
+    value: Any
+    place: str
+    """The flag, the variable, or the file, line and key."""
+    flag: bool = False
+
+
+@frozen
+class _Leaf:
+    path: Path
+    value: Any
+    place: str
+    setting: Setting | None
+    """None for a plugin's option, which only that plugin's schema can read."""
+
+
+def resolve(classes: Sequence[type], *sources: Iterable[Entry]) -> dict[str, Any]:
+    """Return keyword arguments for `classes`. An earlier source wins over a later one.
+
+    Within a source a repeated spelling overrides itself, and two spellings that disagree are an error.
+    """
+    settings = settings_of(*classes)
+    values: dict[Path, Any] = {}
+    for source in sources:
+        leaves = [leaf for entry in source for leaf in _entry_leaves(entry, settings)]
+        values |= _agreed_values(leaf for leaf in leaves if leaf.path not in values)
+    nested: dict[str, Any] = {}
+    for (*parents, name), value in values.items():
+        level = nested
+        for parent in parents:
+            level = level.setdefault(parent, {})
+        level[name] = value
+    return nested
+
+
+def dict_entries(settings: Mapping[str, Any]) -> list[Entry]:
+    return [Entry(str(key), value, str(key)) for key, value in settings.items()]
+
+
+def _agreed_values(leaves: Iterable[_Leaf]) -> dict[Path, Any]:
+    values: dict[Path, Any] = {}
+    first: dict[Path, _Leaf] = {}
+    for leaf in {(leaf.path, leaf.place): leaf for leaf in leaves}.values():
+        value = leaf.setting.read(leaf.value, leaf.place) if leaf.setting else leaf.value
+        earlier = first.setdefault(leaf.path, leaf)
+        if values.setdefault(leaf.path, value) != value:
+            shown = "" if leaf.setting and leaf.setting.secret else f" ({values[leaf.path]!r} and {value!r})"
+            raise ConfigError(f"{earlier.place} conflicts with {leaf.place}{shown}. Keep one of them.")
+    return values
+
+
+def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
+    name, value = _undot(entry.key, entry.value)
+    aliases = ALIASES if SECTION in settings else {}
+    if name in settings:
+        return list(_leaves((name,), value, entry.place, settings[name]))
+    if name not in aliases:
+        raise ConfigError(f"{entry.place}: unknown setting. {nearest(name, [*settings, *aliases])}")
+    if value is None:
+        return []
+    try:
+        translated = aliases[name].translate(value)
+    except ConfigError as error:
+        raise ConfigError(f"{entry.place}: {error.message}") from None
+    leaves = list(_leaves((SECTION,), translated, entry.place, settings[SECTION]))
+    if aliases[name].deprecated:
+        _warn_once(f"{entry.place} is deprecated. Use instead: {_replacement(leaves, entry.flag)}")
+    return leaves
+
+
+def _undot(key: Any, value: Any) -> tuple[str, Any]:
+    name, dot, rest = str(key).partition(".")
+    return name.replace("-", "_"), {rest: value} if dot else value
+
+
+def _leaves(path: Path, value: Any, place: str, setting: Setting) -> Iterator[_Leaf]:
+    if isinstance(setting.kind, PluginOptions):
+        for plugin, options in _members(value, place):
+            for name, option in _members(options, place, split=False):
+                yield _Leaf((*path, plugin, name), option, _within(place, name), None)
+    elif isinstance(setting.kind, Section):
+        inner = settings_of(setting.kind.cls)
+        for name, member in _members(value, place):
+            if name not in inner:
+                raise ConfigError(f"{place}: unknown key {name!r}. {nearest(name, inner)}")
+            yield from _leaves((*path, name), member, _within(place, name), inner[name])
+    else:
+        yield _Leaf(path, value, place, setting)
+
+
+def _members(value: Any, place: str, *, split: bool = True) -> list[tuple[str, Any]]:
+    if value is None:
+        return []
+    try:
+        members = attrs.asdict(value, recurse=False) if attrs.has(type(value)) else read_object(value)
+    except ValueError as error:
+        raise ConfigError(f"{place} must be {error}, not {value!r}.") from None
+    if split:
+        return [_undot(key, member) for key, member in members.items()]
+    return [(str(key).replace("-", "_"), member) for key, member in members.items()]
+
+
+def _within(place: str, name: str) -> str:
+    return place if name in place.lower().replace("-", "_") else f"{place} ({name})"
+
+
+def _replacement(leaves: Iterable[_Leaf], flag: bool) -> str:
+    text = json.dumps({path[-1]: value for path, value in _agreed_values(leaves).items()})
+    return f"--{SECTION.replace('_', '-')} {shlex.quote(text)}" if flag else f"{SECTION}: {text}"
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)

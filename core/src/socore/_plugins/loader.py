@@ -1,0 +1,123 @@
+"""Loading entry points so that a broken plugin is reported and stops nothing else.
+
+pluggy's own loader stops at the first failed import and skips a repeated name in silence.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import entry_points
+from typing import Any
+
+import pluggy
+from attrs import evolve
+
+from socore._config.suggest import nearest
+from socore._plugins import hooks
+from socore._plugins.plugin import Kind, Plugin
+
+GROUP = "socore.plugins"
+
+_KIND_HOOKS: dict[Kind, tuple[str, ...]] = {
+    "backend": ("compile", "validate_grammar"),
+    "platform": ("make_runner", "supports_structured_output"),
+    "formats": ("tool_formats", "reasoning_formats"),
+}
+_REQUIRED_HOOKS = {"backend": ("compile", "validate_grammar"), "platform": ("make_runner",)}
+
+
+class _BrokenPlugin(Exception):
+    """A fault that the loader itself found, in words for the plugin's author."""
+
+
+def load_plugins(extra: Mapping[str, object]) -> list[Plugin]:
+    manager = pluggy.PluginManager("socore")
+    manager.add_hookspecs(hooks)
+    specs = frozenset(vars(manager.hook))
+    plugins: list[Plugin] = []
+    for plugin, load in _candidates(extra):
+        if rival := next((other for other in plugins if other.name == plugin.name and other.hooks), None):
+            plugins.append(plugin.failed(f"the name {plugin.name!r} is taken by {rival.distribution}"))
+            continue
+        try:
+            plugins.append(_register(plugin, load(), manager, specs))
+        except (Exception, SystemExit) as error:
+            if manager.has_plugin(plugin.name):
+                manager.unregister(name=plugin.name)
+            plugins.append(plugin.failed(str(error) if isinstance(error, _BrokenPlugin) else error))
+    # Only now is it known which other plugins each caller has to leave out.
+    return [_described(_addressed(plugin, manager)) if plugin.hooks else plugin for plugin in plugins]
+
+
+def _candidates(extra: Mapping[str, object]) -> Iterator[tuple[Plugin, Callable[[], object]]]:
+    """Yield in order of claim to a name: `extra`, the built-in plugins, then by distribution."""
+    for name, module in extra.items():
+        yield Plugin(name=name, distribution="", version=""), _constant(module)
+    installed = []
+    for point in entry_points(group=GROUP):
+        about: Any = point.dist.metadata if point.dist else {"Name": "", "Version": ""}
+        installed.append(
+            (Plugin(name=point.name, distribution=about["Name"], version=about["Version"]), point)
+        )
+    installed.sort(key=lambda pair: (not pair[1].module.startswith("socore."), pair[0].distribution))
+    for plugin, point in installed:
+        yield plugin, point.load
+
+
+def _constant(module: object) -> Callable[[], object]:
+    return lambda: module
+
+
+def _register(plugin: Plugin, module: object, manager: pluggy.PluginManager, specs: frozenset[str]) -> Plugin:
+    version = getattr(module, "API_VERSION", 1)
+    if version != hooks.API_VERSION:
+        raise _BrokenPlugin(
+            f"built for plugin API version {version}, which is incompatible with this core's version "
+            f"{hooks.API_VERSION}"
+        )
+    manager.register(module, plugin.name)
+    callers = {caller.name: caller for caller in manager.get_hookcallers(module) or ()}
+    try:
+        manager.check_pending()
+    except pluggy.PluginValidationError:
+        unknown = min(callers.keys() - specs)
+        raise _BrokenPlugin(f"unknown hook {unknown!r}. {nearest(unknown, specs)}") from None
+    for caller in callers.values():
+        _check_defaults(caller, module)
+    return evolve(plugin, kind=_kind(callers), hooks=callers)
+
+
+def _check_defaults(caller: pluggy.HookCaller, module: object) -> None:
+    passed = caller.spec.argnames if caller.spec else ()
+    for implementation in caller.get_hookimpls():
+        if implementation.plugin is module and (lost := set(implementation.kwargnames) & set(passed)):
+            raise _BrokenPlugin(
+                f"hook {caller.name!r} gives {min(lost)!r} a default, so it would never receive its value"
+            )
+
+
+def _kind(implemented: Mapping[str, object]) -> Kind:
+    for kind, names in _KIND_HOOKS.items():
+        if any(name in implemented for name in names):
+            if missing := [name for name in _REQUIRED_HOOKS.get(kind, ()) if name not in implemented]:
+                raise _BrokenPlugin(f"a {kind} must implement the hook {missing[0]!r}")
+            return kind
+    raise _BrokenPlugin("implements no backend, platform or format hook. Is @hookimpl missing?")
+
+
+def _addressed(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
+    others = [module for name, module in manager.list_name_plugin() if name != plugin.name]
+    return evolve(plugin, hooks={name: manager.subset_hook_caller(name, others) for name in plugin.hooks})
+
+
+def _described(plugin: Plugin) -> Plugin:
+    try:
+        description = plugin.call("describe") or hooks.Description()
+        schema = plugin.call("options_schema") or {}
+        for hook in _KIND_HOOKS["formats"]:
+            plugin.call(hook)
+    except Exception as error:
+        return plugin.failed(error)
+    if not isinstance(description, hooks.Description):
+        return plugin.failed("`describe` must return a Description")
+    if not isinstance(schema, Mapping) or not isinstance(schema.get("properties", {}), Mapping):
+        return plugin.failed("`options_schema` must return a JSON Schema object")
+    return evolve(plugin, description=description, options_schema=schema).checked(probe=False)
