@@ -24,6 +24,7 @@ class Alias:
     key: str | None
     kind: Kind
     deprecated: bool = False
+    note: str = ""
 
     def translate(self, value: Any) -> Any:
         """Return what the structured-output settings would be given instead."""
@@ -37,7 +38,12 @@ class Alias:
 ALIASES = {
     "structured_output_config": Alias(None, Text("JSON")),
     "reasoning_parser": Alias("reasoning_parser", Text("NAME")),
-    "guided_decoding_backend": Alias("backend", Text("NAME[:opt,opt]"), deprecated=True),
+    "guided_decoding_backend": Alias(
+        "backend",
+        Text("NAME[:OPT,OPT]"),
+        deprecated=True,
+        note="The options are " + ", ".join(f"`{option}`" for option in _BACKEND_OPTIONS) + ".",
+    ),
     **{f"guided_decoding_{key}": Alias(key, Boolean(), deprecated=True) for key in _BACKEND_OPTIONS.values()},
 }
 

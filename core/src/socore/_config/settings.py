@@ -184,7 +184,7 @@ class EngineArgs(_Settings):
         'Let the model choose whether to call a tool. Off, `tool_choice: "auto"` is a 400.',
     )
 
-    structured_outputs_config: StructuredOutputsConfig = setting(
+    structured_outputs_config: StructuredOutputsConfig = setting(  # noqa: RUF009
         STRUCTURED,
         StructuredOutputsConfig(),
         Section(StructuredOutputsConfig),
@@ -224,6 +224,15 @@ class FrontendArgs(_Settings):
     shutdown_timeout: float = setting(
         HTTP, 30.0, Number("SECONDS", zero_allowed=True), "How long running requests may go on after SIGTERM."
     )
+    client_timeout: float = setting(
+        HTTP,
+        60.0,
+        Number("SECONDS"),
+        "How long a client may take to send its body, or stall while reading a reply, before it is dropped.",
+    )
+    log_level: str = setting(
+        HTTP, "info", OneOf(("debug", "info", "warning", "error")), "The least level that `core serve` logs."
+    )
     log_requests: bool = setting(HTTP, False, BOOLEAN, "Log request bodies, prompts included.")
 
     max_body_size: int = setting(LIMITS, 2**24, BYTES, "The size of the largest request body.")
@@ -232,7 +241,10 @@ class FrontendArgs(_Settings):
     max_tools: int = setting(LIMITS, 512, COUNT, "The most tools in one request.")
     max_stop_strings: int = setting(LIMITS, 64, COUNT, "The most stop strings in one request.")
     max_queued_requests: int = setting(
-        LIMITS, 1024, COUNT, "How many requests may wait. More are refused with `Retry-After`."
+        LIMITS,
+        1024,
+        Integer(0),
+        "How many sequences may wait for a place in the batch. More are refused with `Retry-After`.",
     )
 
     def __attrs_post_init__(self) -> None:

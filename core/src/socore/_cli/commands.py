@@ -1,0 +1,83 @@
+"""The table of commands, and the one place where an error becomes an exit status."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from socore._cli.parser import Parser
+from socore._errors import CoreError
+
+# A command's module has `add_arguments(parser)` and `run(namespace)`, and is imported only when named.
+_COMMANDS: dict[str, tuple[str, Any]] = {
+    "serve": ("Serve a model over HTTP.", "serve"),
+    "generate": ("Answer one prompt, without a server.", "generate"),
+    "batch": ("Answer a file of requests in OpenAI's batch format.", "batch"),
+    "check": ("Show how each backend would enforce a JSON schema.", "check"),
+    "plugins": ("Show the installed backends, platforms and formats.", "plugins"),
+    "bench": (
+        "Measure speed or schema coverage.",
+        {
+            "serve": ("Time any OpenAI-compatible server.", "bench"),
+            "coverage": ("Count the schemas of a data set that are enforced exactly.", "coverage"),
+        },
+    ),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    _start_logging()
+    try:
+        namespace = make_parser().parse_args(argv)
+        return int(namespace.run(namespace))
+    except CoreError as error:
+        print(f"core: error: {_one_line(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has gone; Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="core", description="An OpenAI-compatible inference server for structured output.")
+    parser.add_argument("--version", action="version", version=f"core {version('core')}")
+    _add_commands(parser, _COMMANDS)
+    return parser
+
+
+def _add_commands(parser: argparse.ArgumentParser, commands: dict[str, tuple[str, Any]]) -> None:
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, parser_class=Parser)
+    for name, (summary, target) in commands.items():
+        command = choices.add_parser(name, help=summary, description=summary)
+        if isinstance(target, dict):
+            _add_commands(command, target)
+        else:
+            command.populate = _loader(target)
+
+
+def _loader(name: str) -> Callable[[argparse.ArgumentParser], None]:
+    def populate(parser: argparse.ArgumentParser) -> None:
+        module = import_module(f"socore._cli.{name}")
+        parser.set_defaults(run=module.run)
+        module.add_arguments(parser)
+
+    return populate
+
+
+def _start_logging() -> None:
+    """Show warnings from any library. `core serve` lowers the level of the project's own logger."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logging.basicConfig(handlers=[handler])
+
+
+def _one_line(error: CoreError) -> str:
+    message = " ".join(line.strip() for line in error.message.splitlines())
+    return f"{message} (at {error.pointer})" if error.pointer and error.pointer not in message else message

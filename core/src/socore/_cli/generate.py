@@ -1,0 +1,51 @@
+"""`core generate`."""
+
+import argparse
+import sys
+from typing import Any
+
+from socore._cli.flags import add_flags, read_settings
+from socore._config import EngineArgs
+from socore._config.files import read_json, read_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = (
+        "%(prog)s PROMPT [--json-schema FILE | --regex PATTERN | --choice A B | --grammar FILE] [flags]"
+    )
+    parser.add_argument("prompt", metavar="PROMPT", help="The user's message, or - to read standard input.")
+    constraint = parser.add_argument_group("Constraint").add_mutually_exclusive_group()
+    constraint.add_argument("--json-schema", metavar="FILE", help="Answer with JSON that fits this schema.")
+    constraint.add_argument("--regex", metavar="PATTERN", help="Answer with text that matches this whole.")
+    constraint.add_argument(
+        "--choice", metavar="TEXT", nargs="+", action="extend", help="Answer with one of these."
+    )
+    constraint.add_argument("--grammar", metavar="FILE", help="Answer in this GBNF or Lark grammar.")
+    sampling = parser.add_argument_group("Sampling")
+    sampling.add_argument("--max-tokens", type=int, metavar="N", help="The most tokens to generate.")
+    sampling.add_argument("--temperature", type=float, metavar="T", help="0 takes the likeliest tokens.")
+    add_flags(parser, EngineArgs)
+
+
+def run(namespace: argparse.Namespace) -> int:
+    request: dict[str, Any] = {
+        "schema": read_json(namespace.json_schema) if namespace.json_schema is not None else None,
+        "regex": namespace.regex,
+        "choices": namespace.choice,
+        "grammar": read_text(namespace.grammar) if namespace.grammar is not None else None,
+        "max_tokens": namespace.max_tokens,
+        "temperature": namespace.temperature,
+    }
+    prompt = sys.stdin.read() if namespace.prompt == "-" else namespace.prompt
+    settings = read_settings(namespace, EngineArgs)
+
+    from socore import LLM
+
+    with LLM(**settings) as llm:
+        result = llm.generate(prompt, **{key: value for key, value in request.items() if value is not None})
+    print(result.text)
+    if result.finish_reason == "length":
+        print("core: the answer was cut short by --max-tokens or the model's context.", file=sys.stderr)
+        constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
+        return 1 if constrained else 0
+    return 0

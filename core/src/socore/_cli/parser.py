@@ -1,0 +1,84 @@
+"""argparse, taught the spellings of launch scripts: underscores, dotted keys and booleans with a value."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from socore._config.kinds import TRUTH
+from socore._config.resolve import Entry
+from socore._config.suggest import nearest
+
+
+class Record(argparse.Action):
+    """Note a setting as it was written. Reading it is left to the config layer, as for any other source."""
+
+    def __init__(self, *, key: str, **keywords: Any) -> None:
+        super().__init__(**keywords | {"dest": argparse.SUPPRESS, "default": argparse.SUPPRESS})
+        self.key = key
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if values is argparse.SUPPRESS:
+            return
+        earlier = getattr(namespace, "settings", [])
+        place = self.option_strings[0] if self.option_strings else f"the argument {self.metavar}"
+        if self.nargs == 0:
+            values = option_string == place
+        elif self.nargs == "+":
+            values = [*next((one.value for one in reversed(earlier) if one.place == place), []), *values]
+        namespace.settings = [*earlier, Entry(self.key, values, place, flag=True)]
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(allow_abbrev=False, **keywords)
+        self.populate: Callable[[argparse.ArgumentParser], None] | None = None
+        """Adds the arguments, when this command turns out to be the one that was named."""
+        self.more_help: Callable[[], str] | None = None
+
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        if self.populate:
+            self.populate(self)
+            self.populate = None
+        words = list(sys.argv[1:] if args is None else args)
+        return super().parse_known_args(words if self._subparsers else self._respell(words), namespace)
+
+    def format_help(self) -> str:
+        return super().format_help() + (self.more_help() if self.more_help else "")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}\nSee `{self.prog} --help`.\n")
+
+    def _respell(self, words: list[str]) -> list[str]:
+        respelt = []
+        while words and words[0] != "--":
+            word = words.pop(0)
+            flag, equals, value = word.partition("=")
+            if not flag.startswith("--") or " " in flag:
+                respelt.append(word)
+                continue
+            flag = flag.replace("_", "-")
+            action = self._action(flag)
+            if not isinstance(action, Record) or action.nargs != 0:
+                respelt.append(flag + equals + value)
+                continue
+            if not equals:
+                value = words.pop(0) if words and words[0].lower() in TRUTH else "true"
+            if value.lower() not in TRUTH:
+                self.error(f"{flag} must be true or false, not {value!r}.")
+            opposite = next(other for other in action.option_strings if other != flag)
+            respelt.append(flag if TRUTH[value.lower()] else opposite)
+        return respelt + words
+
+    def _action(self, flag: str) -> argparse.Action:
+        actions = self._option_string_actions
+        if flag in actions:
+            return actions[flag]
+        root, dot, _ = flag.partition(".")
+        if dot and isinstance(actions.get(root), Record):
+            # Plugins' options and misspelt keys have no flag of their own; the config layer judges them.
+            return self.add_argument(
+                flag, action=Record, key=flag[2:], nargs="?", const="true", help=argparse.SUPPRESS
+            )
+        shown = [name for name, action in actions.items() if action.help != argparse.SUPPRESS]
+        self.error(f"unknown flag {flag}. {nearest(flag, shown, listed=False)}".strip())
