@@ -15,7 +15,9 @@ from socore._plugins.constraint import (
     nodes,
 )
 from socore._plugins.hooks import Description, hookimpl
+from socore._plugins.markers import forbidden_endings
 from socore._plugins.matcher import CompiledGrammar, Matcher, Unsupported
+from socore._plugins.subschemas import subschemas
 from socore._plugins.vocabulary import Vocabulary
 
 __all__ = [
@@ -35,6 +37,8 @@ __all__ = [
     "StructuralTag",
     "Unsupported",
     "Vocabulary",
+    "forbidden_endings",
     "hookimpl",
     "nodes",
+    "subschemas",
 ]
