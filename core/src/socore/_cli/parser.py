@@ -18,8 +18,6 @@ class Record(argparse.Action):
         self.key = key
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        if values is argparse.SUPPRESS:
-            return
         earlier = getattr(namespace, "settings", [])
         place = self.option_strings[0] if self.option_strings else f"the argument {self.metavar}"
         if self.nargs == 0:
@@ -72,13 +70,13 @@ class Parser(argparse.ArgumentParser):
 
     def _action(self, flag: str) -> argparse.Action:
         actions = self._option_string_actions
-        if flag in actions:
-            return actions[flag]
         root, dot, _ = flag.partition(".")
-        if dot and isinstance(actions.get(root), Record):
+        if flag not in actions and dot and isinstance(actions.get(root), Record):
             # Plugins' options and misspelt keys have no flag of their own; the config layer judges them.
-            return self.add_argument(
+            self.add_argument(
                 flag, action=Record, key=flag[2:], nargs="?", const="true", help=argparse.SUPPRESS
             )
-        shown = [name for name, action in actions.items() if action.help != argparse.SUPPRESS]
-        self.error(f"unknown flag {flag}. {nearest(flag, shown, listed=False)}".strip())
+        if flag not in actions:
+            shown = [name for name, action in actions.items() if action.help != argparse.SUPPRESS]
+            self.error(f"unknown flag {flag}. {nearest(flag, shown, listed=False)}".strip())
+        return actions[flag]

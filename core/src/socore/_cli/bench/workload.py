@@ -1,0 +1,128 @@
+"""The rows of a workload, and the judging of their answers."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jsonschema_rs
+from attrs import frozen
+
+from socore._cli.bench.client import Answer
+from socore._config.files import read_json_lines
+from socore._errors import ConfigError
+
+_PASSED_ON = ("messages", "tools", "tool_choice", "parallel_tool_calls", "max_tokens")
+
+
+@frozen
+class Row:
+    place: str
+    body: dict[str, Any]
+    expected: dict[tuple[Any, ...], Any]
+    """Each leaf of the right record, by its path. A call's record is `{"name": ..., "arguments": ...}`."""
+    schema: Any
+    """A validator, as each of `tools` is. None for free text."""
+    tools: dict[str, Any]
+
+    def judge(self, answer: Answer) -> tuple[bool, int]:
+        """Return whether the answer is valid, and how many fields it has right. An invalid one has none."""
+        try:
+            found = dict(_leaves(self._record(answer)))
+        except ValueError:
+            return False, 0
+        return True, sum(path in found and _same(found[path], value) for path, value in self.expected.items())
+
+    def _record(self, answer: Answer) -> Any:
+        """Raise ValueError unless the answer is one that the caller could use."""
+        if answer.error:
+            raise ValueError(answer.error)
+        if answer.calls:
+            records = [
+                {"name": name, "arguments": _parse(arguments, self.tools.get(name), answer)}
+                for name, arguments in answer.calls
+            ]
+            return records[0]
+        if self.tools and self.body.get("tool_choice") not in (None, "auto", "none"):
+            raise ValueError("a call was required")
+        if self.schema is not None:
+            return _parse(answer.text, self.schema, answer)
+        if not answer.text:
+            raise ValueError("the answer is empty")
+        return answer.text
+
+
+def _parse(text: str, validator: Any, answer: Answer) -> Any:
+    value = json.loads(text)
+    if (
+        answer.finish_reason not in ("stop", "tool_calls")
+        or validator is None
+        or not validator.is_valid(value)
+    ):
+        raise ValueError("the answer is unfinished or does not fit")
+    return value
+
+
+def _leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if value and isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(member, (*path, key))
+    else:
+        yield path, value
+
+
+def _same(one: Any, other: Any) -> bool:
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def read_rows(path: str) -> list[Row]:
+    return [_row(f"{path}, line {number}", data) for number, data in read_json_lines(path)]
+
+
+def _row(place: str, data: Any) -> Row:
+    if not isinstance(data, dict) or not isinstance(data.get("messages"), list):
+        raise ConfigError(f"{place}: expected an object with a list of `messages`.")
+    body = {key: data[key] for key in _PASSED_ON if data.get(key) is not None}
+    schema = data.get("schema")
+    if schema is not None:
+        body["response_format"] = _response_format(schema)
+    try:
+        functions = {
+            one["function"]["name"]: one["function"].get("parameters") for one in body.get("tools", ())
+        }
+    except (KeyError, TypeError):
+        raise ConfigError(f"{place}: each of `tools` needs a `function` with a `name`.") from None
+    return Row(
+        place,
+        body,
+        expected=dict(_leaves(data["expected"])) if data.get("expected") is not None else {},
+        schema=None if schema is None else _validator(schema, place),
+        tools={name: _validator(parameters or {}, place) for name, parameters in functions.items()},
+    )
+
+
+def _validator(schema: Any, place: str) -> Any:
+    """The plain library and not the server's own checks, so that every server has the same judge."""
+    try:
+        return jsonschema_rs.validator_for(schema, offline=True)
+    except ValueError as error:
+        raise ConfigError(f"{place}: invalid schema: {str(error).splitlines()[0]}") from None
+
+
+def _response_format(schema: Any) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": "record", "strict": True, "schema": schema}}
+
+
+def warm_up_request(rows: Sequence[Row]) -> dict[str, Any]:
+    """Return a request that shares no prompt or schema with the rows, constrained if any of them is."""
+    body: dict[str, Any] = {"messages": [{"role": "user", "content": "Is water wet?"}], "max_tokens": 16}
+    if any(row.schema is not None or row.tools for row in rows):
+        properties = {"is_wet": {"type": "boolean"}}
+        body["response_format"] = _response_format(
+            {
+                "type": "object",
+                "properties": properties,
+                "required": ["is_wet"],
+                "additionalProperties": False,
+            }
+        )
+    return body
