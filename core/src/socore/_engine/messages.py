@@ -95,6 +95,8 @@ class Finished:
     repairs: int = 0
     steered: bool = False
     """`finish_within_budget` wrote the ending."""
+    first_token_at: float | None = None
+    """By `time.monotonic`."""
 
 
 @frozen

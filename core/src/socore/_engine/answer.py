@@ -1,0 +1,92 @@
+"""The text that a caller asked for: when it ends, and what of it may be released."""
+
+from collections.abc import Sequence
+
+from socore._constraints.bitmask import Mask, pack
+from socore._engine.messages import Job, Token
+from socore._engine.transcript import Transcript
+from socore._engine.writer import Draft, Output
+from socore._errors import GenerationError
+from socore._plugins.vocabulary import Vocabulary
+
+
+class Answer:
+    """An answer with no constraint. It writes on from the end of `output`."""
+
+    def __init__(self, job: Job, vocabulary: Vocabulary, output: Output) -> None:
+        self.transcript = Transcript()
+        self.ended = False
+        self.ended_by_token = False
+        """An end token is counted, though it is not in the output."""
+        self.attempt = 0
+        """How often tokens were taken back."""
+        self.repairs = 0
+        self.steered = False
+        self._job = job
+        self._vocabulary = vocabulary
+        self._output = output
+        self._stops = [stop.encode() for stop in job.stop if stop]
+        words = vocabulary.mask_words
+        allowed = job.sampling.allowed_token_ids
+        self._allowed = None if allowed is None else pack(allowed, words)
+        self._enders = pack([*vocabulary.end_ids, *job.stop_token_ids], words)
+
+    @property
+    def masked(self) -> bool:
+        return self._allowed is not None or len(self._output.tokens) < self._job.min_tokens
+
+    def fill_masks(self, draft: Draft, masks: Mask) -> None:
+        masks[:] = -1
+        for stop, row in zip(draft.stops, masks, strict=True):
+            self._narrow(row, stop)
+
+    def add(self, token: Token) -> None:
+        """Take a sampled token."""
+        if self._ends(token.id):
+            self.ended = self.ended_by_token = True
+            return
+        data = b"" if token.id in self._vocabulary.special_ids else self._vocabulary.tokens[token.id]
+        if self._job.strip_leading_space and not self.transcript.tokens:
+            data = data.removeprefix(b" ")
+        self._append(token, data)
+
+    def dead_end(self) -> None:
+        """No token was allowed."""
+        raise GenerationError(
+            "No token is allowed here: allowed_token_ids, min_tokens and the constraint exclude each other.",
+            code="no_token_allowed",
+        )
+
+    def run_out(self) -> None:
+        """`max_tokens` has been reached."""
+
+    def release(self, final: bool) -> tuple[str, Sequence[Token]]:
+        return self.transcript.release(len(self.transcript.text) if final else self._safe_length())
+
+    def _ends(self, token: int) -> bool:
+        if token in self._vocabulary.end_ids and not self._job.ignore_eos:
+            return True
+        return token in self._job.stop_token_ids
+
+    def _narrow(self, row: Mask, ahead: int) -> None:
+        """Apply the request's own limits to the mask that lies `ahead` tokens on."""
+        if self._allowed is not None:
+            row &= self._allowed
+        if len(self._output.tokens) + ahead < self._job.min_tokens:
+            row &= ~self._enders
+
+    def _append(self, token: Token, data: bytes) -> None:
+        self._output.tokens.append(token.id)
+        self.transcript.append(token, data)
+        if self._stops and len(self._output.tokens) > self._job.min_tokens:
+            for start in self.transcript.find_new(self._stops):
+                if self._could_end_at(start):
+                    self.transcript.cut(start)
+                    self.ended = True
+                    return
+
+    def _could_end_at(self, length: int) -> bool:
+        return True
+
+    def _safe_length(self) -> int:
+        return self.transcript.clear_of(self._stops)

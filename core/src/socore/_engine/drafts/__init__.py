@@ -1,0 +1,1 @@
+"""Guesses at what the model will write next, from the request alone."""

@@ -1,0 +1,156 @@
+"""The next piece of text, best guess first: JSON's skeleton, values that the prompt names, and repeats."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from socore._engine.drafts.cursor import KEY, VALUE, Cursor, Style
+from socore._engine.drafts.source import Source
+from socore._plugins.constraint import Constraint, JsonSchema, nodes
+
+_CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
+_SCALAR = re.compile(rb"-?\d+(?:\.\d+)?|true|false|null")
+_KEYS_TRIED = 12
+_REPEATS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
+_REPEAT_LENGTH = 48
+
+
+class Guess(NamedTuple):
+    text: bytes
+    kind: str
+    """Acceptance is measured for each kind."""
+
+
+class Guesser:
+    """Follows one reply."""
+
+    def __init__(self, source: Source, constraint: Constraint | None) -> None:
+        self._source = source
+        schemas = (
+            [node.schema for node in nodes(constraint) if isinstance(node, JsonSchema)] if constraint else []
+        )
+        self._is_json = bool(schemas)
+        self._keys = list(dict.fromkeys(_keys(schemas)))
+        self._key_after = {key: index + 1 for index, key in enumerate(self._keys)}
+        self._text = b""
+        self._cursor = Cursor()
+        self._style = Style()
+        self._near = 0  # values tend to come in the prompt's order
+        self._found: dict[bytes, int | None] = {}
+
+    def follow(self, text: bytes) -> Cursor:
+        """Catch up with the reply's text."""
+        if not text.startswith(self._text):
+            self._text, self._cursor = b"", Cursor()
+        new = text[len(self._text) :]
+        self._source.set_reply(len(self._text), new)
+        self._text = text
+        if self._is_json:
+            self._cursor = self._cursor.read(new, self._style)
+        return self._cursor
+
+    def advance(self, cursor: Cursor, data: bytes) -> Cursor:
+        return cursor.read(data) if self._is_json else cursor
+
+    def guesses(self, cursor: Cursor, ahead: bytes) -> Iterator[Guess]:
+        """Guess what follows the reply and `ahead`, which `cursor` has read."""
+        word = cursor.tail.lstrip()
+        if not cursor.brackets:
+            if self._is_json and not self._text and not ahead:
+                yield Guess(b"{", "style")
+            elif not self._is_json or not cursor.last:
+                yield from self._repeats(self._text[-24:] + ahead, ahead)
+        elif not word:
+            for text, kind in self._skeleton(cursor):
+                if text.startswith(cursor.tail) and text != cursor.tail:
+                    yield Guess(text[len(cursor.tail) :], kind)
+        elif cursor.wants_key:
+            yield from self._key(cursor.key, word[1:])
+        elif word.startswith(b'"'):
+            yield from self._string(cursor.key, word[1:], ahead)
+        else:
+            yield from self._scalar(cursor, word)
+
+    def _skeleton(self, cursor: Cursor) -> Iterator[Guess]:
+        """Guess whitespace and the lexeme that begins after it."""
+        if cursor.last == KEY:
+            yield Guess(b":", "skeleton")
+            return
+        kind = "skeleton" if self._style.known else "style"
+        if cursor.last == VALUE:
+            yield Guess(b",", "skeleton" if cursor.in_object else "another item")
+            beginnings = [Guess(b"}" if cursor.in_object else b"]", kind)]
+        elif cursor.wants_key:
+            beginnings = [Guess(b'"', kind)]
+        else:
+            beginnings = [Guess(mark, kind) for mark in (b'"', b"{", b"[")]
+            if scalar := self._named(cursor.key, _SCALAR):
+                beginnings.insert(1, Guess(scalar, "named"))
+        gaps = dict.fromkeys([self._style.gap(cursor), b"", b" "])
+        for gap in gaps:
+            for text, kind in beginnings:
+                yield Guess(gap + text, kind)
+        yield Guess(next(iter(gaps)), "skeleton")
+
+    def _key(self, previous: bytes, written: bytes) -> Iterator[Guess]:
+        first = self._key_after.get(previous, 0)
+        for step in range(min(_KEYS_TRIED, len(self._keys))):
+            key = self._keys[(first + step) % len(self._keys)]
+            if key.startswith(written):
+                yield Guess(key[len(written) :] + b'"', "key")
+
+    def _string(self, key: bytes, written: bytes, ahead: bytes) -> Iterator[Guess]:
+        named = self._named(key, _CLAUSE)
+        if named and named.lower().startswith(written.lower()):
+            rest = named[len(written) :]
+            yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
+            return
+        for text, kind in self._repeats(written, ahead, shortest=3):
+            clause = _CLAUSE.match(text)
+            yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
+
+    def _scalar(self, cursor: Cursor, written: bytes) -> Iterator[Guess]:
+        named = self._named(cursor.key, _SCALAR)
+        if named != written and named.startswith(written):
+            yield Guess(named[len(written) :], "named rest")
+        whole = written == named or written in (b"true", b"false", b"null")
+        for text, kind in self._skeleton(cursor._replace(last=VALUE, tail=b"")):
+            if text:
+                yield Guess(text, kind if whole else "number end")
+
+    def _repeats(self, written: bytes, ahead: bytes, shortest: int | None = None) -> Iterator[Guess]:
+        """Guess that the end of `written` goes on as it did when it last occurred."""
+        tries = [(written[-length:], kind) for length, kind in _REPEATS if len(written) >= length]
+        if shortest and shortest <= len(written) < 6:
+            tries.append((written, "short repeat"))
+        for suffix, kind in tries:
+            start = self._source.after(suffix, before=0 if ahead else 1)
+            if start is not None and start < len(self._source.text):
+                yield Guess(bytes(self._source.text[start : start + _REPEAT_LENGTH]), kind)
+                return
+
+    def _named(self, key: bytes, shape: re.Pattern[bytes]) -> bytes:
+        """The value of this shape that the prompt gives for `key`, or nothing."""
+        if key not in self._found:
+            self._found[key] = self._source.value_of(key, self._near)
+            self._near = self._found[key] or self._near
+        start = self._found[key]
+        value = None if start is None else shape.match(self._source.text, start)
+        return bytes(value[0]) if value else b""
+
+
+def _keys(schemas: list[Any]) -> Iterator[bytes]:
+    """Yield property names as a reply would write them, each followed by those inside it."""
+    stack: list[Any] = schemas[::-1]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, bytes):
+            yield item
+        elif isinstance(item, list):
+            stack += reversed(item)
+        elif isinstance(item, Mapping):
+            stack += reversed([value for name, value in item.items() if name not in ("properties", "enum")])
+            properties = item.get("properties")
+            for name in reversed(list(properties)) if isinstance(properties, Mapping) else ():
+                stack += [item["properties"][name], json.dumps(name, ensure_ascii=False)[1:-1].encode()]

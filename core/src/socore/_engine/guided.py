@@ -1,0 +1,205 @@
+"""An answer under a constraint: masks, forced tokens, repairs and the way to a timely end."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from os.path import commonprefix
+
+from socore._constraints.bitmask import Mask, has, pack
+from socore._constraints.ending import shortest_ending
+from socore._constraints.guide import Guide
+from socore._constraints.inspector import Fault
+from socore._constraints.prepared import Prepared
+from socore._engine.answer import Answer
+from socore._engine.messages import Job, Token
+from socore._engine.writer import Draft, Output
+from socore._errors import GenerationError
+from socore._plugins.vocabulary import Vocabulary
+
+_DEAD_ENDS_PER_REPAIR = 8
+
+
+class GuidedAnswer(Answer):
+    """Between steps, the guide, the transcript and the output hold the same tokens."""
+
+    def __init__(
+        self, job: Job, vocabulary: Vocabulary, output: Output, prepared: Prepared, max_repairs: int
+    ) -> None:
+        super().__init__(job, vocabulary, output)
+        self.guide = Guide(prepared, vocabulary)
+        self._prepared = prepared
+        self._max_repairs = max_repairs
+        self._base = len(output.tokens)
+        self._budget = job.max_tokens - self._base
+        self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
+        self._fault: Fault | None = None
+        # A stream under finish_within_budget releases only tokens of a whole answer that is known to fit.
+        self._fallback: list[int] = []
+        self._next_fallback = 0
+        self._force()
+
+    @property
+    def masked(self) -> bool:
+        return True
+
+    def fill_masks(self, draft: Draft, masks: Mask) -> None:
+        start = len(self.guide.tokens)
+        with self.guide.looking_ahead():
+            for stop, row in zip(draft.stops, masks, strict=True):
+                for token in draft.tokens[len(self.guide.tokens) - start : stop]:
+                    self._check(self.guide.step(token), token)
+                self.guide.fill_mask(row)
+                self._narrow(row, stop)
+
+    def forced_tokens(self) -> Iterator[int]:
+        """The tokens that follow with no need to ask the model. The rule never depends on load."""
+        bias, allowed = self._job.sampling.logit_bias, self._allowed
+        welcome = takewhile(
+            lambda token: bias.get(token, 0) >= 0 and (allowed is None or has(allowed, token)),
+            self.guide.forced_tokens(),
+        )
+        return islice(welcome, max(0, self._budget - len(self.guide.tokens)))
+
+    def add(self, token: Token) -> None:
+        stopped = token.id in self._job.stop_token_ids and self.guide.complete()
+        if stopped or token.id in self._vocabulary.end_ids:
+            self._finish()
+            return
+        self._check(self.guide.advance(token.id), token.id)
+        if self._keep(token):
+            self._force()
+
+    def dead_end(self) -> None:
+        if self._fault is None:
+            super().dead_end()
+        else:
+            self.guide.stop_wanting()
+            self._back_out(self._fault, len(self.guide.text))
+
+    def run_out(self) -> None:
+        if self._job.finish_within_budget:
+            self._steer()
+
+    def _narrow(self, row: Mask, ahead: int) -> None:
+        complete = has(row, self._vocabulary.end_ids[0])
+        if complete:
+            row |= self._enders
+        grammatical = row.copy()
+        super()._narrow(row, ahead)
+        if self._job.ignore_eos:
+            row &= ~self._ends_only
+        if not complete:
+            # Where the text is incomplete, a stop token is only text.
+            row |= grammatical & self._enders & (-1 if self._allowed is None else self._allowed)
+        elif not row.any():
+            row |= self._ends_only
+
+    def _force(self) -> None:
+        logprobs = self._job.sampling.logprobs
+        for token in self.forced_tokens():
+            if not self.guide.advance(token):  # a repair has excluded it
+                break
+            self._output.forced += 1
+            if not self._keep(_certain(token, logprobs)):
+                return
+        if self.guide.exhausted() or (len(self.guide.tokens) == self._budget and self._nothing_left()):
+            self._finish()
+
+    def _nothing_left(self) -> bool:
+        row = self._ends_only.copy()
+        self.guide.fill_mask(row)
+        return bool(row.any() and not (row & ~self._ends_only).any())
+
+    def _keep(self, token: Token) -> bool:
+        """Record a token that the guide has taken. False if the answer does not simply go on from it."""
+        fault = self.guide.fault
+        if fault:
+            self._repair(fault)
+            return False
+        self._append(token, self._vocabulary.tokens[token.id])
+        return not self.ended
+
+    def _finish(self) -> None:
+        if fault := self.guide.finish():
+            self._repair(fault)
+        else:
+            self.ended = self.ended_by_token = True
+
+    def _repair(self, fault: Fault) -> None:
+        if self.repairs == self._max_repairs:
+            raise self._give_up(fault)
+        self.repairs += 1
+        self._fault = fault
+        self.guide.heed(fault)
+        self._back_out(fault, fault.start)
+
+    def _back_out(self, fault: Fault, length: int) -> None:
+        """Go back to `length` bytes, or further if exclusions leave no way on from there."""
+        self.attempt += 1
+        released = self.transcript.offset(self.transcript.released)
+        stuck = self.attempt > (self.repairs + 1) * _DEAD_ENDS_PER_REPAIR
+        if stuck or length < released or not self.guide.retreat(released):
+            raise self._give_up(fault)
+        self._rewind(min(self.guide.tokens_before(length), len(self.transcript.tokens)))
+
+    def _rewind(self, count: int) -> None:
+        self.guide.rewind(count)
+        self.transcript.rewind(count)
+        self._output.rewind(self._base + count)
+
+    def _give_up(self, fault: Fault) -> GenerationError:
+        return GenerationError(
+            f"The model's reply still broke `{fault.keyword}` at {fault.pointer or 'the root'} "
+            f"after {self.repairs} repairs: {fault.message}",
+            pointer=fault.pointer,
+        )
+
+    def _check(self, accepted: bool, token: int) -> None:
+        if not accepted:
+            raise GenerationError(
+                f"Backend {self._prepared.backend} allowed token {token} and then refused it.",
+                code="backend_failed",
+            )
+
+    def _could_end_at(self, length: int) -> bool:
+        return self.guide.could_end_at(length)
+
+    def _safe_length(self) -> int:
+        length = min(super()._safe_length(), self.guide.settled)
+        if not self._job.finish_within_budget:
+            return length
+        tokens = self.guide.tokens
+        if len(tokens) >= self._next_fallback:
+            self._next_fallback = len(tokens) + max(4, len(tokens) // 8)  # each search replays the text
+            self._fallback = self._completed(len(tokens), self._budget) or self._fallback
+        return min(length, self.transcript.offset(len(commonprefix([tokens, self._fallback]))))
+
+    def _steer(self) -> None:
+        """Keep as much as leaves room for an ending, and write that ending."""
+        count, whole = len(self.guide.tokens), None
+        while count >= self.transcript.released:
+            whole = self._completed(count, count + self._budget)
+            if whole and len(whole) <= self._budget:
+                break
+            excess = len(whole) - self._budget if whole else 1 + count // 4
+            count, whole = max(count - excess, 0) if count else -1, None
+        whole = whole or self._fallback
+        if not whole:
+            return
+        kept = len(commonprefix([self.guide.tokens, whole]))
+        self._rewind(kept)
+        for token in whole[kept:]:
+            self._output.tokens.append(token)
+            self.transcript.append(
+                _certain(token, self._job.sampling.logprobs), self._vocabulary.tokens[token]
+            )
+        self.ended = self.steered = True
+
+    def _completed(self, count: int, limit: int) -> list[int] | None:
+        """The first `count` tokens and their shortest valid ending, if that makes at most `limit`."""
+        head = self.guide.tokens[:count]
+        ending = shortest_ending(self._prepared, self._vocabulary, head, limit - count)
+        return None if ending is None else [*head, *ending]
+
+
+def _certain(token: int, logprobs: int | None) -> Token:
+    return Token(token) if logprobs is None else Token(token, 0.0, ((token, 0.0),)[:logprobs])

@@ -1,0 +1,180 @@
+"""One step: plan, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from socore._config import EngineArgs
+from socore._constraints.bitmask import Mask
+from socore._engine.batch import Feed, make_batch
+from socore._engine.blocks import BlockPool
+from socore._engine.masker import Masker
+from socore._engine.messages import Event, Job, Stats
+from socore._engine.reply import Reply
+from socore._engine.scheduler import Scheduler
+from socore._engine.score import Score
+from socore._engine.sequence import Sequence
+from socore._engine.task import Task, failure, send
+from socore._engine.writer import Draft
+from socore._plugins.runner import Draw, Pick, Runner
+from socore._plugins.vocabulary import Vocabulary
+
+_TOKENS_PER_STEP = 2  # what a sequence usually gains from one step, drafts included
+
+
+class Stepper:
+    """All that the engine's thread owns."""
+
+    def __init__(
+        self, runner: Runner, vocabulary: Vocabulary, args: EngineArgs, wake: Callable[[], None]
+    ) -> None:
+        self.tasks: dict[Job, Task] = {}
+        self._runner = runner
+        self._limits = runner.limits
+        self._vocabulary = vocabulary
+        self._args = args
+        self._pool = BlockPool(self._limits.blocks)
+        self._scheduler = Scheduler(self._limits, self._pool)
+        self._masker = Masker(self._limits.sequences, wake)
+        self._task_of: dict[Sequence, Task] = {}
+        self._steps = self._forced = self._drafted = self._accepted = 0
+
+    def add(self, job: Job, sink: Callable[[Event], None]) -> None:
+        try:
+            writer = Score(job) if job.script else Reply(job, self._vocabulary, self._args)
+        except BaseException as error:
+            send(sink, failure(error))
+            return
+        salt = job.cache_salt if self._args.enable_prefix_caching else None
+        task = Task(job, sink, writer, Sequence(job.prompt, self._pool, self._limits.block_size, salt))
+        self.tasks[job] = self._task_of[task.sequence] = task
+        self._scheduler.add(task.sequence)
+        task.follow(computed=0)
+        self._report(task)
+
+    def remove(self, job: Job) -> None:
+        if task := self.tasks.pop(job, None):
+            del self._task_of[task.sequence]
+            self._scheduler.remove(task.sequence)
+
+    def step(self) -> bool:
+        """Run a step. False if no sequence was ready for one."""
+        plan = self._scheduler.plan(self._sitting_out())
+        if not plan:
+            return False
+        tasks = [self._task_of[sequence] for sequence in plan]
+        sampling = [task for task in tasks if plan[task.sequence] == task.sequence.pending]
+        self._draft(sampling, spare=self._limits.tokens - sum(plan.values()))
+        feeds = [self._feed(task, plan[task.sequence]) for task in tasks]
+        batch = make_batch(feeds, self._limits.block_size)
+        for task in sampling:
+            if task.masks is None and task.writer.masked and not task.writer.outcome:
+                self._masker.start(task)
+        handle = self._runner.forward(batch)
+        self._steps += 1
+        for task in tasks:
+            task.forward_passes += 1
+        for sequence, count in plan.items():
+            if count < sequence.pending:
+                sequence.advance(sequence.computed + count)
+        if sampling:
+            self._sample(handle, sampling)
+        return True
+
+    def stats(self) -> Stats:
+        return Stats(
+            waiting=len(self._scheduler.waiting),
+            running=len(self._scheduler.running),
+            kv_usage=1 - self._pool.available / self._pool.size,
+            steps=self._steps,
+            forced_tokens=self._forced,
+            drafted_tokens=self._drafted,
+            accepted_tokens=self._accepted,
+            preemptions=self._scheduler.preemptions,
+            mask_seconds=self._masker.seconds,
+        )
+
+    def close(self) -> None:
+        self._masker.close()
+
+    def _sitting_out(self) -> set[Sequence]:
+        running = [self._task_of[sequence] for sequence in self._scheduler.running]
+        return {task.sequence for task in running if task.masks and not task.masks.done()}
+
+    def _draft(self, tasks: list[Task], spare: int) -> None:
+        """Share the step's spare rows out among drafts.
+
+        A step costs `free_rows` plus its rows, so a row pays only if its chance of giving a token beats
+        what the step gets for a row on average. That bar rises with the load.
+        """
+        gain = _TOKENS_PER_STEP * len(tasks)
+        odds = gain / (gain + self._limits.free_rows) if tasks else 1.0
+        spare = min(spare, self._limits.logit_rows - len(tasks))
+        for index, task in enumerate(tasks):
+            sequence = task.sequence
+            rows = min(spare // (len(tasks) - index), self._scheduler.room(sequence))
+            if task.masks and not task.masks.done():  # it was preempted while late, and is back
+                task.masks.exception()
+            if task.masks:
+                task.draft = Draft()  # of masks made earlier, only the first is sure to have its row
+            else:
+                with task.isolated():
+                    task.draft = task.writer.draft(rows, odds)
+            sequence.reserve(len(sequence.tokens) + len(task.draft.tokens))
+            spare -= len(task.draft.tokens)
+
+    def _feed(self, task: Task, count: int) -> Feed:
+        sequence = task.sequence
+        tokens = sequence.tokens[sequence.computed : sequence.computed + count]
+        if count < sequence.pending:
+            return Feed(tokens, sequence.computed, sequence.blocks, ())
+        rows = [count - 1 + stop for stop in task.draft.stops]
+        return Feed([*tokens, *task.draft.tokens], sequence.computed, sequence.blocks, rows)
+
+    def _sample(self, handle: object, tasks: list[Task]) -> None:
+        late = self._masker.wait(tasks)
+        masks: Mask | None = None
+        draws: list[Draw] = []
+        for task in tasks:
+            first, rows = len(draws), len(task.draft.stops)
+            draws += [Draw()] * rows
+            if task in late:
+                continue
+            with task.isolated():
+                draws[first:] = task.writer.draws(task.draft)
+                if task.masks:
+                    masks = self._open_masks(tasks) if masks is None else masks
+                    masks[first : first + rows] = task.masks.result()[:rows]
+        picks = iter(self._runner.sample(handle, masks, draws))
+        for task in tasks:
+            own = [next(picks) for _ in task.draft.stops]
+            if task in late:
+                task.sequence.advance(len(task.sequence.tokens))
+            else:
+                self._commit(task, own)
+
+    def _open_masks(self, tasks: list[Task]) -> Mask:
+        return np.full(
+            (sum(len(task.draft.stops) for task in tasks), self._vocabulary.mask_words), -1, np.int32
+        )
+
+    def _commit(self, task: Task, picks: list[Pick]) -> None:
+        if not task.writer.outcome:
+            with task.isolated():
+                task.writer.commit(task.draft, picks)
+        self._drafted += len(task.draft.tokens)
+        self._accepted += task.follow(computed=len(task.sequence.tokens))
+        task.draft, task.masks = Draft(), None
+        self._report(task)
+        if task.slow and not task.writer.outcome and task.writer.masked:
+            self._masker.start(task)
+
+    def _report(self, task: Task) -> None:
+        output = task.writer.output
+        self._forced += output.forced
+        output.forced = 0
+        if task.writer.outcome:
+            self.remove(task.job)  # first, so that whoever hears of the end finds its blocks returned
+        task.report()
+        if task.writer.outcome:
+            self.remove(task.job)

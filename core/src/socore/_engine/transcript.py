@@ -1,0 +1,57 @@
+"""Tokens and their text, of which a growing part has been released."""
+
+import codecs
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+
+from socore._engine.messages import Token
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.tokens: list[Token] = []
+        self.text = bytearray()
+        self.released = 0
+        """How many tokens are gone for good."""
+        self._offsets = [0]  # where each token starts, then the length of the text
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")  # holds back half a character
+
+    def offset(self, count: int) -> int:
+        """The length of the first `count` tokens in bytes."""
+        return self._offsets[count]
+
+    def append(self, token: Token, data: bytes) -> None:
+        self.tokens.append(token)
+        self.text += data
+        self._offsets.append(len(self.text))
+
+    def rewind(self, count: int) -> None:
+        del self.tokens[count:], self.text[self._offsets[count] :], self._offsets[count + 1 :]
+
+    def cut(self, length: int) -> None:
+        """End the text after `length` bytes, inside a token if need be."""
+        self.rewind(bisect_left(self._offsets, length))
+        del self.text[length:]
+        self._offsets[-1] = length
+
+    def find_new(self, markers: Iterable[bytes]) -> list[int]:
+        """List where the markers that the last token completed begin, in order."""
+        found = (self.text.find(marker, max(0, self._offsets[-2] - len(marker) + 1)) for marker in markers)
+        return sorted(start for start in found if start >= 0)
+
+    def clear_of(self, markers: Iterable[bytes]) -> int:
+        """How many bytes are sure not to be the beginning of a marker."""
+        length = len(self.text)
+        for marker in markers:
+            start = self.text.find(marker[0], max(0, len(self.text) - len(marker) + 1))
+            while start >= 0 and not marker.startswith(self.text[start:]):
+                start = self.text.find(marker[0], start + 1)
+            if start >= 0:
+                length = min(length, start)
+        return length
+
+    def release(self, length: int) -> tuple[str, tuple[Token, ...]]:
+        """Give up the tokens that lie within the first `length` bytes."""
+        first, self.released = self.released, max(self.released, bisect_right(self._offsets, length) - 1)
+        data = self.text[self._offsets[first] : self._offsets[self.released]]
+        return self._decoder.decode(data), tuple(self.tokens[first : self.released])

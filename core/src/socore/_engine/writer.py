@@ -1,0 +1,67 @@
+"""What the step loop asks of a job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from attrs import define, field, frozen
+
+from socore._constraints.bitmask import Mask
+from socore._engine.messages import Delta, Failed, Finished
+from socore._plugins.runner import Draw, Pick
+
+
+@frozen
+class Draft:
+    """Tokens that may come next, fed in the same pass as those that are known."""
+
+    tokens: Sequence[int] = ()
+    stops: Sequence[int] = (0,)
+    """For each row of logits, how many of `tokens` come before it. A forced token needs no row."""
+    kinds: Sequence[str] = field(default=(), repr=False)
+    """For each row but the last, the kind of guess that it tests."""
+
+
+@define
+class Output:
+    """The tokens that follow the prompt."""
+
+    tokens: list[int] = field(factory=list)
+    unchanged: int = 0
+    """How many have not been taken back since the step loop last set this."""
+    forced: int = 0
+    """How many were written with no row of logits."""
+
+    def rewind(self, count: int) -> None:
+        del self.tokens[count:]
+        self.unchanged = min(self.unchanged, count)
+
+
+class Writer(ABC):
+    """Turns picks into a job's output. One step calls `draft`, `masks`, `draws` and `commit`, in that order."""
+
+    def __init__(self) -> None:
+        self.output = Output()
+        self.outcome: Finished | Failed | None = None
+
+    @property
+    def masked(self) -> bool:
+        return False
+
+    @abstractmethod
+    def draft(self, rows: int, odds: float) -> Draft:
+        """Propose at most `rows` tokens, each of them accepted with a chance of `odds` or better."""
+
+    def masks(self, draft: Draft) -> Mask:
+        """Give a mask for each row, if `masked`. It runs on another thread, beside the forward pass."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def draws(self, draft: Draft) -> list[Draw]: ...
+
+    @abstractmethod
+    def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
+        """Take the picks for as long as the draft foresaw them."""
+
+    @abstractmethod
+    def release(self) -> Delta | None:
+        """Hand over the output that is new and final."""
