@@ -1,0 +1,67 @@
+/* Matrices and activations in block floating point: GROUP integers share one float32 scale.
+ *
+ * Integer multiply-adds do twice the work of float32 ones for each instruction. A group of weights is
+ * scaled to a Euclidean length under 2^15 and a group of activations to one under 2^16, so by the
+ * Cauchy-Schwarz inequality every partial sum of their product fits in an int32 and is exact.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "pool.h"
+#include "simd.h"
+
+enum {
+    GROUP = 128,
+    PANEL = 2 * LANES, /* Outputs that are computed together. Every width is padded to a multiple of it. */
+    TILE = 6,          /* Rows that are computed together: 12 sums and 4 operands fill AVX2's registers. */
+    MAX_RUN = 96,      /* Rows that meet a panel while it is in cache. */
+};
+
+/* A panel is its groups in turn. A group is float scales[PANEL], then integers[pair][PANEL][2]. */
+typedef struct {
+    uint8_t *panels;
+    const float *bias; /* [outputs], or NULL */
+    int32_t inputs, outputs;
+    int32_t weight_bytes; /* 2 or 1 */
+} Matrix;
+
+typedef struct {
+    int16_t *integers; /* [group][count][GROUP] */
+    float *scales;     /* [group][count] */
+    int count;
+} Rows;
+
+INLINE size_t group_bytes(const Matrix *matrix, int inputs) {
+    return PANEL * (sizeof(float) + (size_t)inputs * matrix->weight_bytes);
+}
+
+INLINE size_t panel_bytes(const Matrix *matrix) {
+    const size_t scales = ceil_div(matrix->inputs, GROUP) * sizeof(float);
+    return PANEL * (scales + (size_t)matrix->inputs * matrix->weight_bytes);
+}
+
+EXPORT int matrix_panel(void);
+EXPORT size_t matrix_bytes(const Matrix *matrix);
+
+/* Fill `matrix->panels` from weights[outputs][inputs]. */
+EXPORT void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights);
+
+/* Read back the weights of one output. */
+void matrix_unpack(const Matrix *matrix, int output, float *weights);
+
+/* Store values[width] as one row. */
+void rows_set(const Rows *rows, int row, const float *values, int width);
+
+/* The panel's outputs, without bias, for up to MAX_RUN rows. A row's result depends on no other row. */
+void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
+                    float sums[][PANEL]);
+
+typedef enum {
+    REPLACE,
+    ADD,
+    SWIGLU, /* Each panel is LANES gates, then their LANES values, so the result is half as wide. */
+} Merge;
+
+/* Merge rows x matrix + bias into result[rows][outputs]. */
+void multiply(Pool *pool, const Matrix *matrix, const Rows *rows, Merge merge, float *result);

@@ -1,0 +1,71 @@
+"""A CPU platform that runs Llama-family models through fused x86-64 kernels."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
+from socore_native import library
+
+API_VERSION = 1
+
+logger = logging.getLogger(__name__)
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(summary="Fused AVX2 and AVX-512 kernels for Llama-family models", priority=10)
+
+
+@hookimpl
+def unavailable() -> str | None:
+    return library.obstacle("avx2")
+
+
+@hookimpl
+def options_schema() -> Mapping[str, Any]:
+    return {
+        "type": "object",
+        "properties": {
+            "threads": {
+                "type": "integer",
+                "minimum": 0,
+                "maximum": 1024,
+                "default": 0,
+                "description": "Threads for each step. 0 is OMP_NUM_THREADS, or else the usable CPUs, up to 16.",
+            },
+            "instructions": {
+                "enum": ["auto", *library.INSTRUCTION_SETS],
+                "default": "auto",
+                "description": "The kernels to run. `auto` takes the best that the CPU has.",
+            },
+        },
+    }
+
+
+@hookimpl
+def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner | None:
+    from socore.platform import DecoderSpec
+    from socore_native.runner import NativeRunner
+    from socore_native.threads import default_threads
+
+    spec = DecoderSpec.from_checkpoint(checkpoint)
+    if spec is None:
+        reason = f"{checkpoint.name} is not a Llama, Mistral, Qwen2 or Qwen3 model"
+    elif args.dtype == "float32":
+        reason = "it has 16-bit weights and no --dtype float32"
+    elif args.block_size % library.PAGE:
+        reason = f"--block-size {args.block_size} is not a multiple of {library.PAGE}"
+    else:
+        name, threads = library.choose(options["instructions"]), options["threads"] or default_threads()
+        logger.info("Running the %s kernels on %d threads.", name, threads)
+        return NativeRunner(spec, args, library.load(library.FOLDER / f"{name}.so"), threads)
+    if args.platform != "auto":
+        raise ConfigError(f"The native platform cannot be used: {reason}. Try --platform cpu.")
+    logger.info("The native platform is passed over: %s.", reason)
+    return None
+
+
+@hookimpl
+def supports_structured_output() -> bool:
+    return True

@@ -1,0 +1,102 @@
+"""The compiled kernels: which of them run here, and their C interface as csrc/ declares it."""
+
+from ctypes import CDLL, POINTER, Structure, c_bool, c_float, c_int, c_int32, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from socore.platform import ConfigError
+
+FOLDER = Path(__file__).parent / "compiled"
+INSTRUCTION_SETS = ("avx512vnni", "avx512", "avx2")  # best first
+GROUP = 128
+PAGE = 16
+
+
+def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    return [(name, kind) for kind, names in groups for name in names.split()]
+
+
+class Matrix(Structure):
+    _fields_ = _fields((c_void_p, "panels bias"), (c_int32, "inputs outputs weight_bytes"))
+
+
+class Layer(Structure):
+    _fields_ = _fields(
+        (c_void_p, "attention_norm mlp_norm q_norm k_norm"),
+        (Matrix, "qkv output gate_up down"),
+        (c_int32, "window"),
+    )
+
+
+class Model(Structure):
+    _fields_ = _fields(
+        (Matrix, "embedding"),
+        (POINTER(Layer), "layers"),
+        (c_void_p, "norm rope_frequencies cache"),
+        (c_int32, "layer_count hidden_size heads kv_heads head_size context max_tokens"),
+        (c_float, "norm_eps rope_scale attention_scale"),
+    )
+
+
+class Step(Structure):
+    _fields_ = _fields(
+        (c_void_p, "tokens positions slots query_offsets page_tables logit_rows"),
+        (c_int32, "token_count table_width logit_count"),
+        (c_void_p, "hidden"),
+    )
+
+
+class Head(Structure):
+    _fields_ = _fields((Matrix, "exact screen"), (c_void_p, "slacks"), (c_int32, "vocab_size"))
+
+
+class Question(Structure):
+    _fields_ = _fields((c_void_p, "hidden masks integers scales"), (c_int32, "count"))
+
+
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "pool_new": (c_void_p, [c_int]),
+    "pool_finish": (None, [c_void_p]),
+    "pool_free": (None, [c_void_p]),
+    "matrix_panel": (c_int, []),
+    "matrix_bytes": (c_size_t, [POINTER(Matrix)]),
+    "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p]),
+    "decoder_bytes": (c_size_t, [c_void_p, POINTER(Model)]),
+    "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),
+    "decoder_start": (None, [c_void_p, POINTER(Step)]),
+    "head_measure": (None, [c_void_p, POINTER(Head)]),
+    "head_logits": (None, [c_void_p, POINTER(Head), POINTER(Question), c_void_p]),
+    "head_argmax": (None, [c_void_p, POINTER(Head), POINTER(Question), c_void_p, c_void_p]),
+}
+
+
+def load(path: Path) -> CDLL:
+    """Open one build of the kernels. Every call into it releases the GIL."""
+    kernels = CDLL(str(path))
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(kernels, name)
+        function.restype, function.argtypes = result, arguments
+    return kernels
+
+
+def obstacle(instructions: str) -> str | None:
+    """Say why the kernels for an instruction set cannot run here."""
+    for name in ("detect", instructions):
+        if not (FOLDER / f"{name}.so").exists():
+            note = FOLDER / f"{name}.failed"
+            reason = note.read_text(encoding="utf-8") if note.exists() else f"{FOLDER} has no {name}.so"
+            return f"the kernels were not built when platform-native was installed: {reason}"
+    try:
+        runs = getattr(CDLL(str(FOLDER / "detect.so")), f"runs_{instructions}")
+    except OSError as error:
+        return f"the kernels do not load: {error}"
+    runs.restype = c_bool
+    return None if runs() else f"this CPU has no {instructions.upper()}"
+
+
+def choose(instructions: str) -> str:
+    """Resolve the `instructions` option."""
+    for name in INSTRUCTION_SETS if instructions == "auto" else (instructions,):
+        if not (reason := obstacle(name)):
+            return name
+    raise ConfigError(f"The native platform cannot run with instructions={instructions}: {reason}.")

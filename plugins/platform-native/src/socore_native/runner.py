@@ -1,0 +1,124 @@
+"""The runner: one call into C for the forward pass, and one for the head."""
+
+import weakref
+from collections.abc import Sequence
+from ctypes import CDLL
+
+import numpy as np
+from numpy.typing import NDArray
+
+from socore.platform import (
+    Batch,
+    ConfigError,
+    DecoderSpec,
+    Draw,
+    EngineArgs,
+    Limits,
+    Pick,
+    Runner,
+    require_host_memory,
+    size_host_cache,
+)
+from socore_native.library import PAGE, Step
+from socore_native.memory import Arena
+from socore_native.sampler import Sampler
+from socore_native.weights import Packer
+
+_TOKENS = 512
+_FREE_ROWS = {2: 12, 1: 7}  # by the bytes in a weight: fewer bytes hide less arithmetic
+
+
+class NativeRunner(Runner):
+    """`forward` hands the step to the pool's workers and returns. The caller joins them in `sample`."""
+
+    def __init__(self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int) -> None:
+        weight_bytes = 1 if args.quantization == "int8" else 2
+        require_host_memory(spec.checkpoint, bytes_per_parameter=weight_bytes)
+        self._kernels, self._vocab_size = kernels, spec.vocab_size
+        self._pool: int = kernels.pool_new(threads)
+        if not self._pool:
+            raise ConfigError(f"The native platform could not start {threads} threads.")
+        arena = Arena()
+        # All that a running step points into. It is let go only once the threads have ended.
+        self._held: dict[str, object] = {"arena": arena}
+        self._release = weakref.finalize(self, _release, kernels, self._pool, self._held)
+        self._release.atexit = False  # a daemon thread may still be in a step
+
+        packer = Packer(kernels, self._pool, arena)
+        model, head = packer.pack(spec, weight_bytes=weight_bytes)
+        token_bytes = (
+            2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.float16().nbytes
+        )
+        blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
+        model.cache = arena.take(blocks * args.block_size * token_bytes)
+        model.max_tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
+        self._held["model"] = model
+        self._decoder = arena.take(kernels.decoder_bytes(self._pool, model))
+        kernels.decoder_init(self._decoder, self._pool, model)
+
+        self._width = model.embedding.inputs
+        self._sampler = Sampler(kernels, self._pool, arena, head)
+        self.limits = Limits(
+            blocks=blocks,
+            block_size=args.block_size,
+            context=model.context,
+            sequences=min(args.max_num_seqs, model.max_tokens),
+            tokens=model.max_tokens,
+            logit_rows=model.max_tokens,
+            free_rows=_FREE_ROWS[weight_bytes],
+        )
+
+    def forward(self, batch: Batch) -> NDArray[np.float32]:
+        self._finish()
+        self._check(batch)
+        hidden = np.empty((len(batch.logit_rows), self._width), np.float32)
+        pages = self._page_tables(batch.block_tables)
+        # Copies, because the caller is free to reuse its arrays while the step runs.
+        given = (batch.tokens, batch.positions, batch.slots, batch.query_offsets, pages, batch.logit_rows)
+        arrays = [np.array(array, np.int32, order="C") for array in given]
+        self._held["step"] = (arrays, hidden)
+        addresses = [array.ctypes.data for array in arrays]
+        step = Step(*addresses, len(batch.tokens), pages.shape[1], len(hidden), hidden.ctypes.data)
+        self._kernels.decoder_start(self._decoder, step)
+        if not len(hidden):
+            self._finish()
+        return hidden
+
+    def sample(
+        self, handle: NDArray[np.float32], masks: NDArray[np.int32] | None, draws: Sequence[Draw]
+    ) -> list[Pick]:
+        self._finish()
+        return self._sampler.sample(handle, masks, draws)
+
+    def close(self) -> None:
+        self._release()
+
+    def _finish(self) -> None:
+        if not self._release.alive:
+            raise RuntimeError("The runner is closed.")
+        self._kernels.pool_finish(self._pool)
+
+    def _page_tables(self, block_tables: NDArray[np.int32]) -> NDArray[np.int32]:
+        pages = self.limits.block_size // PAGE
+        tables = block_tables[:, :, None] * pages + np.arange(pages, dtype=np.int32)
+        return tables.reshape(len(block_tables), -1)
+
+    def _check(self, batch: Batch) -> None:
+        """The kernels trust every index, so a bad one must not reach them."""
+        limits, count = self.limits, len(batch.tokens)
+        if not 0 < count <= limits.tokens or batch.query_offsets[-1] != count:
+            raise ValueError(f"A batch has 1 to {limits.tokens} tokens, all in its sequences, not {count}.")
+        for name, end in (
+            ("tokens", self._vocab_size),
+            ("positions", min(limits.context, batch.block_tables.shape[1] * limits.block_size)),
+            ("slots", limits.blocks * limits.block_size),
+            ("block_tables", limits.blocks),
+            ("logit_rows", count),
+        ):
+            if getattr(batch, name).astype(np.uint32).max(initial=0) >= end:
+                raise ValueError(f"The batch's {name} are not all within 0 to {end - 1}.")
+
+
+def _release(kernels: CDLL, pool: int, held: dict[str, object]) -> None:
+    kernels.pool_free(pool)
+    held.clear()

@@ -1,0 +1,93 @@
+"""Packing a checkpoint into the layout that the kernels read."""
+
+from ctypes import CDLL
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from socore.platform import DecoderSpec
+from socore_native.library import Head, Layer, Matrix, Model
+from socore_native.memory import Arena
+
+_PROJECTIONS = ("qkv", "output", "gate_up", "down")
+_SLICE = 1024  # outputs widened to float32 at a time, which bounds the memory that loading needs
+
+
+class Packer:
+    """Reads a checkpoint's weights into an arena."""
+
+    def __init__(self, kernels: CDLL, pool: int, arena: Arena) -> None:
+        self._kernels, self._pool, self._arena = kernels, pool, arena
+        self._panel: int = kernels.matrix_panel()
+
+    def padded(self, size: int) -> int:
+        return size + -size % self._panel
+
+    def pack(self, spec: DecoderSpec, *, weight_bytes: int) -> tuple[Model, Head]:
+        """Give the head, and the model but for its cache and limits. `weight_bytes` applies to the layers."""
+        model, biases = self._describe(spec), {}
+        head_name = "embedding" if spec.tied_head else "head"
+        for name, weights in spec.weights():
+            index, _, part = name.rpartition(".")
+            owner = model.layers[int(index)] if index else model
+            if part.startswith("gate_up"):
+                weights = self._interleave(weights)
+            if part.endswith("_bias"):
+                biases[name] = self._arena.keep(self._pad(weights))
+            elif part in _PROJECTIONS:
+                setattr(owner, part, self._matrix(weights, weight_bytes, biases.get(f"{name}_bias")))
+            elif part.endswith("norm"):
+                setattr(owner, part, self._arena.keep(weights))
+            else:
+                table = self._matrix(weights, 2)
+                if name == "embedding":
+                    model.embedding = table
+                if name == head_name:
+                    head = self._head(table, weights)
+        return model, head
+
+    def _describe(self, spec: DecoderSpec) -> Model:
+        layers = [Layer(window=min(layer.window or spec.context, spec.context)) for layer in spec.layers]
+        attention = spec.layers[0]
+        return Model(
+            layers=(Layer * len(layers))(*layers),
+            rope_frequencies=self._arena.keep(spec.rope_frequencies),
+            layer_count=len(layers),
+            hidden_size=spec.hidden_size,
+            heads=attention.heads,
+            kv_heads=attention.kv_heads,
+            head_size=attention.head_size,
+            norm_eps=spec.norm_eps,
+            rope_scale=spec.rope_scale,
+            attention_scale=attention.scale,
+        )
+
+    def _head(self, exact: Matrix, weights: NDArray[Any]) -> Head:
+        slacks = self._arena.keep(np.zeros(exact.outputs // self._panel))
+        head = Head(exact=exact, screen=self._matrix(weights, 1), slacks=slacks, vocab_size=len(weights))
+        self._kernels.head_measure(self._pool, head)
+        return head
+
+    def _matrix(self, weights: NDArray[Any], weight_bytes: int, bias: int | None = None) -> Matrix:
+        outputs, inputs = map(self.padded, weights.shape)
+        matrix = Matrix(bias=bias, inputs=inputs, outputs=outputs, weight_bytes=weight_bytes)
+        matrix.panels = address = self._arena.take(self._kernels.matrix_bytes(matrix))
+        for start in range(0, outputs, _SLICE):
+            floats = self._pad(weights[start : start + _SLICE])
+            part = Matrix(panels=address, inputs=inputs, outputs=len(floats), weight_bytes=weight_bytes)
+            self._kernels.matrix_pack(self._pool, part, floats.ctypes.data)
+            address += self._kernels.matrix_bytes(part)
+        return matrix
+
+    def _pad(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        padded = np.zeros([self.padded(size) for size in values.shape], np.float32)
+        padded[tuple(map(slice, values.shape))] = values
+        return padded
+
+    def _interleave(self, gate_up: NDArray[Any]) -> NDArray[Any]:
+        """Reorder [gates, ups] so that each panel has half a panel of gates and then their ups."""
+        size, rest = len(gate_up) // 2, gate_up.shape[1:]
+        halves = np.zeros((2, self.padded(size), *rest), gate_up.dtype)
+        halves[:, :size] = gate_up.reshape(2, size, *rest)
+        return halves.reshape(2, -1, self._panel // 2, *rest).swapaxes(0, 1).reshape(-1, *rest)
