@@ -1,93 +1,102 @@
-"""A model's tokenizer, and the `Vocabulary` made from it."""
+"""A model's tokenizer, end tokens and sampling defaults."""
 
-import json
-import re
-from collections.abc import Callable, Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import tokenizers
+from attrs import field, frozen
 
+from socore._config import EngineArgs
+from socore._config.files import read_text
 from socore._errors import ConfigError
+from socore._models.checkpoint import fetch_checkpoint, fetch_tokenizer, read_object
+from socore._models.vocabulary import make_vocabulary
+from socore._plugins.runner import Checkpoint
 from socore._plugins.vocabulary import Vocabulary
 
-# Byte-level BPE writes printable Latin-1 bytes as themselves, and the others as U+0100 onwards.
-_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-_BYTE_LEVEL = {0x100 + i: b for i, b in enumerate(b for b in range(256) if b not in _PRINTABLE)}
-_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+__all__ = ["ModelTokenizer", "load_tokenizer", "load_vocabulary", "make_vocabulary"]
+
+_SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
-def make_vocabulary(tokenizer: tokenizers.Tokenizer, end_ids: Iterable[int], width: int) -> Vocabulary:
-    """Describe `tokenizer` for a model with `width` logits."""
-    spec = json.loads(tokenizer.to_str())
-    spell = _speller(spec)
-    tokens = {id_: spell(piece) for piece, id_ in tokenizer.get_vocab(with_added_tokens=False).items()}
-    ends = tuple(dict.fromkeys(end_ids))
-    special = set(ends)
-    for added in spec["added_tokens"]:
-        if added["special"] or added["id"] not in tokens:
-            tokens[added["id"]] = added["content"].encode()
-        if added["special"]:
-            special.add(added["id"])
-    table = tuple(tokens.get(id_, b"") for id_ in range(width))
-    unusable = frozenset(id_ for id_, data in enumerate(table) if id_ in special or not data)
-    return Vocabulary(table, unusable, ends, _Continuation(spec))
+@frozen(kw_only=True)
+class ModelTokenizer:
+    hf: Any = field(repr=False)
+    """The transformers tokenizer, for its chat template and special tokens."""
+    backend: tokenizers.Tokenizer = field(repr=False)
+    vocabulary: Vocabulary
+    generation_defaults: Mapping[str, Any]
+    adds_leading_space: bool
+    """Whether a text's first token carries a space that is not part of the text, as in SentencePiece."""
 
 
-def _steps(component: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
-    """Flatten a normalizer, pre-tokenizer or decoder, any of which may be a sequence of steps."""
-    if component:
-        yield component
-        for key in ("normalizers", "pretokenizers", "decoders"):
-            for step in component.get(key, ()):
-                yield from _steps(step)
+def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
+    from transformers import AutoTokenizer
 
-
-def _speller(spec: dict[str, Any]) -> Callable[[str], bytes]:
-    kinds = {step["type"] for step in _steps(spec["decoder"])}
-    if "ByteLevel" in kinds:
-        return _spell_byte_level
-    if kinds & {"ByteFallback", "Metaspace"}:
-        return _spell_sentencepiece
-    raise ConfigError(
-        f"The tokenizer's decoder ({', '.join(sorted(kinds)) or 'none'}) is not supported: "
-        "only byte-level and SentencePiece tokenizers are."
+    folder = fetch_tokenizer(args, checkpoint)
+    try:
+        hf: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=args.trust_remote_code)
+        backend: tokenizers.Tokenizer = hf.backend_tokenizer
+    except Exception as error:  # tokenizers raises plain Exception
+        raise _unreadable(folder, error) from error
+    backend.no_truncation()
+    backend.no_padding()
+    vocabulary = _describe(backend, checkpoint, folder)
+    generation = _optional(checkpoint.folder / "generation_config.json")
+    word = b"".join(vocabulary.tokens[id_] for id_ in backend.encode("a", add_special_tokens=False).ids)
+    return ModelTokenizer(
+        hf=hf,
+        backend=backend,
+        vocabulary=vocabulary,
+        generation_defaults={
+            key: generation[key] for key in _SAMPLING_KEYS if generation.get(key) is not None
+        },
+        adds_leading_space=word.startswith(b" "),
     )
 
 
-def _spell_byte_level(piece: str) -> bytes:
+def load_vocabulary(args: EngineArgs) -> Vocabulary:
+    """Load the vocabulary alone: no weights, and no transformers where there is a tokenizer.json."""
+    checkpoint = fetch_checkpoint(args, weights=False)
+    folder = fetch_tokenizer(args, checkpoint)
+    if not (folder / "tokenizer.json").is_file():
+        return load_tokenizer(args, checkpoint).vocabulary
+    text = read_text(folder / "tokenizer.json")
     try:
-        return piece.translate(_BYTE_LEVEL).encode("latin-1")
-    except UnicodeEncodeError:  # an added token that was stored as plain text
-        return piece.encode()
+        backend = tokenizers.Tokenizer.from_str(text)
+    except Exception as error:
+        raise _unreadable(folder, error) from error
+    return _describe(backend, checkpoint, folder)
 
 
-def _spell_sentencepiece(piece: str) -> bytes:
-    byte = _BYTE_TOKEN.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace("\u2581", " ").encode()
+def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Path) -> Vocabulary:
+    config = {**checkpoint.config, **(checkpoint.config.get("text_config") or {})}
+    width = config.get("vocab_size") or backend.get_vocab_size()
+    if backend.get_vocab_size(with_added_tokens=False) > width:
+        raise ConfigError(
+            f"The tokenizer in {folder} has {backend.get_vocab_size()} tokens, and the model only {width}."
+        )
+    # The tokenizer's end token comes first, since it is the one that closes a turn.
+    named = _optional(folder / "tokenizer_config.json").get("eos_token")
+    named = named.get("content") if isinstance(named, dict) else named
+    ends = [backend.token_to_id(named)] if named else []
+    for source in (_optional(checkpoint.folder / "generation_config.json"), config):
+        listed = source.get("eos_token_id")
+        ends += listed if isinstance(listed, list) else [listed]
+    usable = [id_ for id_ in ends if id_ is not None and 0 <= id_ < width]
+    if not usable:
+        raise ConfigError(
+            f"{checkpoint.name} names no end token. Set eos_token_id in generation_config.json."
+        )
+    return make_vocabulary(backend, usable, width)
 
 
-class _Continuation:
-    """Encodes text from the middle of a reply, so that the tokens spell exactly that text."""
+def _optional(path: Path) -> dict[str, Any]:
+    return read_object(path) if path.is_file() else {}
 
-    def __init__(self, spec: dict[str, Any]) -> None:
-        # Of the normalizers only the swap of spaces is kept: the others add or change characters.
-        swaps = [step for step in _steps(spec["normalizer"]) if step["type"] == "Replace"]
-        spec["normalizer"] = {"type": "Sequence", "normalizers": swaps}
-        for step in _steps(spec["pre_tokenizer"]):
-            if step["type"] == "Metaspace":
-                step["prepend_scheme"] = "never"
-            elif step["type"] == "ByteLevel":
-                step["add_prefix_space"] = False
-        self.__setstate__(json.dumps(spec | {"truncation": None, "padding": None}))
 
-    def __call__(self, text: str) -> list[int]:
-        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return ids
-
-    def __getstate__(self) -> str:
-        state: str = self._tokenizer.to_str()
-        return state
-
-    def __setstate__(self, state: str) -> None:
-        self._tokenizer = tokenizers.Tokenizer.from_str(state)
-        self._tokenizer.encode_special_tokens = True
+def _unreadable(folder: Path, error: Exception) -> ConfigError:
+    return ConfigError(f"Cannot load the tokenizer in {folder}: {' '.join(str(error).split())}")

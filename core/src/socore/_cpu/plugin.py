@@ -1,0 +1,24 @@
+"""The built-in platform: any CPU that torch runs on."""
+
+from socore._config import EngineArgs
+from socore._plugins.hooks import Description, hookimpl
+from socore._plugins.runner import Checkpoint, Runner
+
+API_VERSION = 1
+
+
+@hookimpl
+def describe() -> Description:
+    return Description(summary="Any CPU, through torch", priority=0)
+
+
+@hookimpl
+def make_runner(checkpoint: Checkpoint, args: EngineArgs) -> Runner:
+    from socore._cpu.runner import CpuRunner
+
+    return CpuRunner(checkpoint, args)
+
+
+@hookimpl
+def supports_structured_output() -> bool:
+    return True

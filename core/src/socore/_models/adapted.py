@@ -1,0 +1,200 @@
+"""Other attention architectures: transformers' own definition, with the platform's attention and products."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import transformers
+from attrs import evolve
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from socore._errors import ConfigError
+from socore._models.model import Attend, Head, Linear, Model, Placement
+from socore._models.spec import AttentionLayer
+from socore._plugins.runner import Checkpoint
+
+_IMPLEMENTATION = "socore"
+_PROBE_TOKENS = 8
+_HOST = torch.device("cpu")
+
+
+class _Unsupported(Exception):
+    """The reason why an architecture cannot run over a paged cache."""
+
+
+class AdaptedModel(Model):
+    static = False
+
+    def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
+        try:
+            whole = _load(checkpoint)
+            config = whole.config.get_text_config()
+            self._body = whole.base_model
+            self.layers = self._probe(whole, config)
+        except Exception as error:  # someone else's model code, run on a config that it may not fit
+            config = checkpoint.config
+            name = (config.get("architectures") or [config.get("model_type", "an unnamed architecture")])[0]
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            raise ConfigError(f"{checkpoint.name} is {name}, which cannot be served: {reason}.") from error
+        self.context = _context(config)
+        self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
+        self._head = _head(whole, config, placement)
+        _place(self._body, placement)
+
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        return self._run(tokens, positions, lambda index, qkv, _: attend(index, qkv))
+
+    def _run(self, tokens: Tensor, positions: Tensor, attend: Any) -> Tensor:
+        # All the sequences pass as one: only attention mixes tokens, and the platform keeps them apart.
+        output = self._body(
+            input_ids=tokens[None].long(),
+            position_ids=positions[None].long(),
+            use_cache=False,
+            socore_attend=attend,
+        )
+        hidden: Tensor = output.last_hidden_state[0]
+        return hidden
+
+    @torch.no_grad()
+    def _probe(self, whole: Any, config: Any) -> tuple[AttentionLayer, ...]:
+        """Describe the layers, and show that running them token by token gives the model's own logits."""
+        tokens, positions = torch.arange(_PROBE_TOKENS) + 3, torch.arange(_PROBE_TOKENS)
+        expected = whole(input_ids=tokens[None], use_cache=False).logits[0].float()
+        whole.set_attn_implementation(_IMPLEMENTATION)
+        reference = _Reference(config)
+        steps = zip(tokens.split(_PROBE_TOKENS // 2), positions.split(_PROBE_TOKENS // 2), strict=True)
+        hidden = torch.cat([self._run(*step, reference) for step in steps])
+        if sorted(reference.layers) != list(range(config.num_hidden_layers)):
+            raise _Unsupported("some of its layers are not attention")
+        found = _head(whole, config, Placement(device=_HOST, dtype=hidden.dtype))(hidden, None)
+        tolerance = 1e-3 if hidden.dtype == torch.float32 else 0.1
+        if not (found - expected).norm() <= tolerance * expected.norm():
+            raise _Unsupported("over a paged cache it does not give the logits that it gives in transformers")
+        return tuple(layer for _, layer in sorted(reference.layers.items()))
+
+
+def _load(checkpoint: Checkpoint) -> Any:
+    remote = checkpoint.trust_remote_code
+    if checkpoint.config.get("model_type") not in transformers.CONFIG_MAPPING and not remote:
+        hint = (
+            ", and its own code runs only with --trust-remote-code" if "auto_map" in checkpoint.config else ""
+        )
+        raise _Unsupported(f"transformers {transformers.__version__} does not know it{hint}")
+    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=remote)
+    if config.is_encoder_decoder or not (remote or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
+        raise _Unsupported("it is not a decoder-only language model")
+    kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
+    if others := kinds - {"full_attention", "sliding_attention"}:
+        raise _Unsupported(f"it has {' and '.join(sorted(others))} layers")
+    whole, report = transformers.AutoModelForCausalLM.from_pretrained(
+        checkpoint.folder,
+        config=config,
+        dtype="auto",
+        attn_implementation="eager",
+        use_safetensors=True,
+        trust_remote_code=remote,
+        output_loading_info=True,
+    )
+    if report["missing_keys"]:
+        raise _Unsupported(f"its weights have no {min(report['missing_keys'])}")
+    if not whole.is_backend_compatible():
+        raise _Unsupported("its layers do not use transformers' AttentionInterface")
+    return whole.requires_grad_(False)
+
+
+def _attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **given: Any
+) -> tuple[Tensor, None]:
+    """What transformers calls in each layer, with [1, heads, tokens, head_size]."""
+    if not getattr(module, "is_causal", True):
+        raise _Unsupported("its attention is not causal")
+    if attention_mask is not None or any(given.get(name) is not None for name in ("s_aux", "position_bias")):
+        raise _Unsupported("its attention has sinks, biases or masks of its own")
+    _, heads, count, size = query.shape
+    if value.shape[3] != size:
+        raise _Unsupported("its keys and values differ in size")
+    layer = AttentionLayer(
+        heads=heads,
+        kv_heads=key.shape[1],
+        head_size=size,
+        scale=given.get("scaling") or size**-0.5,
+        window=given.get("sliding_window"),
+        soft_cap=given.get("softcap"),
+    )
+    qkv = torch.cat([part[0].transpose(0, 1) for part in (query, key, value)], 1).contiguous()
+    return given["socore_attend"](module.layer_idx, qkv, layer).view(1, count, heads, size), None
+
+
+transformers.AttentionInterface.register(_IMPLEMENTATION, _attention)
+
+
+class _Reference:
+    """Plain attention over one sequence, which notes each layer's shape as it is called."""
+
+    def __init__(self, config: Any) -> None:
+        self._config = config
+        self._history: dict[int, Tensor] = {}
+        self.layers: dict[int, AttentionLayer] = {}
+
+    def __call__(self, index: int, qkv: Tensor, layer: AttentionLayer) -> Tensor:
+        # Some models tell their window only to the mask, which is not built here.
+        kinds = getattr(self._config, "layer_types", None)
+        if layer.window is None and (not kinds or kinds[index] == "sliding_attention"):
+            layer = evolve(layer, window=getattr(self._config, "sliding_window", None) or None)
+        self.layers[index] = layer
+        history = self._history[index] = torch.cat([self._history.get(index, qkv[:0]), qkv])
+        stored = history[:, layer.heads :].float().repeat_interleave(layer.heads // layer.kv_heads, 1)
+        keys, values = stored.chunk(2, 1)
+        scores = torch.einsum("qhd,khd->hqk", qkv[:, : layer.heads].float(), keys) * layer.scale
+        if layer.soft_cap:
+            scores = torch.tanh(scores / layer.soft_cap) * layer.soft_cap
+        back = torch.arange(len(history))[-len(qkv) :, None] - torch.arange(len(history))
+        weights = scores.masked_fill(
+            (back < 0) | (back >= (layer.window or len(history))), -torch.inf
+        ).softmax(2)
+        return torch.einsum("hqk,khd->qhd", weights, values).flatten(1).to(qkv.dtype)
+
+
+def _context(config: Any) -> int:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        # Past this point every position turns differently, in the whole batch and in the cached keys.
+        return int(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
+    return int(config.max_position_embeddings)
+
+
+def _head(whole: Any, config: Any, placement: Placement) -> Head:
+    head = whole.get_output_embeddings()
+    scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+    soft_cap = getattr(config, "final_logit_softcapping", None)
+    return Head(placement.table(head.weight.data), head.bias, placement, scale=scale, soft_cap=soft_cap)
+
+
+class _Product(nn.Module):
+    def __init__(self, linear: Linear) -> None:
+        super().__init__()
+        self._linear = linear
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self._linear(rows.flatten(0, -2)).unflatten(0, rows.shape[:-1])  # type: ignore[no-any-return]
+
+
+def _place(body: nn.Module, placement: Placement) -> None:
+    if placement.make_linear:
+        for parent, name in list(_projections(body)):
+            module = getattr(parent, name)
+            weight = module.weight.T if isinstance(module, Conv1D) else module.weight
+            setattr(parent, name, _Product(placement.linear(weight.data, module.bias)))
+    # Buffers keep their type: rotary frequencies are wrong in 16 bits.
+    for parameter in body.parameters():
+        if parameter.is_floating_point():
+            parameter.data = parameter.data.to(placement.dtype)
+    body.to(placement.device)
+
+
+def _projections(body: nn.Module) -> Iterator[tuple[nn.Module, str]]:
+    for parent in body.modules():
+        for name, child in parent.named_children():
+            if type(child) in (nn.Linear, Conv1D):
+                yield parent, name

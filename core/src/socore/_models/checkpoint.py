@@ -1,0 +1,124 @@
+"""Finding a model's files: in a folder, in the Hugging Face cache, or on the hub."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import errors, snapshot_download
+
+from socore._config import EngineArgs
+from socore._config.files import read_json
+from socore._errors import ConfigError
+from socore._plugins.runner import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+_VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+_SMALL_FILES = (
+    *_VOCABULARIES,
+    *("config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json"),
+    *("added_tokens.json", "merges.txt", "chat_template.jinja", "additional_chat_templates/*.jinja"),
+)
+_WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+
+def fetch_checkpoint(args: EngineArgs, *, weights: bool = True) -> Checkpoint:
+    """Bring the model's files to this machine. A cached model is used without asking the hub."""
+
+    def described(folder: Path) -> bool:
+        return (folder / "config.json").is_file() and (bool(args.tokenizer) or _has_vocabulary(folder))
+
+    folder = _fetch(args.model, args.revision, args, _SMALL_FILES, described)
+    if not (folder / "config.json").is_file():
+        raise ConfigError(f"{args.model} has no config.json, so it is not a model in Hugging Face's format.")
+    config = read_object(folder / "config.json")
+    if weights:
+        if config.get("quantization_config"):
+            raise ConfigError(
+                f"{args.model} is stored quantized, which is not supported. Use the model that it was made "
+                "from, with --quantization int8 if memory is short."
+            )
+        folder = _fetch(args.model, args.revision, args, _SMALL_FILES + _WEIGHT_FILES, _has_weights)
+        if not _has_weights(folder):
+            missing = next(path for path in weight_paths(folder) if not path.is_file())
+            raise ConfigError(f"{args.model} has no {missing.name}. Weights are read from safetensors only.")
+    return Checkpoint(args.model, folder, config, args.trust_remote_code)
+
+
+def fetch_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> Path:
+    """Return the folder of the tokenizer's files."""
+    folder = checkpoint.folder
+    if args.tokenizer and args.tokenizer != args.model:
+        folder = _fetch(args.tokenizer, None, args, _SMALL_FILES, _has_vocabulary)
+    if not _has_vocabulary(folder):
+        raise ConfigError(f"{args.tokenizer or args.model} has no tokenizer.json. Name one with --tokenizer.")
+    return folder
+
+
+def weight_paths(folder: Path) -> list[Path]:
+    index = folder / "model.safetensors.index.json"
+    names = set(read_object(index).get("weight_map", {}).values()) if index.is_file() else ()
+    return [folder / name for name in sorted(names) or ["model.safetensors"]]
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    content = read_json(path)
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} must hold a JSON object.")
+    return content
+
+
+def _has_vocabulary(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _VOCABULARIES)
+
+
+def _has_weights(folder: Path) -> bool:
+    return all(path.is_file() for path in weight_paths(folder))
+
+
+def _fetch(
+    name: str,
+    revision: str | None,
+    args: EngineArgs,
+    files: tuple[str, ...],
+    complete: Callable[[Path], bool],
+) -> Path:
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+
+    def snapshot(*, offline: bool) -> Path:
+        patterns = [*files, "*.py"] if args.trust_remote_code else list(files)
+        return Path(
+            snapshot_download(
+                name,
+                revision=revision,
+                cache_dir=args.download_dir,
+                allow_patterns=patterns,
+                local_files_only=offline,
+            )
+        )
+
+    try:
+        with suppress(errors.LocalEntryNotFoundError):
+            if complete(cached := snapshot(offline=True)):
+                return cached
+        logger.info("Downloading %s", name)
+        return snapshot(offline=False)
+    except Exception as error:  # the hub's HTTP client has errors of its own
+        raise ConfigError(_explain(error, name, revision)) from error
+
+
+def _explain(error: Exception, name: str, revision: str | None) -> str:
+    match error:
+        case errors.GatedRepoError():
+            return f"{name} is gated. Accept its terms on its Hugging Face page, and set HF_TOKEN."
+        case errors.HFValidationError():
+            return f"{name} is neither a folder nor a Hugging Face model's name."
+        case errors.RepositoryNotFoundError():
+            return f"{name} is neither a folder nor a model on Hugging Face. If it is private, set HF_TOKEN."
+        case errors.RevisionNotFoundError():
+            return f"{name} has no revision {revision!r}."
+    cause = str(error.__cause__ or error).strip().partition("\n")[0]
+    return f"{name} is not a folder, is not in the cache, and could not be downloaded: {cause}"

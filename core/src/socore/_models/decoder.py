@@ -1,0 +1,97 @@
+"""The Llama-family decoder, over fused projections and a flat row of tokens."""
+
+from typing import Any
+
+import torch
+from attrs import frozen
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from socore._models.model import Attend, Head, Linear, Model, Placement
+from socore._models.spec import DecoderSpec
+
+_PROJECTIONS = ("qkv", "output", "gate_up", "down")
+
+
+@frozen(kw_only=True)
+class _Block:
+    attention_norm: Tensor
+    qkv: Linear
+    output: Linear
+    mlp_norm: Tensor
+    gate_up: Linear
+    down: Linear
+    q_norm: Tensor | None = None
+    k_norm: Tensor | None = None
+
+
+class Decoder(Model):
+    static = True
+
+    def __init__(self, spec: DecoderSpec, placement: Placement) -> None:
+        self.layers, self.context = spec.layers, spec.context
+        self.vocab_size, self.hidden_size = spec.vocab_size, spec.hidden_size
+        self._spec, self._dtype = spec, placement.dtype
+        self._frequencies = torch.from_numpy(spec.rope_frequencies).to(placement.device)
+
+        blocks: list[dict[str, Any]] = [{} for _ in spec.layers]
+        for name, array in spec.weights():
+            weight = _as_tensor(array)
+            match name.split("."):
+                case [index, part] if part in _PROJECTIONS:
+                    block = blocks[int(index)]
+                    block[part] = placement.linear(weight, block.pop(f"{part}_bias", None))
+                case [index, part]:
+                    blocks[int(index)][part] = placement.place(weight)
+                case ["norm"]:
+                    self._final_norm = placement.place(weight)
+                case ["embedding"]:
+                    self._embedding = placement.table(weight)
+                    if spec.tied_head:
+                        self._head = Head(self._embedding, None, placement)
+                case ["head"]:
+                    self._head = Head(placement.table(weight), None, placement)
+        self._blocks = [_Block(**block) for block in blocks]
+
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+        size = self.layers[0].head_size
+        cos, sin = self._rotation(positions)
+        state = self._embedding.index_select(0, tokens).to(self._dtype)  # [tokens, hidden]
+        for index, block in enumerate(self._blocks):
+            qkv = block.qkv(self._norm(state, block.attention_norm)).unflatten(1, (-1, size))
+            if block.q_norm is not None and block.k_norm is not None:
+                qkv = self._norm_heads(qkv, block.q_norm, block.k_norm)
+            swapped = qkv.unflatten(2, (2, -1)).flip(2).flatten(2)
+            state = state + block.output(attend(index, torch.addcmul(qkv * cos, swapped, sin)))
+            gate, up = block.gate_up(self._norm(state, block.mlp_norm)).chunk(2, 1)
+            state = state + block.down(functional.silu(gate) * up)
+        return self._norm(state, self._final_norm)
+
+    def _rotation(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Cosines and signed sines, [tokens, heads + 2 * kv_heads, head_size].
+
+        Values get the identity, so that a layer turns its fused projection without splitting it.
+        """
+        layer, scale = self.layers[0], self._spec.rope_scale
+        angles = positions[:, None, None].float() * self._frequencies
+        cos, sin = (angles.cos() * scale).to(self._dtype), (angles.sin() * scale).to(self._dtype)
+        turned, values = (-1, layer.heads + layer.kv_heads, -1), (0, 0, 0, layer.kv_heads)
+        return (
+            functional.pad(torch.cat([cos, cos], 2).expand(turned), values, value=1),
+            functional.pad(torch.cat([-sin, sin], 2).expand(turned), values, value=0),
+        )
+
+    def _norm(self, rows: Tensor, weight: Tensor) -> Tensor:
+        return torch.rms_norm(rows, weight.shape, weight, self._spec.norm_eps)
+
+    def _norm_heads(self, qkv: Tensor, q_norm: Tensor, k_norm: Tensor) -> Tensor:
+        layer = self.layers[0]
+        queries, keys, values = qkv.split_with_sizes([layer.heads, layer.kv_heads, layer.kv_heads], 1)
+        return torch.cat([self._norm(queries, q_norm), self._norm(keys, k_norm), values], 1)
+
+
+def _as_tensor(array: NDArray[Any]) -> Tensor:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)

@@ -1,0 +1,91 @@
+"""How much of a model's context and KV cache fits in memory."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from socore._config import EngineArgs
+from socore._errors import ConfigError
+from socore._models.weights import WeightFiles
+from socore._plugins.runner import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+_HOST_CACHE = 640 * 2**20
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def parameter_count(checkpoint: Checkpoint) -> int:
+    """Count a checkpoint's parameters without reading them."""
+    return WeightFiles(checkpoint).parameters
+
+
+def size_cache(
+    args: EngineArgs, *, context: int, token_bytes: int, budget: int, setting: str
+) -> tuple[int, int]:
+    """Return the KV blocks that `budget` bytes hold, and the longest sequence to serve.
+
+    `context` is the model's own, and `setting` is the flag that would raise the budget.
+    """
+    if (args.max_model_len or 0) > context:
+        raise ConfigError(f"--max-model-len {args.max_model_len} is above the model's context of {context}.")
+    blocks = max(budget, 0) // (token_bytes * args.block_size)
+    capacity, needed = blocks * args.block_size, args.max_model_len or args.block_size
+    if capacity < needed:
+        raise ConfigError(
+            f"Too little memory: a KV cache of {_size(max(budget, 0))} holds {capacity} tokens, and one "
+            f"sequence needs {needed}. Raise {setting} or lower --max-model-len."
+        )
+    if args.max_model_len is None and capacity < context:
+        logger.warning(
+            "The KV cache holds %d tokens, so the context is cut to that from %d. Raise %s for more.",
+            *(capacity, context, setting),
+        )
+    return blocks, args.max_model_len or min(context, capacity)
+
+
+def size_host_cache(args: EngineArgs, *, context: int, token_bytes: int) -> tuple[int, int]:
+    """`size_cache` for main memory, to be called once the weights are loaded.
+
+    By default the cache takes 640 MiB or one whole context, whichever is more, within half of what is free.
+    """
+    free, budget = _free_memory(), args.kv_cache_memory_bytes
+    if budget is None:
+        sequence = ((args.max_model_len or context) + args.block_size - 1) * token_bytes
+        budget = min(max(_HOST_CACHE, sequence), free // 2)
+    elif budget > free:
+        raise ConfigError(
+            f"Too little memory: --kv-cache-memory-bytes asks for {_size(budget)}, and {_size(free)} is free."
+        )
+    return size_cache(
+        args, context=context, token_bytes=token_bytes, budget=budget, setting="--kv-cache-memory-bytes"
+    )
+
+
+def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int) -> None:
+    """Refuse weights that main memory cannot hold, before the system kills the process for loading them."""
+    needed, free = parameter_count(checkpoint) * bytes_per_parameter, _free_memory()
+    if needed > free:
+        remedy = (
+            "--quantization int8 or a smaller --model" if bytes_per_parameter > 1 else "a smaller --model"
+        )
+        raise ConfigError(
+            f"Too little memory: the weights of {checkpoint.name} need {_size(needed)}, "
+            f"and {_size(free)} is free. Use {remedy}."
+        )
+
+
+def _free_memory() -> int:
+    free = int(psutil.virtual_memory().available)
+    # A container's limit does not show in the machine's figures. It reads "max" where there is none.
+    with suppress(OSError, ValueError, KeyError):
+        limit = int((_CGROUP / "memory.max").read_text())
+        usage = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
+        free = min(free, limit - int(usage["anon"]))
+    return free
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:,.0f} MiB"

@@ -1,0 +1,62 @@
+"""What a platform is written against. Importing it is cheap: numpy and torch load with the names that need them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from socore._config import EngineArgs
+from socore._errors import ConfigError
+from socore._plugins.hooks import Description, hookimpl
+from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
+
+if TYPE_CHECKING:
+    from socore._models.loader import load_model
+    from socore._models.memory import parameter_count, require_host_memory, size_cache, size_host_cache
+    from socore._models.model import Model
+    from socore._models.sampling import allowed_ids, pick
+    from socore._models.spec import AttentionLayer, DecoderSpec
+    from socore._models.tensor_sampling import TensorSampler
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"socore._models.{_LAZY[name]}"), name)
+
+
+_LAZY = {
+    "AttentionLayer": "spec",
+    "DecoderSpec": "spec",
+    "Model": "model",
+    "TensorSampler": "tensor_sampling",
+    "allowed_ids": "sampling",
+    "load_model": "loader",
+    "parameter_count": "memory",
+    "pick": "sampling",
+    "require_host_memory": "memory",
+    "size_cache": "memory",
+    "size_host_cache": "memory",
+}
+
+__all__ = [
+    "AttentionLayer",
+    "Batch",
+    "Checkpoint",
+    "ConfigError",
+    "DecoderSpec",
+    "Description",
+    "Draw",
+    "EngineArgs",
+    "Limits",
+    "Model",
+    "Pick",
+    "Runner",
+    "TensorSampler",
+    "allowed_ids",
+    "hookimpl",
+    "load_model",
+    "parameter_count",
+    "pick",
+    "require_host_memory",
+    "size_cache",
+    "size_host_cache",
+]
