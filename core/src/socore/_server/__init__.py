@@ -1,1 +1,5 @@
-"""The aiohttp front of the api layer."""
+"""The HTTP server: aiohttp around a `Service`."""
+
+from socore._server.process import serve
+
+__all__ = ["serve"]

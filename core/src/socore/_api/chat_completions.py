@@ -1,0 +1,139 @@
+"""POST /v1/chat/completions."""
+
+from socore._api.chat import CallArguments, CallStart, ChatPlan, Content, Piece
+from socore._api.exchange import Chunks, Exchange
+from socore._api.generation import Generation
+from socore._api.jobs import check_limit, check_text_length
+from socore._api.logprobs import chat_logprobs
+from socore._api.outputs import Output
+from socore._api.requests import ChatRequest
+from socore._api.runtime import Runtime
+from socore._api.wanted import Wanted, read_wanted
+from socore._api.wire import Json, refuse
+from socore._plugins.vocabulary import Vocabulary
+
+
+async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
+    runtime = exchange.runtime
+    request = await exchange.read(body, ChatRequest)
+    if request.top_logprobs and not request.logprobs:
+        refuse("top_logprobs", "needs `logprobs` to be true")
+    wanted = await exchange.work(lambda: read_wanted(request, runtime))
+    generation = Generation(exchange, request, wanted, request.top_logprobs if request.logprobs else None)
+    if wanted.answer is not None and not request.tools:
+        generation.start_compiling(wanted.answer)
+
+    plan = await exchange.work(lambda: plan_chat(runtime, request, wanted))
+    strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message
+    max_tokens = request.max_completion_tokens or request.max_tokens
+    generation.add(plan.prompt, "messages", max_tokens, thinking=plan.thinking, strip_leading_space=strip)
+    if plan.constraint is not None:
+        await generation.constrain(plan.constraint)
+
+    vocabulary = runtime.vocabulary if request.logprobs else None
+    choices = [_Choice(index, plan, vocabulary) for index in range(request.n)]
+    if request.stream:
+        opening = [choice.chunk({"role": "assistant", "content": ""}) for choice in choices]
+        return generation.stream(
+            "chatcmpl", "chat.completion.chunk", opening, lambda index, new: choices[index].chunks(new)
+        )
+    return await generation.reply(
+        "chatcmpl", "chat.completion", lambda index, all_: choices[index].whole(all_)
+    )
+
+
+def plan_chat(runtime: Runtime, request: ChatRequest, wanted: Wanted) -> ChatPlan:
+    check_limit("tools", len(request.tools or ()), runtime.frontend.max_tools, "tools", "--max-tools")
+    check_text_length(runtime, _characters([request.messages, request.tools]), "messages")
+    variables = request.chat_template_kwargs
+    if effort := request.reasoning_effort:
+        variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
+    show_schema, new_turn = wanted.show_schema, request.add_generation_prompt
+    return runtime.chat.plan(
+        request.messages,
+        tools=request.tools,
+        tool_choice=request.tool_choice,
+        parallel_tool_calls=request.parallel_tool_calls,
+        answer=wanted.answer,
+        show_schema=runtime.args.structured_outputs_config.show_schema
+        if show_schema is None
+        else show_schema,
+        template_kwargs=variables,
+        add_generation_prompt=not request.continue_final_message if new_turn is None else new_turn,
+        continue_final_message=request.continue_final_message,
+        thinking_token_budget=request.thinking_token_budget,
+    )
+
+
+def _characters(value: object) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_characters, value.values() if isinstance(value, dict) else value))
+    return len(value) if isinstance(value, str) else 0
+
+
+class _Choice:
+    """Writes one choice, whole or as chunks. With a vocabulary, it writes log-probabilities too."""
+
+    def __init__(self, index: int, plan: ChatPlan, vocabulary: Vocabulary | None) -> None:
+        self._index = index
+        self._reader = plan.reader()
+        self._vocabulary = vocabulary
+
+    def whole(self, output: Output) -> Json:
+        content = ""
+        calls: list[Json] = []
+        for piece in self._read(output):
+            match piece:
+                case Content(text):
+                    content += text
+                case CallStart():
+                    calls.append(_call(piece))
+                case CallArguments(index, text):
+                    calls[index]["function"]["arguments"] += text
+        message: Json = {"role": "assistant", "content": content, "refusal": None, **_reasoning(output)}
+        if calls:
+            message |= {"content": content or None, "tool_calls": calls}
+        return {
+            "index": self._index,
+            "message": message,
+            "logprobs": self._vocabulary and chat_logprobs(output.tokens, self._vocabulary),
+            "finish_reason": self._finish_reason(output),
+        }
+
+    def chunks(self, new: Output) -> list[Json]:
+        deltas = [_reasoning(new)] if new.reasoning else []
+        chunks = [self.chunk(delta) for delta in (*deltas, *map(_delta, self._read(new)))]
+        if self._vocabulary and new.tokens:
+            chunks = chunks or [self.chunk({})]
+            chunks[-1]["logprobs"] = chat_logprobs(new.tokens, self._vocabulary)
+        if new.finished:
+            chunks.append(self.chunk({}) | {"finish_reason": self._finish_reason(new)})
+        return chunks
+
+    def chunk(self, delta: Json) -> Json:
+        return {"index": self._index, "delta": delta, "logprobs": None, "finish_reason": None}
+
+    def _read(self, output: Output) -> list[Piece]:
+        return self._reader.feed(output.text) + (self._reader.finish() if output.finished else [])
+
+    def _finish_reason(self, output: Output) -> str | None:
+        reason = output.finished.reason if output.finished else None
+        return "tool_calls" if reason == "stop" and self._reader.called else reason
+
+
+def _reasoning(output: Output) -> Json:
+    return dict.fromkeys(("reasoning", "reasoning_content"), output.reasoning) if output.reasoning else {}
+
+
+def _call(start: CallStart) -> Json:
+    return {"id": start.id, "type": "function", "function": {"name": start.name, "arguments": ""}}
+
+
+def _delta(piece: Piece) -> Json:
+    match piece:
+        case Content(text):
+            return {"content": text}
+        case CallStart(index):
+            return {"tool_calls": [{"index": index, **_call(piece)}]}
+        case CallArguments(index, text):
+            return {"tool_calls": [{"index": index, "function": {"arguments": text}}]}

@@ -1,0 +1,111 @@
+"""POST /v1/completions."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from socore._api.exchange import Chunks, Exchange
+from socore._api.generation import Generation
+from socore._api.jobs import check_limit, check_text_length, output_budget, token_ids
+from socore._api.logprobs import CompletionLogprobs
+from socore._api.outputs import Output
+from socore._api.requests import CompletionRequest
+from socore._api.runtime import Runtime
+from socore._api.wanted import read_wanted
+from socore._api.wire import Json, refuse
+from socore._engine.messages import Token
+
+DEFAULT_MAX_TOKENS = 16
+
+
+@frozen
+class _Prompt:
+    tokens: Sequence[int]
+    text: str | None = None
+
+
+async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
+    runtime = exchange.runtime
+    request = await exchange.read(body, CompletionRequest)
+    wanted = await exchange.work(lambda: read_wanted(request, runtime))
+    if wanted.show_schema:
+        refuse("structured_outputs.show_schema", "needs a chat: here the prompt is taken as it is given")
+    asked = request.max_tokens if request.max_completion_tokens is None else request.max_completion_tokens
+    if asked == 0 and not request.echo:
+        refuse("max_tokens", "must be at least 1, unless `echo` is true")
+    generation = Generation(exchange, request, wanted, request.logprobs)
+    if wanted.answer is not None:
+        generation.start_compiling(wanted.answer)
+
+    prompts = await exchange.work(lambda: _read_prompts(runtime, request))
+    for prompt in prompts:
+        room = output_budget(runtime, prompt.tokens, "prompt", asked)
+        generation.add(prompt.tokens, "prompt", min(room, DEFAULT_MAX_TOKENS) if asked is None else room)
+    if wanted.answer is not None:
+        await generation.constrain(wanted.answer)
+
+    choices: list[_Choice] = []
+    for prompt in prompts:
+        echo = await _echo(runtime, generation, prompt, request.logprobs) if request.echo else Output()
+        for _ in range(request.n):
+            logprobs = None if request.logprobs is None else CompletionLogprobs(runtime.vocabulary)
+            choices.append(_Choice(len(choices), echo, logprobs))
+    if request.stream:
+        opening = [choice.write(Output()) for choice in choices] if len(choices) > 1 else []
+        return generation.stream("cmpl", "text_completion", opening, lambda i, new: [choices[i].write(new)])
+    return await generation.reply("cmpl", "text_completion", lambda i, output: choices[i].write(output))
+
+
+def encode_prompt(runtime: Runtime, text: str, add_special_tokens: bool) -> list[int]:
+    """The caller writes this prompt whole, so the text of a special token in it is that token."""
+    check_text_length(runtime, len(text), "prompt")
+    # Unlike `encode`, the batch call releases the GIL.
+    (encoding,) = runtime.tokenizer.backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)
+    ids: list[int] = encoding.ids
+    return ids
+
+
+def decode_prompt(runtime: Runtime, tokens: Sequence[int]) -> str:
+    (text,) = runtime.tokenizer.backend.decode_batch([list(tokens)], skip_special_tokens=False)
+    return str(text)
+
+
+def _read_prompts(runtime: Runtime, request: CompletionRequest) -> list[_Prompt]:
+    given = [request.prompt] if isinstance(request.prompt, str) else request.prompt
+    ids = [each for each in given if isinstance(each, int)]
+    if 0 < len(ids) < len(given):
+        refuse("prompt", "must be a string, an array of token ids, or an array of several such prompts")
+    several = [each for each in given if not isinstance(each, int)] or [ids]
+    check_limit("prompt", len(several) * request.n, runtime.frontend.max_n, "choices", "--max-n")
+    prompts = []
+    for each in several:
+        if isinstance(each, str):
+            prompts.append(_Prompt(encode_prompt(runtime, each, request.add_special_tokens), each))
+        else:
+            prompts.append(_Prompt(token_ids(runtime, each, "prompt")))
+    return prompts
+
+
+async def _echo(runtime: Runtime, generation: Generation, prompt: _Prompt, logprobs: int | None) -> Output:
+    first, *rest = prompt.tokens
+    scored = await generation.score([first], rest, logprobs) if rest and logprobs is not None else []
+    text = decode_prompt(runtime, prompt.tokens) if prompt.text is None else prompt.text
+    return Output(text=text, tokens=[Token(first), *scored])
+
+
+class _Choice:
+    """Writes one choice, whole or piece by piece. The first piece begins with the echo."""
+
+    def __init__(self, index: int, echo: Output, logprobs: CompletionLogprobs | None) -> None:
+        self._index = index
+        self._echo = echo
+        self._logprobs = logprobs
+
+    def write(self, new: Output) -> Json:
+        echo, self._echo = self._echo, Output()
+        return {
+            "index": self._index,
+            "text": echo.text + new.text,
+            "logprobs": self._logprobs and self._logprobs.describe(echo.tokens + new.tokens),
+            "finish_reason": new.finished and new.finished.reason,
+        }

@@ -1,0 +1,175 @@
+"""What chat and completions share: one request's constraint, its jobs, and the summary of how they went."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import aclosing
+from typing import Any
+
+from attrs import evolve
+
+from socore._api.confidence import leaf_confidence, option_confidence
+from socore._api.exchange import Chunks, Exchange
+from socore._api.jobs import job_template, output_budget
+from socore._api.outputs import Output, follow, gather
+from socore._api.requests import SamplingRequest
+from socore._api.wanted import Wanted
+from socore._api.wire import Json, refuse
+from socore._constraints.prepared import Prepared
+from socore._engine.messages import Finished, Job, Sampling, Thinking, Token
+from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal
+
+_ENTRY_SIZE = 80  # About the bytes of one log-probability in a reply.
+
+
+class Generation:
+    """Call `add` for each prompt, `constrain` if there is a constraint, and then `reply` or `stream`."""
+
+    def __init__(
+        self, exchange: Exchange, request: SamplingRequest, wanted: Wanted, logprobs: int | None
+    ) -> None:
+        self._exchange = exchange
+        self._runtime = runtime = exchange.runtime
+        self._request = request
+        self._wanted = wanted
+        self._logprobs = logprobs
+        self._template = job_template(runtime, request, (logprobs or 0) if wanted.confidence else logprobs)
+        if wanted.confidence and not isinstance(wanted.answer, JsonSchema | Choice):
+            refuse("structured_outputs.confidence", "needs a JSON schema or a `choice`")
+        self._compiling: tuple[Constraint, Future[Prepared]] | None = None
+        self._prepared: Prepared | None = None
+        self._finished: dict[int, Finished] = {}
+        self._rated = Output()
+        self.jobs: list[Job] = []
+
+    def start_compiling(self, constraint: Constraint) -> Future[Prepared]:
+        """Let a worker compile while the prompt is made."""
+        if self._compiling is None or self._compiling[0] is not constraint:
+            self._runtime.require_masks(constraint)
+            self._compiling = constraint, self._runtime.compiler.prepare(constraint, self._wanted.options)
+        return self._compiling[1]
+
+    async def constrain(self, constraint: Constraint) -> None:
+        future = self.start_compiling(constraint)
+        self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
+        steer = self._wanted.finish_within_budget
+        if steer is None:
+            steer = self._runtime.args.structured_outputs_config.finish_within_budget
+        self.jobs = [evolve(job, constraint=self._prepared, finish_within_budget=steer) for job in self.jobs]
+
+    def add(self, prompt: Sequence[int], param: str, max_tokens: int | None, **fields: Any) -> None:
+        """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
+        budget = output_budget(self._runtime, prompt, param, max_tokens)
+        if self._request.min_tokens > budget:
+            refuse("min_tokens", f"must not exceed the {budget} tokens that the reply may have")
+        job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, **fields)
+        self.jobs += [evolve(job, choice=choice) for choice in range(self._request.n)]
+        self._exchange.sequences = len(self.jobs)
+        if self._wanted.confidence and len(self.jobs) > 1:
+            refuse(
+                "structured_outputs.confidence", "describes one reply, so it needs one prompt and `n` of 1"
+            )
+
+    async def reply(self, prefix: str, kind: str, choice: Callable[[int, Output], Json]) -> Json:
+        """Run the jobs and return the whole reply, with each output written by `choice`."""
+        outputs = await gather(self._updates())
+        entries = 0 if self._logprobs is None else sum(len(output.tokens) for output in outputs)
+        choices = await self._exchange.work(
+            lambda: [choice(index, output) for index, output in enumerate(outputs)],
+            entries * (1 + (self._logprobs or 0)) * _ENTRY_SIZE,
+        )
+        return self._head(prefix, kind) | {"choices": choices, "usage": self._usage()} | await self._report()
+
+    async def stream(
+        self, prefix: str, kind: str, opening: list[Json], choices: Callable[[int, Output], list[Json]]
+    ) -> Chunks:
+        """Run the jobs and yield chunks of one choice each, beginning with `opening`.
+
+        Nothing is yielded until a job has output, so that an early failure can still be an HTTP status.
+        """
+        head = self._head(prefix, kind)
+        with_usage = self._request.stream_options.include_usage
+        if with_usage:
+            head["usage"] = None
+        async with aclosing(self._updates()) as updates:
+            async for news in updates:
+                ready = opening + [choice for index in sorted(news) for choice in choices(index, news[index])]
+                opening = []
+                chunks = [head | {"choices": [choice]} for choice in ready]
+                if len(self._finished) == len(self.jobs):
+                    if with_usage:
+                        chunks.append(head | {"choices": [], "usage": self._usage()})
+                    chunks[-1] |= await self._report()
+                if chunks:
+                    yield chunks
+
+    async def score(self, prompt: Sequence[int], script: Sequence[int], alternatives: int = 0) -> list[Token]:
+        """Return the model's own log-probabilities of `script` after `prompt`."""
+        job = Job(
+            prompt=tuple(prompt),
+            script=tuple(script),
+            max_tokens=output_budget(self._runtime, prompt, "prompt", len(script)),
+            sampling=Sampling(logprobs=alternatives),
+            cache_salt=self._template.cache_salt,
+        )
+        (output,) = await gather(follow(self._exchange, [job]))
+        return output.tokens
+
+    async def _updates(self) -> AsyncGenerator[dict[int, Output], None]:
+        async with aclosing(follow(self._exchange, self.jobs)) as updates:
+            async for news in updates:
+                self._finished |= {index: new.finished for index, new in news.items() if new.finished}
+                if self._wanted.confidence:
+                    self._rated.extend(news[0])
+                yield news
+
+    def _head(self, prefix: str, kind: str) -> Json:
+        id_ = f"{prefix}-{secrets.token_hex(16)}"
+        return {"id": id_, "object": kind, "created": int(time.time()), "model": self._exchange.model}
+
+    def _usage(self) -> Json:
+        firsts = [index for index, job in enumerate(self.jobs) if job.choice == 0]
+        finished = self._finished.values()
+        prompt = sum(len(self.jobs[index].prompt) for index in firsts)
+        completion = sum(each.completion_tokens for each in finished)
+        return {
+            "prompt_tokens": prompt,
+            "completion_tokens": completion,
+            "total_tokens": prompt + completion,
+            "prompt_tokens_details": {"cached_tokens": sum(self._finished[i].cached_tokens for i in firsts)},
+            "completion_tokens_details": {
+                "reasoning_tokens": sum(each.reasoning_tokens for each in finished)
+            },
+            "forward_passes": sum(each.forward_passes for each in finished),
+        }
+
+    async def _report(self) -> Json:
+        if self._prepared is None:
+            return {}
+        report: Json = {
+            "backend": self._prepared.backend,
+            "checked_on_text": list(self._prepared.checked_on_text),
+            "repairs": sum(each.repairs for each in self._finished.values()),
+        }
+        if self._prepared.fallback_reason:
+            report["fallback_reason"] = self._prepared.fallback_reason
+        if any(each.steered for each in self._finished.values()):
+            report["steered"] = True
+        if self._wanted.confidence:
+            report["confidence"] = await self._confidence()
+        return {"structured_output": report}
+
+    async def _confidence(self) -> dict[str, float]:
+        vocabulary, answer, job = self._runtime.vocabulary, self._wanted.answer, self.jobs[0]
+        if not isinstance(answer, Choice):
+            return leaf_confidence(self._rated.tokens, vocabulary)
+        options = [option.text for option in answer.options if isinstance(option, Literal)]
+        prompt = (*job.prompt, *vocabulary.encode(_thought(job.thinking, self._rated.reasoning)))
+        return await option_confidence(options, vocabulary, lambda script: self.score(prompt, script))
+
+
+def _thought(thinking: Thinking | None, reasoning: str) -> str:
+    """The text that stood between the prompt and the answer."""
+    return "" if thinking is None else f"{'' if thinking.opened else thinking.start}{reasoning}{thinking.end}"

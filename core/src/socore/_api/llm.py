@@ -1,0 +1,177 @@
+"""Generation in the caller's own process."""
+
+import asyncio
+import json
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, Self, TypeAlias, cast, overload
+
+from attrs import evolve, field, fields_dict, frozen
+
+from socore._api.chat_completions import chat_completions
+from socore._api.completions import completions
+from socore._api.exchange import Exchange
+from socore._api.requests import ChatRequest
+from socore._api.runtime import Runtime
+from socore._api.wire import Json, read_json, refuse
+from socore._config import EngineArgs, FrontendArgs
+from socore._config.suggest import nearest
+from socore._errors import UnavailableError
+
+Conversation: TypeAlias = Sequence[Mapping[str, Any]]
+
+# A `Result` is one whole text, so it has no place for what these fields of a chat request would bring.
+_NOT_FOR_RESULTS = {
+    "model",
+    "messages",
+    "stream",
+    "stream_options",
+    "n",
+    "best_of",
+    "logprobs",
+    "top_logprobs",
+}
+_NOT_FOR_RESULTS |= {"tools", "tool_choice", "parallel_tool_calls"}
+_FIELDS = fields_dict(ChatRequest).keys() - _NOT_FOR_RESULTS
+_CONSTRAINTS = {"schema", "regex", "choices", "grammar"}
+
+
+@frozen(kw_only=True)
+class Result:
+    text: str
+    finish_reason: str
+    """`stop`, or `length` if `max_tokens` cut the text short."""
+    reasoning: str = ""
+    usage: Mapping[str, Any] = field(repr=False)
+    structured_output: Mapping[str, Any] | None = field(default=None, repr=False)
+    """The backend that ran, the repairs and any confidence, as in the server's replies."""
+    _schema: Any = field(default=None, repr=False, eq=False)
+
+    @property
+    def parsed(self) -> Any:
+        """The JSON value, or an instance of the Pydantic model. None with no schema, or if cut short."""
+        if self._schema is None or self.finish_reason != "stop":
+            return None
+        return getattr(self._schema, "model_validate_json", json.loads)(self.text)
+
+
+class LLM:
+    """A model loaded in this process. `settings` are the fields of `EngineArgs`.
+
+    It runs on threads of its own, so `generate` may be called from any thread, or inside an event loop.
+    """
+
+    def __init__(self, model: str | PathLike[str] | EngineArgs | None = None, **settings: Any) -> None:
+        if isinstance(model, EngineArgs):
+            args = evolve(model, **settings)
+        else:
+            args = EngineArgs.from_dict(settings if model is None else {"model": str(model), **settings})
+        self._runtime = runtime = Runtime(args, FrontendArgs())
+        self._chats = bool(args.chat_template or runtime.tokenizer.hf.chat_template)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=_run_loop, args=(self._loop,), name="socore-llm", daemon=True).start()
+        self._close = weakref.finalize(self, _shut_down, runtime, self._loop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the engine and the compile workers. It also happens when the interpreter exits."""
+        self._close()
+
+    @overload
+    def generate(self, prompts: str | Conversation, /, **fields: Any) -> Result: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, prompts: Sequence[str | Conversation], /, **fields: Any) -> list[Result]: ...
+    def generate(
+        self,
+        prompts: Any,
+        /,
+        *,
+        schema: Any = None,
+        regex: str | None = None,
+        choices: Sequence[str] | None = None,
+        grammar: str | None = None,
+        **fields: Any,
+    ) -> Result | list[Result]:
+        """Answer one prompt, or a list of them as one batch. A prompt is text or a list of chat messages.
+
+        `schema` is a JSON schema or a Pydantic model. `fields` are those of a chat request, such as
+        `max_tokens` and `temperature`. A failure raises the `CoreError` that the server would report.
+        """
+        if not self._close.alive:
+            raise UnavailableError("This LLM has been closed.")
+        for name in fields.keys() - _FIELDS:
+            refuse(name, f"is not an argument of `generate`. {nearest(name, _FIELDS | _CONSTRAINTS)}")
+        as_json = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
+        constraint = {"json": as_json, "regex": regex, "choice": choices, "grammar": grammar}
+        given = {kind: value for kind, value in constraint.items() if value is not None}
+        fields["structured_outputs"] = {**(fields.get("structured_outputs") or {}), **given}
+
+        single = isinstance(prompts, str) or _is_conversation(prompts := list(prompts))
+        answering = self._answer_all([prompts] if single else prompts, fields)
+        future = asyncio.run_coroutine_threadsafe(answering, self._loop)
+        try:
+            results = [_result(reply, schema) for reply in future.result()]
+        finally:
+            future.cancel()  # After Ctrl-C, this aborts the jobs.
+        return results[0] if single else results
+
+    async def _answer_all(self, prompts: list[Any], fields: Json) -> list[Json]:
+        replies: dict[int, Json] = {}
+        pending = enumerate(prompts)
+
+        async def work() -> None:
+            for index, prompt in pending:
+                replies[index] = await self._answer(prompt, fields)
+
+        # Enough requests are open to fill every step, however many prompts there are.
+        workers = [asyncio.create_task(work()) for _ in prompts[: 2 * self._runtime.args.max_num_seqs]]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        return [replies[index] for index in range(len(prompts))]
+
+    async def _answer(self, prompt: Any, fields: Json) -> Json:
+        if isinstance(prompt, str) and not self._chats:
+            handler, body = completions, {"prompt": prompt, **fields}
+        else:
+            messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            handler, body = chat_completions, {"messages": messages, **fields}
+        # By way of JSON, so that arguments are checked and converted exactly as a request's are.
+        data = read_json(json.dumps(body), self._runtime.frontend.max_nesting)
+        return cast(Json, await handler(Exchange(self._runtime), data))
+
+
+def _is_conversation(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[0], Mapping)
+
+
+def _result(reply: Json, schema: Any) -> Result:
+    (choice,) = reply["choices"]
+    message = choice.get("message") or {"content": choice["text"]}
+    return Result(
+        text=message["content"],
+        finish_reason=choice["finish_reason"],
+        reasoning=message.get("reasoning", ""),
+        usage=reply["usage"],
+        structured_output=reply.get("structured_output"),
+        schema=schema,
+    )
+
+
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
+    with asyncio.Runner(loop_factory=lambda: loop):  # On leaving, it cancels what is still running.
+        loop.run_forever()
+
+
+def _shut_down(runtime: Runtime, loop: asyncio.AbstractEventLoop) -> None:
+    runtime.close()
+    loop.call_soon_threadsafe(loop.stop)

@@ -1,0 +1,97 @@
+"""Running jobs on the engine's thread, and reading their output on an event loop."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from functools import partial
+
+from attrs import define, field
+
+from socore._api.exchange import Exchange
+from socore._engine.messages import Delta, Event, Failed, Finished, Job, Token
+
+
+@define
+class Output:
+    """What one job has produced: all of it, or the part that is new."""
+
+    text: str = ""
+    reasoning: str = ""
+    tokens: list[Token] = field(factory=list)
+    finished: Finished | None = None
+
+    def extend(self, more: "Delta | Output") -> None:
+        self.text += more.text
+        self.reasoning += more.reasoning
+        self.tokens += more.tokens
+
+
+async def follow(exchange: Exchange, jobs: Sequence[Job]) -> AsyncGenerator[dict[int, Output], None]:
+    """Run `jobs`, and yield their new output by index. Closing the generator aborts them.
+
+    The engine never waits for a reader. One that falls behind gets fewer and longer pieces.
+    """
+    runtime = exchange.runtime
+    mailbox = _Mailbox()
+    running: dict[int, Job] = {}
+    try:
+        for index, job in enumerate(jobs):
+            running[index] = job
+            if job.max_tokens:
+                runtime.engine.submit(job, partial(mailbox.post, index, job.stream))
+            else:
+                mailbox.post(index, job.stream, Finished(reason="length", completion_tokens=0))
+        while running:
+            news: dict[int, Output] = {}
+            for index, event in await mailbox.collect():
+                if isinstance(event, Failed):
+                    raise event.error
+                output = news.setdefault(index, Output())
+                if isinstance(event, Delta):
+                    output.extend(event)
+                else:
+                    output.finished = event
+                    prompt = running.pop(index).prompt
+                    runtime.metrics.finished(event, len(prompt), exchange.arrived, time.monotonic())
+            if news:
+                yield news
+    finally:
+        for job in running.values():
+            runtime.engine.abort(job)
+
+
+async def gather(updates: AsyncGenerator[dict[int, Output], None]) -> list[Output]:
+    """Return the whole output of each job."""
+    outputs: dict[int, Output] = {}
+    async with aclosing(updates):
+        async for news in updates:
+            for index, new in news.items():
+                output = outputs.setdefault(index, Output())
+                output.extend(new)
+                output.finished = new.finished
+    return [outputs[index] for index in sorted(outputs)]
+
+
+class _Mailbox:
+    """Takes events from the engine's thread, and wakes the event loop once for any number of them."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._events: deque[tuple[int, Event]] = deque()
+        self._ready = asyncio.Event()
+        self._rung = False
+
+    def post(self, index: int, streamed: bool, event: Event) -> None:
+        self._events.append((index, event))
+        if not self._rung and (streamed or not isinstance(event, Delta)):
+            self._rung = True
+            with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+                self._loop.call_soon_threadsafe(self._ready.set)
+
+    async def collect(self) -> list[tuple[int, Event]]:
+        await self._ready.wait()
+        self._ready.clear()
+        self._rung = False  # Before the events are taken, so that a later one rings again.
+        return [self._events.popleft() for _ in range(len(self._events))]

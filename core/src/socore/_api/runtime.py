@@ -1,0 +1,88 @@
+"""A loaded model: the parts that serve it, started in the order that finds mistakes soonest."""
+
+import random
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from socore._api.chat import Chat
+from socore._api.metrics import Metrics
+from socore._config import EngineArgs, FrontendArgs
+from socore._constraints.compiler import Compiler
+from socore._engine.engine import Engine
+from socore._errors import ConfigError, ConstraintError
+from socore._models.checkpoint import fetch_checkpoint
+from socore._models.tokenizer import load_tokenizer
+from socore._plugins.constraint import Constraint
+from socore._plugins.registry import Plugin, Registry
+from socore._plugins.runner import Checkpoint, Runner
+
+
+class Runtime:
+    def __init__(
+        self,
+        args: EngineArgs,
+        frontend: FrontendArgs,
+        registry: Registry | None = None,
+        on_death: Callable[[BaseException], None] | None = None,
+    ) -> None:
+        self.args = args
+        self.frontend = frontend
+        self.registry = registry or Registry.discover()
+        self.registry.check(args)
+        self.names = frontend.served_model_name or (args.model,)
+        self.seeds = random.Random(args.seed)
+        self.metrics = Metrics(self.names[0])
+
+        checkpoint = fetch_checkpoint(args)
+        self.tokenizer = load_tokenizer(args, checkpoint)
+        self.vocabulary = self.tokenizer.vocabulary
+        self.longest_token = max(map(len, self.vocabulary.tokens))
+        self.chat = Chat(self.tokenizer, args, self.registry)
+        with ExitStack() as started:
+            # The compile workers warm up while the weights load.
+            config = args.structured_outputs_config
+            self.compiler = Compiler(self.registry, config, self.vocabulary, self.metrics.compiled)
+            started.callback(self.compiler.close)
+            self.platform, runner = _load_runner(self.registry, checkpoint, args)
+            self.masks = bool(self.platform.call("supports_structured_output", runner=runner))
+            self.engine = Engine(runner, self.vocabulary, args, on_death)
+            started.callback(self.engine.close)
+            self.metrics.watch(self.engine.stats)
+            self._started = started.pop_all()
+
+    def describe(self) -> dict[str, object]:
+        """What the settings came to, without secrets."""
+        return {
+            "platform": self.platform.name,
+            "supports_structured_output": self.masks,
+            "backends": [backend.name for backend in self.registry.backends()],
+            "context": self.engine.context,
+            "settings": self.args.to_dict() | self.frontend.to_dict(),
+        }
+
+    def require_masks(self, constraint: Constraint) -> None:
+        if not self.masks:
+            raise ConstraintError(
+                f"The platform {self.platform.name} does not support structured output here, so the "
+                "constraint cannot be enforced. Leave out the constraint and any tools, or start the server "
+                "with another --platform.",
+                param=constraint.param,
+                code="structured_output_unsupported",
+            )
+
+    def close(self) -> None:
+        self._started.close()
+
+
+def _load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) -> tuple[Plugin, Runner]:
+    tried = []
+    for platform in registry.choose_platforms(args):
+        options = registry.options(platform, args.platform_options.get(platform.name, {}))
+        runner = platform.call("make_runner", checkpoint=checkpoint, args=args, options=options)
+        if runner is not None:
+            return platform, runner
+        tried.append(platform.name)
+    raise ConfigError(
+        f"No platform runs {checkpoint.name} with these settings (tried: {', '.join(tried) or 'none'}). "
+        "`core plugins list` shows the platforms, and --platform chooses one."
+    )

@@ -1,0 +1,77 @@
+"""Carries requests from aiohttp to a `Service`, and its replies back."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+import aiohttp_cors
+from aiohttp import web
+
+from socore._api.replies import Reply, error_reply
+from socore._config import FrontendArgs
+from socore._errors import RequestError
+
+if TYPE_CHECKING:
+    from socore._api.service import Service
+
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+
+
+def make_app(service: Service, args: FrontendArgs) -> web.Application:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            body = await _read(request, args)
+            reply = await service.handle(request.method, request.path, request.headers, body)
+            return await _send(request, reply, args.client_timeout)
+        except web.RequestPayloadError:
+            error = RequestError("The request body does not fit its Content-Encoding or Transfer-Encoding.")
+            return await _send(request, error_reply(error), args.client_timeout)
+        except (TimeoutError, ConnectionError):
+            # Closing would wait for the client to take what is buffered.
+            if request.transport:
+                request.transport.abort()
+            return web.Response(status=408)
+
+    app = web.Application()
+    resource = app.router.add_resource("/{path:.*}")
+    routes = [resource.add_route(method, handle) for method in _METHODS]
+    if args.allowed_origins:
+        options = aiohttp_cors.ResourceOptions(
+            allow_headers="*", expose_headers=("x-request-id", "retry-after")
+        )
+        cors = aiohttp_cors.setup(app, defaults=dict.fromkeys(args.allowed_origins, options))
+        for route in routes:
+            cors.add(route)
+    else:
+        resource.add_route("OPTIONS", handle)
+    return app
+
+
+async def _read(request: web.Request, args: FrontendArgs) -> bytes:
+    """Read the body, but no more of it than the service needs to see that it is too large."""
+    body = bytearray()
+    if (request.content_length or 0) <= args.max_body_size:
+        async with asyncio.timeout(args.client_timeout):
+            while len(body) <= args.max_body_size and (more := await request.content.readany()):
+                body += more
+    return bytes(body)
+
+
+async def _send(request: web.Request, reply: Reply, patience: float) -> web.StreamResponse:
+    if isinstance(reply.body, bytes):
+        whole = web.Response(status=reply.status, headers=reply.headers, body=reply.body)
+        async with asyncio.timeout(patience):
+            await whole.prepare(request)
+            await whole.write_eof()
+        return whole
+    stream = web.StreamResponse(status=reply.status, headers=reply.headers)
+    async with aclosing(reply.body):
+        await stream.prepare(request)
+        async for data in reply.body:
+            async with asyncio.timeout(patience):
+                await stream.write(data)
+    async with asyncio.timeout(patience):
+        await stream.write_eof()
+    return stream

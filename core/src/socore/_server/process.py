@@ -1,0 +1,80 @@
+"""The server's life: bind, load, serve, drain, exit."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from concurrent.futures import Future
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from socore._config import EngineArgs, FrontendArgs
+from socore._server.app import make_app
+from socore._server.listener import BACKLOG, Listener
+
+if TYPE_CHECKING:
+    from socore._api.service import Service
+
+logger = logging.getLogger("socore.server")
+
+_LAST_WORDS = 1.0
+"""Seconds for the errors of unfinished requests to reach their clients."""
+
+
+def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
+    """Serve until SIGTERM or SIGINT, or until the engine dies, and return the exit status."""
+    with closing(Listener(frontend_args)) as listener:
+        from socore._api.service import Service  # Slow to import, so a port in use is reported first.
+
+        # While loading, SIGTERM unwinds the stack, which stops the workers that have started.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        death: Future[BaseException] = Future()
+        with closing(Service(engine_args, frontend_args, on_death=death.set_result)) as service:
+            gc.freeze()  # A full collection would walk all of torch and transformers in mid-request.
+            name = (*frontend_args.served_model_name, engine_args.model)[0]
+            asyncio.run(_run(service, listener, frontend_args, name, death))
+    return 1 if death.done() else 0
+
+
+async def _run(
+    service: Service, listener: Listener, args: FrontendArgs, name: str, death: Future[BaseException]
+) -> None:
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    death.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
+
+    # Cancelling the handler of a client that has gone is what aborts its jobs.
+    runner = web.AppRunner(
+        make_app(service, args), handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_WORDS
+    )
+    await runner.setup()
+    try:
+        listener.listen()
+        await web.SockSite(runner, listener.socket, ssl_context=listener.tls, backlog=BACKLOG).start()
+        logger.info("Serving %s at %s", name, listener.url)
+        await stop.wait()
+        stop.clear()
+        if death.done():
+            logger.error("Exiting, because the engine has died: %r", death.result())
+            await asyncio.sleep(_LAST_WORDS)
+        else:
+            await _drain(service, args.shutdown_timeout, stop)
+        await asyncio.to_thread(service.close)
+    finally:
+        await runner.cleanup()
+
+
+async def _drain(service: Service, timeout: float, stop: asyncio.Event) -> None:
+    """The port stays open meanwhile, so that /health and new requests get a 503 and not a reset."""
+    logger.info("Shutting down: running requests have %g s to finish. Signal again to stop now.", timeout)
+    waits = [asyncio.create_task(service.drain(timeout)), asyncio.create_task(stop.wait())]
+    await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()
