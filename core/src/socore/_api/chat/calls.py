@@ -1,0 +1,88 @@
+"""The constraint under which a reply makes its tool calls."""
+
+import re
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from socore._api.chat.tools import Tool, Toolbox
+from socore._api.literals import concat, spell
+from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Repeat
+from socore._plugins.formats import ToolFormat
+from socore._plugins.vocabulary import Vocabulary
+
+MAX_CALLS = 16
+"""A small model may go on repeating a call, so a reply's calls are bounded."""
+
+
+@frozen(kw_only=True)
+class Calls:
+    """The calls that one reply may make. Its grammar and its reader both follow from this."""
+
+    format: ToolFormat
+    toolbox: Toolbox
+    answer: Constraint | None
+    """What the reply must be if it makes no call."""
+
+    @property
+    def several(self) -> bool:
+        return self.toolbox.parallel and self.format.separator is not None
+
+    @property
+    def certain(self) -> Tool | None:
+        """The tool, if the reply can only be one call to it."""
+        first, *others = self.toolbox.callable
+        return first if self.toolbox.must_call and not others and not self.several else None
+
+    @property
+    def triggers(self) -> tuple[str, ...]:
+        """The texts with which content ends and the calls begin."""
+        if self.format.marker:
+            return (self.format.marker,)
+        return tuple(self.format.opening + self.head(tool) for tool in self.toolbox.callable)
+
+    @property
+    def mistakable(self) -> bool:
+        """Whether an answer could begin like a call."""
+        if self.answer is None or self.toolbox.must_call:
+            return False
+        return not (self.format.marker and isinstance(self.answer, JsonSchema))
+
+    def explain(self, text: str, made: Sequence[tuple[str, str]]) -> bool:
+        """Whether `text` is these calls, by name and arguments, and nothing else, and all are valid."""
+        form, tools = self.format, {tool.name: tool for tool in self.toolbox.callable}
+        if not made or not all(tools[name].takes(arguments) for name, arguments in made):
+            return False
+        calls = [self.head(tools[name]) + arguments for name, arguments in made]
+        if not self.several:
+            return text == form.opening + calls[0]
+        after = f"{re.escape(form.after_arguments)}(?:{re.escape(form.separator or '')})?"
+        body = "".join(re.escape(call) + after for call in calls)
+        return re.fullmatch(re.escape(form.opening) + body + re.escape(form.closing), text) is not None
+
+    def head(self, tool: Tool) -> str:
+        """A call's text up to its arguments."""
+        return self.format.before_name + tool.name + self.format.before_arguments
+
+    def constraint(self, vocabulary: Vocabulary) -> Constraint:
+        calls = self._calls(vocabulary)
+        if self.toolbox.must_call:
+            return calls
+        if self.answer is not None:
+            return Choice((calls, self.answer))
+        return concat(FreeText(self.triggers), Repeat(calls, 0, 1))
+
+    def _calls(self, vocabulary: Vocabulary) -> Constraint:
+        form = self.format
+        options = [
+            concat(spell(self.head(tool), vocabulary), tool.arguments) for tool in self.toolbox.callable
+        ]
+        call = Choice(tuple(options)) if len(options) > 1 else options[0]
+        opening = spell(form.opening, vocabulary)
+        if not self.several:
+            # Nothing can follow the arguments, so no tokens are spent on closing the call.
+            return concat(opening, call)
+        # The separator is optional after each call, so that every schema stands in the tree once.
+        separator = [Repeat(spell(form.separator, vocabulary), 0, 1)] if form.separator else []
+        call = concat(call, spell(form.after_arguments, vocabulary), *separator)
+        return concat(opening, Repeat(call, 1, MAX_CALLS), spell(form.closing, vocabulary))

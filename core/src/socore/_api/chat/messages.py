@@ -1,0 +1,124 @@
+"""Messages as clients send them, checked and brought into the shape that chat templates read."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
+
+from attrs import field, frozen
+
+from socore._api.wire import Json, read_json, refuse, structure
+from socore._errors import RequestError
+
+Message: TypeAlias = dict[str, Any]
+"""`role` and a string `content`; perhaps `name`, `reasoning_content`, `tool_calls` or `tool_call_id`."""
+
+_ARGUMENTS_NESTING = 64
+
+
+@frozen
+class _Part:
+    type: Literal["text", "refusal"]
+    text: str | None = None
+    refusal: str | None = None
+
+
+@frozen
+class _Function:
+    name: str
+    arguments: str | Json = ""
+
+
+@frozen
+class _Call:
+    function: _Function
+    id: str = ""
+
+
+@frozen
+class _Message:
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[_Part] = ""
+    name: str = ""
+    refusal: str = ""
+    reasoning: str = ""
+    reasoning_content: str = ""
+    tool_calls: list[_Call] = field(factory=list)
+    tool_call_id: str = ""
+
+
+@frozen
+class _Conversation:
+    messages: list[_Message]
+
+
+def read_messages(wire: object) -> list[Message]:
+    given = structure({"messages": wire}, _Conversation).messages
+    if not given:
+        refuse("messages", "must hold at least one message")
+    messages = []
+    called: dict[str, str] = {}
+    for index, one in enumerate(given):
+        message: Message = {"role": one.role, "content": _text(one, f"messages[{index}].content")}
+        extras: Json = {"name": one.name}
+        if one.role == "assistant":
+            called |= {call.id: call.function.name for call in one.tool_calls}
+            extras["reasoning_content"] = one.reasoning_content or one.reasoning
+            extras["tool_calls"] = [_call(call) for call in one.tool_calls]
+        elif one.role == "tool":
+            message["tool_call_id"] = one.tool_call_id
+            extras["name"] = one.name or called.get(one.tool_call_id)
+        # Templates ask whether a key is there, not whether it is empty.
+        messages.append(message | {key: value for key, value in extras.items() if value})
+    return messages
+
+
+def _text(message: _Message, param: str) -> str:
+    if isinstance(message.content, str):
+        return message.content or message.refusal
+    texts = []
+    for index, part in enumerate(message.content):
+        text = part.text if part.type == "text" else part.refusal
+        if text is None:
+            refuse(f"{param}[{index}].{part.type}", "is required")
+        texts.append(text)
+    return "\n".join(texts)
+
+
+def _call(call: _Call) -> Json:
+    arguments = call.function.arguments or {}
+    if isinstance(arguments, str):
+        # Templates expect an object. A call that was cut short comes back as it went out, and stays text.
+        with suppress(RequestError):
+            arguments = read_json(arguments, _ARGUMENTS_NESTING)
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": call.function.name, "arguments": arguments},
+    }
+
+
+def instruct(messages: Sequence[Message], text: str) -> list[Message]:
+    """Add `text` to the end of the opening system message, or open with it."""
+    first, *rest = messages
+    if first["role"] in ("system", "developer"):
+        return [first | {"content": _paragraphs(first["content"], text)}, *rest]
+    return [{"role": "system", "content": text}, *messages]
+
+
+def as_user_turns(messages: Iterable[Message], role: str) -> list[Message]:
+    """Give the messages of `role` to the user, joined to the user's next to them so that turns alternate."""
+    turns: list[Message] = []
+    after_moved = False
+    for message in messages:
+        moved = message["role"] == role
+        turn = {"role": "user", "content": message["content"]} if moved else message
+        if (moved or after_moved) and turns and turn["role"] == turns[-1]["role"] == "user":
+            turns[-1] = turns[-1] | {"content": _paragraphs(turns[-1]["content"], turn["content"])}
+        else:
+            turns.append(turn)
+        after_moved = moved
+    return turns
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

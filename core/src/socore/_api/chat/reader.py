@@ -1,0 +1,184 @@
+"""Splits a reply's text, as it arrives, into content and tool calls."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from attrs import frozen
+
+from socore._api.chat.calls import Calls
+
+
+@frozen
+class Content:
+    text: str
+
+
+@frozen
+class CallStart:
+    index: int
+    id: str
+    name: str
+
+
+@frozen
+class CallArguments:
+    index: int
+    text: str
+
+
+Piece: TypeAlias = Content | CallStart | CallArguments
+
+
+class ReplyReader:
+    """Reads one choice. This one is for replies that cannot call: all of their text is content."""
+
+    called = False
+
+    def feed(self, text: str) -> list[Piece]:
+        return [Content(text)] if text else []
+
+    def finish(self) -> list[Piece]:
+        """Give up what was held back in case it began a call."""
+        return []
+
+
+class CallReader(ReplyReader):
+    """Reads text that `calls.constraint` let through, so it has nothing to check and never goes back.
+
+    `written` is the start of the reply that stands in the prompt. Each state takes what it can from the
+    held text and names the next state, or leaves the state as it is to wait for more.
+    """
+
+    def __init__(self, calls: Calls, written: str = "", *, strip_leading_space: bool = False) -> None:
+        self._calls = calls
+        self._triggers = calls.triggers
+        self._names = {calls.head(tool): tool.name for tool in calls.toolbox.callable}
+        self._heads = re.compile(f"(?:{'|'.join(map(re.escape, self._names))})(?=[{{])")
+        self._held = written
+        self._strip = strip_leading_space
+        self._index = -1
+        self._value = _JsonObject()
+        self._state: Callable[[], Iterator[Piece]] = self._text
+        if calls.toolbox.must_call:
+            self._state = self._head
+        elif calls.answer is not None:
+            self._state = self._call_or_answer
+
+    def feed(self, text: str) -> list[Piece]:
+        self._held += text
+        pieces: list[Piece] = []
+        while True:
+            state = self._state
+            pieces += state()
+            if self._state == state:
+                return pieces
+
+    def finish(self) -> list[Piece]:
+        if self._state in (self._text, self._call_or_answer):
+            return list(self._answer())
+        return []
+
+    def _text(self) -> Iterator[Piece]:
+        if self._strip and self._held:
+            self._held, self._strip = self._held.removeprefix(" "), False
+        starts = [start for trigger in self._triggers if (start := self._held.find(trigger)) >= 0]
+        if starts:
+            self._state = self._head
+        end = min(starts) if starts else self._unfinished_trigger()
+        # Whitespace waits too: before a call it is only layout.
+        if content := self._held[:end].rstrip():
+            self._held = self._held[len(content) :]
+            yield Content(content)
+
+    def _unfinished_trigger(self) -> int:
+        held, first = self._held, self._triggers[0][0]
+        start = held.find(first, max(0, len(held) - max(map(len, self._triggers))))
+        while start >= 0 and not any(trigger.startswith(held[start:]) for trigger in self._triggers):
+            start = held.find(first, start + 1)
+        return start if start >= 0 else len(held)
+
+    def _call_or_answer(self) -> Iterator[Piece]:
+        if self._held.startswith(self._triggers):
+            self._state = self._head
+        elif not any(trigger.startswith(self._held) for trigger in self._triggers):
+            self._state = self._answer
+        yield from ()
+
+    def _answer(self) -> Iterator[Piece]:
+        text, self._held = self._held, ""
+        if text:
+            yield Content(text)
+
+    def _head(self) -> Iterator[Piece]:
+        if head := self._heads.search(self._held):
+            self._held = self._held[head.end() :]
+            self._index += 1
+            self._value = _JsonObject()
+            self._state = self._arguments
+            self.called = True
+            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", self._names[head[0]])
+
+    def _arguments(self) -> Iterator[Piece]:
+        text, self._held = self._value.take(self._held)
+        if self._value.closed:
+            self._state = self._head
+        if text:
+            yield CallArguments(self._index, text)
+
+
+class WaryReader(ReplyReader):
+    """For answers that could pass for calls, such as any JSON where calls have no marker.
+
+    The grammar may have let such text through as an answer, with arguments that no tool takes. So a reply
+    that begins like a call is held to its end, and is content unless it is made of valid calls.
+    """
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self._triggers = calls.triggers
+        self._held: str | None = ""
+
+    def feed(self, text: str) -> list[Piece]:
+        if self._held is not None:
+            text = self._held = self._held + text
+            if any(trigger.startswith(text[: len(trigger)]) for trigger in self._triggers):
+                return []
+            self._held = None
+        return super().feed(text)
+
+    def finish(self) -> list[Piece]:
+        if not self._held:
+            return []
+        # The whole text is fed at once, so each call comes as its start and all its arguments.
+        pieces = CallReader(self._calls).feed(self._held)
+        names = [piece.name for piece in pieces if isinstance(piece, CallStart)]
+        arguments = [piece.text for piece in pieces if isinstance(piece, CallArguments)]
+        self.called = self._calls.explain(self._held, list(zip(names, arguments, strict=True)))
+        return pieces if self.called else [Content(self._held)]
+
+
+class _JsonObject:
+    """Finds the end of a valid JSON object that arrives in parts."""
+
+    def __init__(self) -> None:
+        self.closed = False
+        self._depth = 0
+        self._quoted = self._escaped = False
+
+    def take(self, text: str) -> tuple[str, str]:
+        """Split `text` into more of the object and what follows it."""
+        for index, character in enumerate(text):
+            if self._escaped:
+                self._escaped = False
+            elif character == '"':
+                self._quoted = not self._quoted
+            elif self._quoted:
+                self._escaped = character == "\\"
+            elif character in "{}":
+                self._depth += 1 if character == "{" else -1
+                if not self._depth:
+                    self.closed = True
+                    return text[: index + 1], text[index + 1 :]
+        return text, ""

@@ -1,0 +1,101 @@
+"""The model's chat template, and what it can be given."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+
+from socore._api.chat.control import unmark
+from socore._api.chat.messages import Message, as_user_turns
+from socore._config.files import read_text
+from socore._errors import ConfigError, RequestError
+from socore._models.tokenizer import ModelTokenizer
+
+_PROBE = "Probe 4f1c"
+_USER = {"role": "user", "content": "Hello."}
+_ASSISTANT = {"role": "assistant", "content": "Hello."}
+_SYSTEM = {"role": "system", "content": _PROBE}
+_TEMPLATE_NAMES = {"self", "messages", "conversations", "raise_exception", "strftime_now", "namespace"}
+
+
+class TemplateError(RequestError):
+    """The template raised on a conversation."""
+
+
+class ChatTemplate:
+    """`setting` is the operator's file or Jinja text. Without one, the tokenizer's own template is used."""
+
+    def __init__(self, tokenizer: ModelTokenizer, setting: str | None) -> None:
+        self._hf = tokenizer.hf
+        self._chosen = None if setting is None else _read_setting(setting)
+        # A tokenizer may hold several by name: transformers then picks `tool_use` or `default`.
+        found = self._chosen or self._hf.chat_template or ""
+        self.source: str = "\n".join(found.values()) if isinstance(found, dict) else found
+        ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
+        self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
+        self._has_developer = "developer" in self.source
+        self._has_system = _PROBE in self.probe([_SYSTEM, _USER])
+        self._has_late_system = _PROBE in self.probe([_USER, _ASSISTANT, _SYSTEM, _USER])
+
+    def check_variables(self, variables: Mapping[str, Any]) -> None:
+        if taken := sorted(variables.keys() & self._reserved):
+            raise RequestError(
+                f"`chat_template_kwargs` cannot set `{taken[0]}`: the server does.",
+                param=f"chat_template_kwargs.{taken[0]}",
+            )
+
+    def render(
+        self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]
+    ) -> str:
+        if not self.source:
+            raise RequestError(
+                "This model has no chat template. Use /v1/completions, or start the server with "
+                "--chat-template.",
+                param="messages",
+            )
+        try:
+            return self._apply(self._fit_roles(messages), tools, variables)
+        except Exception as error:  # a template is a program, and can raise anything
+            reason = unmark(str(error)).partition("\n")[0][:300]
+            raise TemplateError(
+                f"The model's chat template refused these messages: {reason}", param="messages"
+            ) from error
+
+    def probe(self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] = ()) -> str:
+        """Return what the template makes of a conversation, or nothing if it raises."""
+        try:
+            return self._apply(messages, tools, {"add_generation_prompt": True})
+        except jinja2.TemplateSyntaxError as error:
+            raise ConfigError(
+                f"The chat template is malformed at line {error.lineno}: {error.message} "
+                "Give another with --chat-template."
+            ) from None
+        except Exception:
+            return ""
+
+    def _apply(
+        self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]
+    ) -> str:
+        text: str = self._hf.apply_chat_template(
+            list(messages), tools=list(tools) or None, chat_template=self._chosen, tokenize=False, **variables
+        )
+        return text
+
+    def _fit_roles(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Move instructions that the template would refuse or drop into the user's turns."""
+        if not self._has_developer:
+            messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
+        if not self._has_system:
+            return as_user_turns(messages, "system")
+        if not self._has_late_system:
+            kept = 1 if messages[0]["role"] == "system" else 0
+            return [*messages[:kept], *as_user_turns(messages[kept:], "system")]
+        return messages
+
+
+def _read_setting(setting: str) -> str:
+    template = setting if "{{" in setting or "{%" in setting else read_text(setting)
+    if not template.strip():
+        raise ConfigError(f"--chat-template: {setting} is empty.")
+    return template

@@ -1,0 +1,129 @@
+"""A request's tools, and which of them the reply may or must call."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Literal as OneOf
+
+from attrs import field, frozen
+
+from socore._api.wire import Json, refuse, structure
+from socore._config.suggest import nearest
+from socore._constraints.schema import validator
+from socore._plugins.constraint import JsonSchema, Literal
+
+# Wider than OpenAI's rule, for names such as MCP's. No format has to escape any of these characters.
+_NAME = re.compile(r"[\w.:/ -]{1,128}")
+_ANNOTATIONS = {"title", "description", "$schema"}
+_EMPTY_OBJECT = {"type": "object", "properties": {}, "required": [], "additionalProperties": False}
+
+
+@frozen
+class Tool:
+    name: str
+    definition: Json
+    """The tool as the client wrote it, which is what templates read."""
+    arguments: JsonSchema | Literal
+
+    def takes(self, arguments: str) -> bool:
+        if isinstance(self.arguments, Literal):
+            return arguments == self.arguments.text
+        try:
+            return bool(validator(self.arguments.schema).is_valid(json.loads(arguments)))
+        except (ValueError, RecursionError):
+            return False
+
+
+@frozen(kw_only=True)
+class Toolbox:
+    shown: tuple[Tool, ...] = ()
+    """The tools that the prompt lists."""
+    callable: tuple[Tool, ...] = ()
+    must_call: bool = False
+    parallel: bool = False
+
+
+@frozen
+class _Function:
+    name: str
+    description: str = ""
+    parameters: Json = field(factory=dict)
+
+
+@frozen
+class _Tool:
+    type: OneOf["function"]
+    function: _Function
+
+
+@frozen
+class _Allowed:
+    mode: OneOf["auto", "required"]
+    tools: list[_Tool]
+
+
+@frozen
+class _Choice:
+    type: OneOf["function", "allowed_tools"]
+    function: _Function | None = None
+    allowed_tools: _Allowed | None = None
+
+
+@frozen
+class _Request:
+    tools: list[_Tool] = field(factory=list)
+    tool_choice: OneOf["none", "auto", "required"] | _Choice = "auto"
+
+
+def read_toolbox(wire: list[Json] | None, tool_choice: object, parallel: bool) -> Toolbox:
+    request = structure({"tools": wire, "tool_choice": tool_choice}, _Request)
+    tools: dict[str, Tool] = {}
+    for index, (given, raw) in enumerate(zip(request.tools, wire or (), strict=True)):
+        param = f"tools[{index}].function"
+        if given.function.name in tools:
+            refuse(f"{param}.name", f"repeats the name {given.function.name!r}")
+        tools[given.function.name] = _tool(given.function, raw["function"], param)
+    shown = allowed = tuple(tools.values())
+    match request.tool_choice:
+        case "none":
+            return Toolbox()
+        case "auto" | "required" as mode:
+            pass
+        case _Choice("function", function=_Function(name)):
+            named = _named(name, tools, "tool_choice.function.name")
+            return Toolbox(shown=(named,), callable=(named,), must_call=True)
+        case _Choice("allowed_tools", allowed_tools=_Allowed(mode, listed)):
+            names = dict.fromkeys(tool.function.name for tool in listed)
+            allowed = tuple(_named(name, tools, "tool_choice.allowed_tools.tools") for name in names)
+        case _Choice(kind):
+            refuse(f"tool_choice.{kind}", "is required")
+    if mode == "required" and not allowed:
+        refuse("tool_choice", "requires a call, but there are no tools")
+    return Toolbox(shown=shown, callable=allowed, must_call=mode == "required", parallel=parallel)
+
+
+def _tool(function: _Function, raw: Json, param: str) -> Tool:
+    if not _NAME.fullmatch(function.name):
+        refuse(f"{param}.name", "must be 1 to 128 letters, digits, spaces or any of `_-.:/`")
+    definition = {
+        "type": "function",
+        "function": {key: item for key, item in raw.items() if item is not None},
+    }
+    return Tool(function.name, definition, _arguments(function.parameters, f"{param}.parameters"))
+
+
+def _arguments(schema: Json, param: str) -> JsonSchema | Literal:
+    kind = schema.get("type", "object")
+    if "object" not in (kind if isinstance(kind, list) else [kind]):
+        refuse(param, 'must be a schema of type "object"')
+    keywords = {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
+    # A bare {"type": "object"} takes any keys. With an empty `properties`, or nothing at all, it takes none.
+    if keywords != {"type": "object"} and _EMPTY_OBJECT | keywords == _EMPTY_OBJECT:
+        return Literal("{}", param=param)
+    return JsonSchema(schema | {"type": "object"}, param=param)
+
+
+def _named(name: str, tools: Mapping[str, Tool], param: str) -> Tool:
+    if name not in tools:
+        refuse(param, f"names {name[:128]!r}, which is not in `tools`. {nearest(name, tools)}")
+    return tools[name]

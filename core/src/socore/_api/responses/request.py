@@ -1,0 +1,204 @@
+"""A Responses request as a chat completions request."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from attrs import field, fields_dict, frozen
+
+from socore._api.wire import Json, Within, refuse, structure
+from socore._errors import CoreError
+
+_STATELESS = "this server stores nothing, so send the whole conversation in `input`"
+_UNSUPPORTED = {
+    "previous_response_id": _STATELESS,
+    "conversation": _STATELESS,
+    "background": "this server stores nothing, so wait for the reply or stream it",
+    "prompt": "this server stores no prompts, so send `instructions`",
+    "messages": "send the conversation in `input`",
+}
+_LOGPROBS = "message.output_text.logprobs"
+
+
+@frozen(kw_only=True)
+class _Text:
+    format: Json = field(factory=lambda: {"type": "text"})
+
+
+@frozen(kw_only=True)
+class _Reasoning:
+    effort: str | None = None
+
+
+@frozen(kw_only=True)
+class _Request:
+    """The fields that chat spells differently. The others, such as `temperature`, pass through."""
+
+    input: str | list[Json]
+    instructions: str = ""
+    max_output_tokens: Annotated[int, Within(1)] | None = None
+    text: _Text = _Text()
+    tools: list[Json] = field(factory=list)
+    tool_choice: str | Json = "auto"
+    reasoning: _Reasoning = _Reasoning()
+    include: list[str] = field(factory=list)
+
+
+@frozen(kw_only=True)
+class _Part:
+    type: Literal["input_text", "output_text", "text", "reasoning_text", "refusal"]
+    text: str = ""
+    refusal: str = ""
+
+
+@frozen(kw_only=True)
+class _Item:
+    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+
+
+@frozen(kw_only=True)
+class _Message:
+    role: Literal["system", "developer", "user", "assistant"]
+    content: str | list[_Part]
+
+
+@frozen(kw_only=True)
+class _Call:
+    call_id: str
+    name: str
+    arguments: str
+
+
+@frozen(kw_only=True)
+class _CallOutput:
+    call_id: str
+    output: str | list[_Part]
+
+
+@frozen(kw_only=True)
+class _Thinking:
+    content: list[_Part] = field(factory=list)
+
+
+@frozen(kw_only=True)
+class _Allowed:
+    tools: list[Json]
+
+
+def translate(body: Json) -> tuple[Json, Json]:
+    """Return the chat request, and the settings that the response repeats."""
+    for name, advice in _UNSUPPORTED.items():
+        if body.get(name):
+            refuse(name, f"is not supported: {advice}", "unsupported_parameter")
+    if body.get("n") not in (None, 1):
+        refuse("n", "is not supported: a response has one output", "unsupported_parameter")
+    request = structure(body, _Request)
+    translated = {
+        "messages": _messages(request),
+        "max_completion_tokens": request.max_output_tokens,
+        "response_format": _response_format(request.text.format),
+        "tools": [_function(tool, f"tools[{index}]") for index, tool in enumerate(request.tools)],
+        "tool_choice": _tool_choice(request.tool_choice),
+        "reasoning_effort": request.reasoning.effort,
+        "logprobs": _LOGPROBS in request.include or bool(body.get("top_logprobs")) or None,
+        "stream_options": {"include_usage": True} if body.get("stream") else None,
+    }
+    if translated["response_format"] and body.get("response_format"):
+        refuse("response_format", "conflicts with `text.format`: a request can have only one constraint")
+    passed = {name: value for name, value in body.items() if name not in fields_dict(_Request)}
+    settings = {name: body.get(name) for name in ("instructions", "temperature", "top_p", "reasoning")} | {
+        "max_output_tokens": request.max_output_tokens,
+        "metadata": body.get("metadata") or {},
+        "parallel_tool_calls": body.get("parallel_tool_calls") is not False,
+        "text": {"format": request.text.format},
+        "tool_choice": request.tool_choice,
+        "tools": request.tools,
+    }
+    return passed | {name: value for name, value in translated.items() if value is not None}, settings
+
+
+def relocate(error: CoreError, body: Json) -> None:
+    """Make an error about the chat request name the field that the caller wrote."""
+    if error.param is None or error.param.partition(".")[0] in body.keys() - fields_dict(_Request):
+        return
+    param = re.sub(r"^messages.*", "input", error.param)
+    param = re.sub(r"^response_format(\.json_schema)?", "text.format", param)
+    param = re.sub(r"^max_(completion_)?tokens", "max_output_tokens", param)
+    param = re.sub(r"\.(function|allowed_tools)\b", "", param).replace("reasoning_effort", "reasoning.effort")
+    error.message = (
+        error.message.replace(error.param, param, 1) if error.param != "messages" else error.message
+    )
+    error.param = param
+
+
+def _messages(request: _Request) -> list[Json]:
+    messages: list[Json] = (
+        [{"role": "system", "content": request.instructions}] if request.instructions else []
+    )
+    if isinstance(request.input, str):
+        return [*messages, {"role": "user", "content": request.input}]
+    for index, item in enumerate(request.input):
+        message = _message(item, f"input[{index}]")
+        # One assistant turn comes as several items: its thinking, then its text, then its calls.
+        turn = messages[-1] if messages and messages[-1]["role"] == message["role"] == "assistant" else None
+        if turn is not None and "tool_calls" in message:
+            turn.setdefault("tool_calls", []).extend(message["tool_calls"])
+        elif turn is not None and "content" in message and "content" not in turn:
+            turn |= message
+        else:
+            messages.append(message)
+    if not messages:
+        refuse("input", "must not be empty")
+    return messages
+
+
+def _message(item: Json, param: str) -> Json:
+    if item.get("type") == "item_reference":
+        refuse(param, f"refers to a stored item: {_STATELESS}", "unsupported_parameter")
+    match structure(item, _Item, param).type:
+        case "function_call":
+            call = structure(item, _Call, param)
+            function = {"name": call.name, "arguments": call.arguments}
+            return {"role": "assistant", "tool_calls": [{"id": call.call_id, "function": function}]}
+        case "function_call_output":
+            result = structure(item, _CallOutput, param)
+            return {"role": "tool", "tool_call_id": result.call_id, "content": _text(result.output)}
+        case "reasoning":
+            return {"role": "assistant", "reasoning": _text(structure(item, _Thinking, param).content)}
+    message = structure(item, _Message, param)
+    return {"role": message.role, "content": _text(message.content)}
+
+
+def _text(content: str | list[_Part]) -> str:
+    return content if isinstance(content, str) else "\n".join(part.text or part.refusal for part in content)
+
+
+def _response_format(flat: Json) -> Json | None:
+    if flat == {"type": "text"}:
+        return None
+    if flat.get("type") != "json_schema":
+        return flat
+    return {"type": "json_schema", "json_schema": _without_type(flat)}
+
+
+def _function(flat: Json, param: str) -> Json:
+    if flat.get("type") != "function":
+        refuse(
+            f"{param}.type",
+            f'must be "function", not {str(flat.get("type"))[:80]!r}: this server has no hosted or custom tools',
+            "unsupported_parameter",
+        )
+    return {"type": "function", "function": _without_type(flat)}
+
+
+def _tool_choice(choice: str | Json) -> Any:
+    if isinstance(choice, str):
+        return choice
+    if choice.get("type") != "allowed_tools":
+        return _function(choice, "tool_choice")
+    listed = structure(choice, _Allowed, "tool_choice").tools
+    tools = [_function(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(listed)]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": choice.get("mode"), "tools": tools}}
+
+
+def _without_type(flat: Json) -> Json:
+    return {key: value for key, value in flat.items() if key != "type"}
