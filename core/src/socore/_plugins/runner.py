@@ -60,7 +60,8 @@ class Draw:
 
     In order: mask, `repetition_penalty`, `bias`, log-probabilities, `temperature`, `min_p`, `top_k`,
     `top_p`. The pick is the first token, in id order, at which the running share of what is left
-    exceeds `uniform`. At temperature 0 it is the likeliest token.
+    exceeds `uniform`. At temperature 0 it is the likeliest token. Tokens that tie at the edge of
+    `top_k` or `top_p` are all kept.
     """
 
     temperature: float = 0.0
