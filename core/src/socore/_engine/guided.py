@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from os.path import commonprefix
 
 from socore._constraints.bitmask import Mask, has, pack
 from socore._constraints.ending import shortest_ending
@@ -11,7 +10,7 @@ from socore._constraints.inspector import Fault
 from socore._constraints.prepared import Prepared
 from socore._engine.answer import Answer
 from socore._engine.messages import Job, Token
-from socore._engine.writer import Draft, Output
+from socore._engine.writer import Draft, Output, agreement
 from socore._errors import GenerationError
 from socore._plugins.vocabulary import Vocabulary
 
@@ -171,7 +170,7 @@ class GuidedAnswer(Answer):
         if len(tokens) >= self._next_fallback:
             self._next_fallback = len(tokens) + max(4, len(tokens) // 8)  # each search replays the text
             self._fallback = self._completed(len(tokens), self._budget) or self._fallback
-        return min(length, self.transcript.offset(len(commonprefix([tokens, self._fallback]))))
+        return min(length, self.transcript.offset(agreement(tokens, self._fallback)))
 
     def _steer(self) -> None:
         """Keep as much as leaves room for an ending, and write that ending."""
@@ -185,7 +184,7 @@ class GuidedAnswer(Answer):
         whole = whole or self._fallback
         if not whole:
             return
-        kept = len(commonprefix([self.guide.tokens, whole]))
+        kept = agreement(self.guide.tokens, whole)
         self._rewind(kept)
         for token in whole[kept:]:
             self._output.tokens.append(token)

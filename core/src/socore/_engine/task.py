@@ -5,14 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from os.path import commonprefix
 
-from attrs import define, evolve
+from attrs import define, evolve, field
 
 from socore._constraints.bitmask import Mask
 from socore._engine.messages import Event, Failed, Finished, Job
 from socore._engine.sequence import Sequence
-from socore._engine.writer import Draft, Writer
+from socore._engine.writer import Draft, Writer, agreement
 from socore._errors import CoreError, GenerationError
 
 logger = logging.getLogger("socore.engine")
@@ -24,7 +23,7 @@ class Task:
     sink: Callable[[Event], None]
     writer: Writer
     sequence: Sequence
-    draft: Draft = Draft()
+    draft: Draft = field(factory=Draft)
     masks: Future[Mask] | None = None
     """For `draft`. Until it is done, the writer belongs to the thread that fills them."""
     slow: bool = False
@@ -48,7 +47,7 @@ class Task:
         sequence, output = self.sequence, self.writer.output
         kept = sequence.prompt_length + output.unchanged
         new = output.tokens[output.unchanged :]
-        right = len(commonprefix([new, list(self.draft.tokens)])) if kept == computed else 0
+        right = agreement(new, self.draft.tokens) if kept == computed else 0
         sequence.tokens[kept:] = new
         sequence.advance(min(kept, computed) + right)
         output.unchanged = len(output.tokens)

@@ -21,6 +21,12 @@ class Draft:
     """For each row but the last, the kind of guess that it tests."""
 
 
+def agreement(one: Sequence[int], other: Sequence[int]) -> int:
+    """The length of the common beginning."""
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
+
+
 @define
 class Output:
     """The tokens that follow the prompt."""
@@ -37,7 +43,7 @@ class Output:
 
 
 class Writer(ABC):
-    """Turns picks into a job's output. One step calls `draft`, `masks`, `draws` and `commit`, in that order."""
+    """Turns picks into a job's output. A step calls `draft`, `masks`, `draws` and `commit` in turn."""
 
     def __init__(self) -> None:
         self.output = Output()
