@@ -8,6 +8,7 @@ from attrs import frozen
 from socore._config.fields import setting, settings_of
 from socore._config.kinds import Boolean, Integer, Number, OneOf, PluginOptions, Section, Text, Texts
 from socore._config.resolve import dict_entries, resolve
+from socore._config.sources import environment_entries
 from socore._errors import ConfigError
 
 MODEL = "Model"
@@ -255,8 +256,13 @@ class FrontendArgs(_Settings):
 CLASSES = (EngineArgs, FrontendArgs)
 
 
-def split_settings(settings: Mapping[str, Any]) -> tuple[EngineArgs, FrontendArgs]:
-    """Share one set of settings, in any spelling that the YAML file takes, between the two classes."""
-    values = resolve(CLASSES, dict_entries(settings))
+def split_settings(
+    settings: Mapping[str, Any], environ: Mapping[str, str] | None = None
+) -> tuple[EngineArgs, FrontendArgs]:
+    """Share one set of settings, in any spelling that the YAML file takes, between the two classes.
+
+    Given `environ`, its `CORE_*` variables fill in what `settings` leaves out.
+    """
+    values = resolve(CLASSES, dict_entries(settings), environment_entries(CLASSES, environ or {}))
     frontend = {name: values.pop(name) for name in settings_of(FrontendArgs) if name in values}
     return EngineArgs(**values), FrontendArgs(**frontend)

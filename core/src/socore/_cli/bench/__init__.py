@@ -28,14 +28,14 @@ _FIGURES = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Each line of FILE has `messages`, and may have `schema` or `tools` and `tool_choice`, `expected` and "
-        "`max_tokens`. A record is valid if it is finished and fits its schema, or its tool's."
+        "Each line of FILE has `messages`, and may have `schema` or `tools` and `tool_choice`, `expected` "
+        "and `max_tokens`. A record is valid if it is finished and fits its schema, or its tool's."
     )
     add = parser.add_argument
     add(
         "--url",
         default="http://127.0.0.1:8000",
-        help="The server, with or without /v1. (default: %(default)s)",
+        help="With or without /v1. (default: %(default)s)",
     )
     add("--data", required=True, metavar="FILE", help="The requests, as JSON lines.")
     add("--clients", type=int, default=1, metavar="N", help="Requests in flight at once. (default: 1)")
