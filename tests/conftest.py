@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
@@ -5,6 +7,8 @@ from huggingface_hub import hf_hub_download
 from socore._models.tokenizer import make_vocabulary
 from tests.live import PATIENCE, running_server
 from tests.support import MODEL
+
+os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import, which any test may cause.
 
 
 @pytest.fixture(scope="session")
