@@ -7,6 +7,7 @@ from typing import Any
 from socore._cli.flags import add_flags, read_settings
 from socore._config import EngineArgs
 from socore._config.files import read_json, read_text
+from socore._errors import ConfigError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(namespace: argparse.Namespace) -> int:
     request: dict[str, Any] = {
-        "schema": read_json(namespace.json_schema) if namespace.json_schema is not None else None,
+        "schema": _read_schema(namespace.json_schema) if namespace.json_schema is not None else None,
         "regex": namespace.regex,
         "choices": namespace.choice,
         "grammar": read_text(namespace.grammar) if namespace.grammar is not None else None,
@@ -49,3 +50,10 @@ def run(namespace: argparse.Namespace) -> int:
         constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
         return 1 if constrained else 0
     return 0
+
+
+def _read_schema(path: str) -> Any:
+    schema = read_json(path)
+    if not isinstance(schema, dict | bool):
+        raise ConfigError(f"{path} is not a JSON schema: it must hold an object.")
+    return schema
