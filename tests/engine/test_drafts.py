@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from socore._config import EngineArgs
+from socore._engine.drafts.cursor import VALUE, Cursor, Style
+from socore._engine.drafts.source import Source
+from socore._engine.messages import Sampling
+from tests.engine.simulated import SimulatedRunner, job, run, running
+
+PROMPT = "Parcel id: PX-20931. The courier name is Harbour Freight Ltd. Weight = 12.5\nfragile: true"
+PARCEL = {"parcelId": "PX-20931", "courier": {"name": "Harbour Freight Ltd"}, "weight": 12.5, "fragile": True}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "parcelId": {"type": "string"},
+        "courier": {"type": "object", "properties": {"name": {"type": "string"}}},
+        "weight": {"type": "number"},
+        "fragile": {"type": "boolean"},
+    },
+}
+
+
+@pytest.mark.parametrize("backend", ["guidance", "xgrammar"])
+@pytest.mark.parametrize(
+    "layout", [{"indent": 2}, {"indent": 4}, {"indent": "\t"}, {}, {"separators": (",", ":")}], ids=str
+)
+def test_drafts_follow_the_layout_that_the_model_uses(write, prepare, backend, layout):
+    text = json.dumps(PARCEL, **layout)
+    prepared = prepare(SCHEMA, backend=backend)
+    drafted = write(text, prompt=PROMPT, constraint=prepared, max_tokens=100)
+    plain = write(
+        text, prompt=PROMPT, constraint=prepared, max_tokens=100, settings={"enable_speculation": False}
+    )
+    assert drafted.text == text
+    assert drafted.tokens == plain.tokens
+    assert drafted.end.forward_passes * 2 <= plain.end.forward_passes
+
+
+def test_unconstrained_text_is_drafted_where_it_quotes(write):
+    quote = "It is a truth that a good draft is worth a great many passes through the model, or so they say."
+    written = write(quote, prompt=quote)
+    assert written.text == quote
+    assert written.end.forward_passes * 2 <= len(written.tokens)
+
+
+def test_drafts_give_way_under_load_and_on_text_that_does_not_repeat(vocabulary, prepare):
+    def drafted_share(jobs, texts):
+        with running(
+            SimulatedRunner(vocabulary, texts, sequences=64, tokens=512, logit_rows=512), vocabulary
+        ) as e:
+            written = run(e, *jobs)
+            return e.stats().drafted_tokens / sum(len(one.tokens) for one in written)
+
+    parcels = [job(vocabulary, PROMPT, constraint=prepare(SCHEMA)) for _ in range(48)]
+    texts = [json.dumps(PARCEL)]
+    assert drafted_share(parcels, texts) < drafted_share(parcels[:1], texts) / 2
+    assert drafted_share([job(vocabulary, PROMPT, max_tokens=100)], []) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_drafts_change_no_sampled_token(write, prepare, seed):
+    # So hot that the model now and then leaves the text that it likes.
+    sampling = Sampling(temperature=70, seed=seed, frequency_penalty=2, repetition_penalty=1.01, logprobs=1)
+    fields = {"prompt": PROMPT, "constraint": prepare(SCHEMA), "sampling": sampling}
+    text = json.dumps(PARCEL, indent=2)
+    assert (
+        write(text, **fields).tokens == write(text, settings={"enable_speculation": False}, **fields).tokens
+    )
+
+
+def test_speculation_is_on_by_default():
+    assert EngineArgs().enable_speculation
+
+
+def test_a_cursor_reads_text_in_any_pieces():
+    text = b'call: {\n\t"a\\"{": [1, {"b": tr'
+    piecewise, style = Cursor(), Style()
+    for byte in text:
+        piecewise = piecewise.read(bytes([byte]), style)
+    assert piecewise == Cursor().read(text) == Cursor(b"{[{", b":", b"b", b" tr")
+    assert Cursor().read(b'{"a": []} and on') == Cursor(last=VALUE)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "key"),
+    [
+        ("valid: no, id: 7", b"id"),
+        ('{"order_id": "7"}', b"orderID"),
+        ("The order id was 7.", b"order_id"),
+        ("orderid=7", b"order-id"),
+        ("**Total**: 7", b"grandTotal"),
+    ],
+)
+def test_a_value_is_found_by_its_name(vocabulary, prompt, key):
+    source = Source(vocabulary.encode(prompt), vocabulary)
+    assert source.text[source.value_of(key, 0) :].startswith(b"7")

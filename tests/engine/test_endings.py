@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from socore._engine.messages import Sampling
+from socore.backend import Choice, Literal, Regex
+
+NOTE = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("stop", "text"), [("wo thr", "one t"), ("three", "one two "), ("twx", "one two three")]
+)
+def test_a_stop_string_is_cut_wherever_it_falls_among_the_tokens(write, stream, stop, text):
+    written = write("one two three", stop=(stop,), stream=stream)
+    assert (written.text, written.end.reason) == (text, "stop")
+
+
+def test_a_stream_never_splits_a_character(write):
+    written = write("a 🦊 and 鬱蒼", stream=True)
+    assert written.text == "a 🦊 and 鬱蒼"
+    assert len(written.deltas) > 3
+
+
+def test_min_tokens_puts_off_the_end_and_stop_strings(write):
+    written = write("one two", min_tokens=6, max_tokens=6, stop=("two",))
+    assert written.text.startswith("one two")
+    assert (written.end.reason, written.end.completion_tokens) == ("length", 6)
+
+
+def test_ignore_eos_goes_on_to_max_tokens(write):
+    written = write("one", ignore_eos=True, max_tokens=5)
+    assert (written.end.reason, written.end.completion_tokens) == ("length", 5)
+    assert "<|" not in written.text
+
+
+def test_a_stop_token_ends_the_text_without_appearing(write, vocabulary):
+    assert write("one two", stop_token_ids=frozenset(vocabulary.encode(" two"))).text == "one"
+
+
+def test_a_stop_string_counts_only_where_the_constraint_is_complete(write, prepare):
+    written = write("1;2;3;4", constraint=prepare(Regex(r"\d(;\d){2,}")), stop=(";",), stream=True)
+    assert (written.text, written.end.reason) == ("1;2;3", "stop")
+
+
+def test_a_stop_token_is_text_until_the_constraint_is_complete(write, prepare, vocabulary):
+    stops = frozenset(vocabulary.encode(";"))
+    written = write("1;2;3;4", constraint=prepare(Regex(r"\d(;\d){2,}")), stop_token_ids=stops, min_tokens=3)
+    assert (written.text, written.end.reason) == ("1;2;3", "stop")
+
+
+@pytest.mark.parametrize("backend", ["guidance", "outlines"])
+@pytest.mark.parametrize("fields", [{"min_tokens": 9}, {"ignore_eos": True}, {"max_tokens": 1}])
+def test_a_constraint_with_nothing_left_to_say_ends_the_reply(write, prepare, backend, fields):
+    written = write("7", constraint=prepare(Regex("[0-9]"), backend=backend), **fields)
+    assert (written.text, written.end.reason) == ("7", "stop")
+
+
+def test_a_wholly_forced_reply_needs_no_forward_pass(write, prepare):
+    written = write(constraint=prepare(Literal("just this")), sampling=Sampling(logprobs=1))
+    assert (written.text, written.end.forward_passes) == ("just this", 0)
+    assert {token.logprob for token in written.tokens} == {0}
+
+
+def test_allowed_tokens_are_honoured_in_forced_text(write, prepare, vocabulary):
+    allowed = tuple(vocabulary.encode(letter)[0] for letter in "yes")
+    written = write(constraint=prepare(Regex("yes")), sampling=Sampling(allowed_token_ids=allowed))
+    assert written.error or tuple(token.id for token in written.tokens) == allowed
+
+
+def test_an_empty_mask_is_a_failure_and_never_a_stop(write, prepare, vocabulary):
+    only_x = Sampling(allowed_token_ids=tuple(vocabulary.encode("x")))
+    written = write(constraint=prepare(Choice((Literal("a"), Literal("b")))), sampling=only_x)
+    assert (written.error.status, written.error.code) == (422, "no_token_allowed")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("max_tokens", [8, 13, 30])
+def test_finish_within_budget_writes_a_valid_ending_in_time(write, prepare, stream, max_tokens):
+    rambling = json.dumps({"note": "and so on " * 30})
+    written = write(
+        rambling, constraint=prepare(NOTE), max_tokens=max_tokens, finish_within_budget=True, stream=stream
+    )
+    assert (written.end.reason, written.end.steered) == ("stop", True)
+    assert ("and so on " * 30).startswith(json.loads(written.text)["note"])
+    assert max_tokens - 3 <= len(written.tokens) <= max_tokens
+
+
+def test_finish_within_budget_admits_when_no_ending_fits(write, prepare):
+    written = write('{"note": "x"}', constraint=prepare(NOTE), max_tokens=2, finish_within_budget=True)
+    assert (written.end.reason, written.end.steered) == ("length", False)
+
+
+def test_finish_within_budget_leaves_a_reply_that_fits_alone(write, prepare):
+    written = write('{"note": "x"}', constraint=prepare(NOTE), finish_within_budget=True, stream=True)
+    assert (written.text, written.end.steered) == ('{"note": "x"}', False)
