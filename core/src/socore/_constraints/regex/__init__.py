@@ -25,7 +25,7 @@ class Portable:
 
 def portable(pattern: str, *, search: bool) -> Portable:
     """Translate an ECMA pattern that must match the whole text, or with `search` any part of it."""
-    expr, exact = language(pattern, search=search)
+    expr, exact, _ = language(pattern, search=search)
     if expr == NOTHING:
         raise ConstraintError("No text can match the regex.")
     return Portable(spell(expr), exact)

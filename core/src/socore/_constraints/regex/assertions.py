@@ -16,6 +16,7 @@ from socore._constraints.regex.tree import (
     Alt,
     Anchor,
     Backreference,
+    Both,
     Expr,
     Group,
     Look,
@@ -40,6 +41,8 @@ class Language(NamedTuple):
 
     expr: Expr
     exact: bool
+    factors: tuple[Expr, ...] = ()
+    """If one tree is too large to be exact: several that a text matches all of, just when it should."""
 
 
 class _Rest(NamedTuple):
@@ -52,12 +55,17 @@ class _Rest(NamedTuple):
 def resolve(expr: Expr, *, search: bool) -> Language:
     """Return the whole texts that `expr` matches, or with `search` those in which it finds a match."""
     margin = ANYTHING if search else EMPTY
-    subtrees = descendants(expr)
+    if search and not _asserts(expr) and nullable(expr):
+        return Language(ANYTHING, exact=True)
+    factors: tuple[Expr, ...] = ()
     for look_ahead in (True, False):
-        resolver = _Resolver(subtrees, look_ahead=look_ahead)
+        resolver = _Resolver(descendants(expr), look_ahead=look_ahead)
         whole = resolver.before(margin, resolver.before(expr, _Rest(margin, margin))).at_start
         if (result := automaton.plain(whole)) is not None:
-            return Language(result, resolver.exact)
+            return Language(result, resolver.exact, factors)
+        if resolver.exact and isinstance(whole, Both):
+            parts = tuple(part for part in map(automaton.plain, whole.parts) if part is not None)
+            factors = parts if len(parts) == len(whole.parts) else ()
     return Language(seq(margin, resolver.loosened(expr), margin), exact=False)
 
 

@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -225,3 +226,20 @@ def nullable(expr: Expr) -> bool:
         case Not(body):
             return not nullable(body)
     return False
+
+
+def length_range(expr: Expr) -> tuple[float, float]:
+    """Return bounds on the length of the texts that a tree without assertions matches."""
+    shortest, longest = zip(*map(length_range, children(expr)), strict=True) if children(expr) else ((), ())
+    match expr:
+        case Chars():
+            return 1, 1
+        case Seq():
+            return sum(shortest), sum(longest)
+        case Alt():
+            return min(shortest), max(longest)
+        case Both():
+            return max(shortest), min(longest)
+        case Repeat(_, least, most):
+            return least * shortest[0], math.inf if most is None else most * longest[0]
+    return 0, math.inf

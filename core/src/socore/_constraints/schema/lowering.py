@@ -1,0 +1,152 @@
+"""Fit the normal form to one backend: rewrite exactly what it does not take, or leave that to the checks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from socore._constraints.regex import automaton
+from socore._constraints.regex.tree import ANY as ANY_CHARACTER
+from socore._constraints.regex.tree import ANYTHING, NOTHING, both, repeat
+from socore._constraints.schema.expansion import MAX_ALTERNATIVES
+from socore._constraints.schema.forms import ANY, NEVER, Form, Slot, Writer, either, with_patterns
+from socore._constraints.schema.node import Origin
+from socore._plugins.matcher import Unsupported
+
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+_TEXT = ("pattern", "allOf", "minLength", "maxLength")
+_KEY_COUNTS = ("minProperties", "maxProperties")
+_BEHIND = {
+    **dict.fromkeys(("pattern", "allOf"), ("pattern", "format")),
+    **dict.fromkeys(_BOUNDS[:2], _BOUNDS[:2]),
+    **dict.fromkeys(_BOUNDS[2:], _BOUNDS[2:]),
+    "enum": ("enum", "const"),
+    "required": ("required", "dependentRequired"),
+}
+"""The caller's keywords that one of the normal form may stand for, besides rewritten ones."""
+
+
+class Lowering:
+    def __init__(self, root: Slot, written: Writer) -> None:
+        self.written = written
+        self.rewritten: dict[Origin, str] = {}
+        self.refused: list[tuple[Unsupported, Form | None, str]] = []
+        self._root = root
+        self._replaced: dict[Form, list[Form]] = {}
+
+    def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
+        """Each round takes a keyword out of some form and puts none back, so the rounds come to an end."""
+        while findings := unsupported(self.written.schema):
+            places = [(finding, *self._locate(finding)) for finding in findings]
+            if not any([self._answer(*place) for place in places]):
+                self.refused = places
+                return
+            self.written = Writer(self._root, self._replaced)
+
+    def _locate(self, finding: Unsupported) -> tuple[Form | None, str]:
+        """Return the innermost form around a finding, and its keyword that the finding lies under."""
+        pointer, keyword = finding.pointer, ""
+        while pointer:
+            pointer, _, keyword = pointer.rpartition("/")
+            if pointer in self.written.forms:
+                return self.written.forms[pointer], keyword
+        return None, keyword
+
+    def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
+        if form is None or keyword not in form.keywords or keyword == "type":
+            return False
+        if form not in self._replaced:  # Otherwise the next round will tell if anything is left to do.
+            reason = finding.reason or "the backend does not enforce it"
+            origins = dict.fromkeys(behind(form, keyword), reason)
+            forms = _rewritten(form, keyword)
+            if forms is not None:
+                self.rewritten |= origins
+            elif origins:
+                forms = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
+            else:
+                return False
+            self._replaced[form] = forms
+        return True
+
+
+def behind(form: Form, keyword: str) -> list[Origin]:
+    """Return the caller's keywords that a keyword of the form enforces."""
+    shape = form.shape
+    origins = [*shape.origins(*_BEHIND.get(keyword, (keyword,))), *shape.cuts]
+    return origins or [node.origin(next(iter(node.keywords)), shape.kind) for node in shape.sources]
+
+
+def _rewritten(form: Form, keyword: str) -> list[Form] | None:
+    """Return forms with the same values that do without the keyword, if there are any."""
+    keywords = form.keywords
+    if keyword in _TEXT and len(keywords.keys() & _TEXT) + ("pattern" not in keywords) > 1:
+        return _as_one_pattern(form)
+    if keyword in (*_BOUNDS, "multipleOf") and (candidates := form.shape.candidates()):
+        return [evolve(form, keywords={"type": "integer", "enum": candidates})]
+    if keyword in _KEY_COUNTS:
+        return _by_keys_present(form)
+    return None
+
+
+def _as_one_pattern(form: Form) -> list[Form] | None:
+    keywords = form.keywords
+    lengths = repeat(ANY_CHARACTER, keywords.get("minLength", 0), keywords.get("maxLength"))
+    whole = automaton.plain(both(keywords.get("pattern", ANYTHING), *keywords.get("allOf", ()), lengths))
+    if whole is None or whole == NOTHING:
+        return None
+    return [with_patterns(form.changed(*_TEXT), [whole])]
+
+
+def _by_keys_present(form: Form) -> list[Form] | None:
+    """Split on each optional key, present or absent, until the number of keys takes care of itself."""
+    done, pending = [], [form]
+    while pending:
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            return None
+        each = pending.pop()
+        keywords = each.keywords
+        properties, required = keywords.get("properties", {}), keywords.get("required", [])
+        optional = [key for key, slot in properties.items() if key not in required and slot.forms]
+        finite = not keywords.get("additionalProperties", ANY).forms and "patternProperties" not in keywords
+        capacity = len(required) + len(optional) if finite else math.inf
+        least, most = keywords.get("minProperties", 0), keywords.get("maxProperties", math.inf)
+        if least > capacity:
+            continue
+        if most == len(required):
+            kept = {key: slot for key, slot in properties.items() if key in required}
+            done.append(
+                each.changed(*_KEY_COUNTS, "patternProperties", properties=kept, additionalProperties=NEVER)
+            )
+        elif least <= len(required) and most >= capacity:
+            done.append(each.changed(*_KEY_COUNTS))
+        elif optional:
+            pending.append(each.changed(properties=properties | {optional[0]: NEVER}))
+            pending.append(each.changed(required=[*required, optional[0]]))
+        elif each is form:
+            return None
+        else:
+            done.append(each)
+    return done or None
+
+
+def _loosened(form: Form, keyword: str) -> Form:
+    """Take the keyword out, keeping as much of what it said as the others can say."""
+    keywords = form.keywords
+    match keyword:
+        case "pattern" if "allOf" in keywords:
+            return with_patterns(form, keywords["allOf"])
+        case "patternProperties" | "properties":
+            slots = [*keywords[keyword].values(), keywords.get("additionalProperties", ANY)]
+            if keyword == "properties":
+                slots += keywords.get("patternProperties", {}).values()
+            form = form.changed(keyword, "patternProperties", "additionalProperties")
+            return form if ANY in slots else form.changed(additionalProperties=either(slots))
+        case "prefixItems":
+            ends = keywords.get("maxItems", math.inf) <= len(keywords[keyword])
+            slots = [*keywords[keyword], NEVER if ends else keywords.get("items", ANY)]
+            form = form.changed(keyword, "items")
+            return form if ANY in slots else form.changed(items=either(slots))
+        case "exclusiveMinimum" | "exclusiveMaximum":
+            return form.changed(keyword, **{keyword.removeprefix("exclusive").lower(): keywords[keyword]})
+    return form.changed(keyword)

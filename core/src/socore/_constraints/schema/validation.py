@@ -1,0 +1,123 @@
+"""Validators, for the checks on the text and for sifting the values of an `enum`."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+import jsonschema_rs
+from jsonschema_rs import Validator
+
+from socore._constraints import regex
+from socore._constraints.schema.dialects import draft_of
+from socore._constraints.schema.formats import FORMATS
+from socore._constraints.schema.node import IN_PLACE, INSIDE, Node, Term, is_false, schema_error
+from socore._constraints.schema.reader import read
+
+_ORIGINAL = "https://schema.invalid/root"
+_LIBRARY_DRAFTS = {
+    4: jsonschema_rs.Draft4,
+    6: jsonschema_rs.Draft6,
+    7: jsonschema_rs.Draft7,
+    2019: jsonschema_rs.Draft201909,
+}
+
+
+def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
+    """Return a validator for the caller's schema, or for its subschema at `pointer`.
+
+    It is built from the original, so that it shares no mistake with the grammar. Only a schema that
+    jsonschema-rs refuses, such as one that mixes the spellings of several drafts, is transcribed first.
+    """
+    schema = raw if isinstance(raw, bool) else dict(raw)
+    draft = _LIBRARY_DRAFTS.get(draft_of(schema, ""), jsonschema_rs.Draft202012)
+    try:
+        if not pointer:
+            return _build(schema, draft)
+        jsonschema_rs.meta.validate(schema)
+        registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
+        return _build({"$ref": f"{_ORIGINAL}#{quote(pointer)}"}, draft, registry)
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return validator_of((next(node for node in read(raw).nodes if node.pointer == pointer),))
+
+
+def validator_of(term: Term, *, scalars_only: bool = False) -> Validator:
+    try:
+        return _build(_Transcript(scalars_only).document(term), jsonschema_rs.Draft202012)
+    except ValueError as error:
+        cause = str(error).splitlines()[0]
+        raise schema_error(
+            term[0].pointer, f"replies could not be checked against it: {cause:.200}"
+        ) from None
+
+
+def _build(schema: Any, draft: int, registry: jsonschema_rs.Registry | None = None) -> Validator:
+    return jsonschema_rs.validator_for(
+        schema,
+        formats=_later_formats(draft),
+        validate_formats=True,
+        pattern_options=regex.ENGINE_LIMITS,
+        registry=registry,
+        offline=True,
+    )
+
+
+def _never_fetch(uri: str) -> Any:
+    raise ValueError(f"{uri} is outside the schema")
+
+
+@cache
+def _later_formats(draft: int) -> dict[str, Callable[..., bool]]:
+    """Give an older draft the formats that came after it: zod writes `uuid` in draft 7."""
+    return {
+        name: _build({"format": name}, jsonschema_rs.Draft202012).is_valid
+        for name in FORMATS.keys() - jsonschema_rs.known_formats(draft)
+    }
+
+
+class _Transcript:
+    """Writes nodes as a 2020-12 document."""
+
+    def __init__(self, scalars_only: bool) -> None:
+        self.left_out = INSIDE if scalars_only else {}
+        self.numbers: dict[Node, int] = {}
+        self.targets: list[Node] = []
+
+    def document(self, term: Term) -> dict[str, Any]:
+        root = self.schema(term[0]) if len(term) == 1 else None
+        if not isinstance(root, dict):
+            root = {"allOf": [self.schema(node) for node in term] or [True]}
+        return root | {"$defs": {str(number): self.schema(node) for number, node in enumerate(self.targets)}}
+
+    def schema(self, node: Node) -> Any:
+        if is_false((node,)):
+            return False
+        return {
+            key: self.value(key, value) for key, value in node.keywords.items() if key not in self.left_out
+        }
+
+    def value(self, keyword: str, value: Any) -> Any:
+        match keyword:
+            case "$ref":
+                if value not in self.numbers:
+                    self.numbers[value] = len(self.targets)
+                    self.targets.append(value)
+                return f"#/$defs/{self.numbers[value]}"
+            case "pattern":
+                return regex.standard(value)
+            case "patternProperties":
+                merged: dict[str, Any] = {}  # Two patterns may have the same standard spelling.
+                for pattern, child in value.items():
+                    merged.setdefault(regex.standard(pattern), {"allOf": []})["allOf"].append(
+                        self.schema(child)
+                    )
+                return merged
+            case "type" | "required":
+                return list(dict.fromkeys(value))
+            case "dependentRequired":
+                return {key: list(dict.fromkeys(names)) for key, names in value.items()}
+        if keyword not in IN_PLACE and keyword not in INSIDE:
+            return value
+        if isinstance(value, dict):
+            return {key: self.schema(child) for key, child in value.items()}
+        return self.schema(value) if isinstance(value, Node) else [self.schema(child) for child in value]
