@@ -33,14 +33,14 @@ LIBRARIES = {
 }
 
 
-def compile_library(library: Path, sources: Sequence[Path], flags: str) -> str | None:
+def compile_library(library: Path, sources: Sequence[Path], flags: Sequence[str]) -> str | None:
     """Build a shared library, or say why it cannot be built."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         return (
             f"they are written for Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
         )
     compiler = shlex.split(os.environ.get("CC") or "cc")
-    command = [*compiler, *COMMON.split(), *flags.split(), *map(str, sources), "-o", str(library), "-lm"]
+    command = [*compiler, *COMMON.split(), *flags, *map(str, sources), "-o", str(library), "-lm"]
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except OSError as error:
@@ -57,7 +57,8 @@ def compile_all(folder: Path) -> None:
         # A running server may have the old library mapped, so it is unlinked and never overwritten.
         library.unlink(missing_ok=True)
         note.unlink(missing_ok=True)
-        if reason := compile_library(library, *LIBRARIES[name]):
+        sources, flags = LIBRARIES[name]
+        if reason := compile_library(library, sources, flags.split()):
             note.write_text(reason, encoding="utf-8")
 
     folder.mkdir(exist_ok=True)

@@ -4,7 +4,7 @@
 #include "matrix.h"
 
 enum {
-    LOOKAHEAD = 4096, /* Bytes between the weights in use and those being fetched. */
+    LOOKAHEAD = 8192, /* Bytes between the weights in use and those being fetched. */
     STRIDE = 8,       /* Inputs for each turn of the inner loop. */
 };
 
@@ -20,20 +20,22 @@ typedef struct {
     size_t fetch_step;
 } Tile;
 
-INLINE void multiply_tile(const Tile *tile, const int rows, const int weight_bytes) {
+INLINE void multiply_tile(const Tile tile, const int rows, const int weight_bytes) {
     const int vector_bytes = 2 * LANES * weight_bytes;
-    const uint8_t *weights = (const uint8_t *)(tile->group + PANEL), *fetch = tile->fetch;
+    const uint8_t *weights = (const uint8_t *)(tile.group + PANEL), *fetch = tile.fetch;
     Ints sums[TILE][2] = {0};
 
-    for (const int16_t *inputs = tile->integers; inputs < tile->integers + tile->inputs; inputs += STRIDE) {
+    const int16_t *inputs = tile.integers;
+    do {
         UNROLL for (int line = 0; line < STRIDE * vector_bytes / CACHE_LINE; line++) {
-            __builtin_prefetch(fetch);
-            fetch += tile->fetch_step;
+            _mm_prefetch((const char *)fetch, _MM_HINT_T1);
+            fetch += tile.fetch_step;
         }
         UNROLL for (int input = 0; input < STRIDE; input += 2) {
             Ints columns[2];
-            UNROLL for (int side = 0; side < 2; side++, weights += vector_bytes) columns[side] =
-                weight_bytes == 1 ? widen_pairs(weights) : load_pairs(weights);
+            UNROLL for (int side = 0; side < 2; side++, weights += vector_bytes) {
+                columns[side] = weight_bytes == 1 ? widen_pairs(weights) : load_pairs(weights);
+            }
             UNROLL for (int row = 0; row < rows; row++) {
                 const Ints pair = splat_pair(inputs + row * GROUP + input);
                 UNROLL for (int side = 0; side < 2; side++) {
@@ -42,11 +44,11 @@ INLINE void multiply_tile(const Tile *tile, const int rows, const int weight_byt
                 }
             }
         }
-    }
+    } while ((inputs += STRIDE) < tile.integers + tile.inputs);
     UNROLL for (int row = 0; row < rows; row++) {
         UNROLL for (int side = 0; side < 2; side++) {
-            float *total = tile->sums[row] + side * LANES;
-            const Floats scale = load(tile->group + side * LANES) * tile->scales[row];
+            float *total = tile.sums[row] + side * LANES;
+            const Floats scale = load(tile.group + side * LANES) * tile.scales[row];
             store(total, fused(to_floats(sums[row][side]), scale, load(total)));
         }
     }
@@ -54,8 +56,8 @@ INLINE void multiply_tile(const Tile *tile, const int rows, const int weight_byt
 
 /* One copy of the loop for each shape, so that its sums live in registers. */
 #define TILE_KERNELS(rows)                                                                                   \
-    static void bytes_##rows(const Tile *tile) { multiply_tile(tile, rows, 1); }                             \
-    static void shorts_##rows(const Tile *tile) { multiply_tile(tile, rows, 2); }
+    static void bytes_##rows(const Tile *tile) { multiply_tile(*tile, rows, 1); }                            \
+    static void shorts_##rows(const Tile *tile) { multiply_tile(*tile, rows, 2); }
 TILE_KERNELS(1)
 TILE_KERNELS(2)
 TILE_KERNELS(3)

@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
@@ -35,11 +36,11 @@ typedef __m128i Narrow;
 #define PIN(value) __asm__("" : "+v"(value))
 #endif
 
-typedef float Floats __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
-typedef int32_t Ints __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+typedef float Floats __attribute__((vector_size(LANES * 4)));
+typedef int32_t Ints __attribute__((vector_size(LANES * 4)));
 
-INLINE Floats load(const float *from) { return *(const Floats *)from; }
-INLINE void store(float *to, Floats value) { *(Floats *)to = value; }
+INLINE Floats load(const float *from) { return WIDE(loadu_ps)(from); }
+INLINE void store(float *to, Floats value) { WIDE(storeu_ps)(to, value); }
 INLINE Floats splat(float value) { return WIDE(set1_ps)(value); }
 INLINE Floats fused(Floats a, Floats b, Floats sum) { return WIDE(fmadd_ps)(a, b, sum); }
 INLINE Floats larger(Floats a, Floats b) { return WIDE(max_ps)(a, b); }
@@ -54,7 +55,9 @@ INLINE Floats where(Ints mask, Floats yes, Floats no) {
 
 INLINE Ints lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return *(const Ints *)numbers;
+    Ints lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
 }
 
 INLINE Floats load_halves(const Half *from) { return WIDE(cvtph_ps)(load_narrow(from)); }
@@ -67,12 +70,17 @@ INLINE void store_halves(Half *to, Floats value) {
 INLINE void store_shorts(int16_t *to, Ints value) { store_narrow(to, narrow_ints((Wide)value)); }
 
 /* A vector of pairs holds two int16 in each lane. */
-INLINE Ints load_pairs(const void *shorts) { return *(const Ints *)shorts; }
+INLINE Ints load_pairs(const void *shorts) {
+    Ints pairs;
+    memcpy(&pairs, shorts, sizeof pairs);
+    return pairs;
+}
 INLINE Ints widen_pairs(const void *bytes) { return (Ints)WIDE(cvtepi8_epi16)(load_narrow(bytes)); }
 
 INLINE Ints splat_pair(const int16_t *from) {
-    typedef int32_t __attribute__((may_alias)) Pair;
-    return (Ints)WIDE(set1_epi32)(*(const Pair *)from);
+    int32_t pair;
+    memcpy(&pair, from, sizeof pair);
+    return (Ints)WIDE(set1_epi32)(pair);
 }
 
 /* In each lane, sum + a.first * b.first + a.second * b.second. */

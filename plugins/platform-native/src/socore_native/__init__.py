@@ -32,7 +32,7 @@ def options_schema() -> Mapping[str, Any]:
                 "minimum": 0,
                 "maximum": 1024,
                 "default": 0,
-                "description": "Threads for each step. 0 is OMP_NUM_THREADS, or else the usable CPUs, up to 16.",
+                "description": "Threads for a step. 0 is OMP_NUM_THREADS, or the usable CPUs up to 16.",
             },
             "instructions": {
                 "enum": ["auto", *library.INSTRUCTION_SETS],
@@ -51,7 +51,8 @@ def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, 
 
     spec = DecoderSpec.from_checkpoint(checkpoint)
     if spec is None:
-        reason = f"{checkpoint.name} is not a Llama, Mistral, Qwen2 or Qwen3 model"
+        kind = (checkpoint.config.get("architectures") or ["this architecture"])[0]
+        reason = f"it has no kernels for {kind} as {checkpoint.name} configures it"
     elif args.dtype == "float32":
         reason = "it has 16-bit weights and no --dtype float32"
     elif args.block_size % library.PAGE:

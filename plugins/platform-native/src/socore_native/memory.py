@@ -15,7 +15,7 @@ _REGION = 128 * 2**20
 
 
 class Arena:
-    """Hands out zeroed memory on huge pages. It costs nothing until written, and lasts as long as the arena."""
+    """Hands out zeroed huge pages. Memory costs nothing until written, and goes with the arena."""
 
     def __init__(self) -> None:
         self._regions: list[mmap.mmap] = []
