@@ -19,9 +19,11 @@ async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")
     wanted = await exchange.work(lambda: read_wanted(request, runtime))
+    if wanted.confidence and request.tools and request.tool_choice != "none":
+        refuse("structured_outputs.confidence", "describes an answer, so it cannot go with `tools`")
     generation = Generation(exchange, request, wanted, request.top_logprobs if request.logprobs else None)
     if wanted.answer is not None and not request.tools:
-        generation.start_compiling(wanted.answer)
+        await generation.start_compiling(wanted.answer)
 
     plan = await exchange.work(lambda: plan_chat(runtime, request, wanted))
     strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message

@@ -35,7 +35,7 @@ async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
         refuse("max_tokens", "must be at least 1, unless `echo` is true")
     generation = Generation(exchange, request, wanted, request.logprobs)
     if wanted.answer is not None:
-        generation.start_compiling(wanted.answer)
+        await generation.start_compiling(wanted.answer)
 
     prompts = await exchange.work(lambda: _read_prompts(runtime, request))
     for prompt in prompts:
@@ -56,20 +56,6 @@ async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
     return await generation.reply("cmpl", "text_completion", lambda i, output: choices[i].write(output))
 
 
-def encode_prompt(runtime: Runtime, text: str, add_special_tokens: bool) -> list[int]:
-    """The caller writes this prompt whole, so the text of a special token in it is that token."""
-    check_text_length(runtime, len(text), "prompt")
-    # Unlike `encode`, the batch call releases the GIL.
-    (encoding,) = runtime.tokenizer.backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)
-    ids: list[int] = encoding.ids
-    return ids
-
-
-def decode_prompt(runtime: Runtime, tokens: Sequence[int]) -> str:
-    (text,) = runtime.tokenizer.backend.decode_batch([list(tokens)], skip_special_tokens=False)
-    return str(text)
-
-
 def _read_prompts(runtime: Runtime, request: CompletionRequest) -> list[_Prompt]:
     given = [request.prompt] if isinstance(request.prompt, str) else request.prompt
     ids = [each for each in given if isinstance(each, int)]
@@ -80,7 +66,8 @@ def _read_prompts(runtime: Runtime, request: CompletionRequest) -> list[_Prompt]
     prompts = []
     for each in several:
         if isinstance(each, str):
-            prompts.append(_Prompt(encode_prompt(runtime, each, request.add_special_tokens), each))
+            check_text_length(runtime, len(each), "prompt")
+            prompts.append(_Prompt(runtime.encode(each, add_special_tokens=request.add_special_tokens), each))
         else:
             prompts.append(_Prompt(token_ids(runtime, each, "prompt")))
     return prompts
@@ -89,7 +76,7 @@ def _read_prompts(runtime: Runtime, request: CompletionRequest) -> list[_Prompt]
 async def _echo(runtime: Runtime, generation: Generation, prompt: _Prompt, logprobs: int | None) -> Output:
     first, *rest = prompt.tokens
     scored = await generation.score([first], rest, logprobs) if rest and logprobs is not None else []
-    text = decode_prompt(runtime, prompt.tokens) if prompt.text is None else prompt.text
+    text = runtime.decode(prompt.tokens) if prompt.text is None else prompt.text
     return Output(text=text, tokens=[Token(first), *scored])
 
 

@@ -6,11 +6,12 @@ import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from attrs import evolve
 
-from socore._api.confidence import leaf_confidence, option_confidence
+from socore._api.confidence import ALTERNATIVES, MAX_OPTIONS, leaf_confidence, option_confidence
 from socore._api.exchange import Chunks, Exchange
 from socore._api.jobs import job_template, output_budget
 from socore._api.outputs import Output, follow, gather
@@ -18,9 +19,10 @@ from socore._api.requests import SamplingRequest
 from socore._api.wanted import Wanted
 from socore._api.wire import Json, refuse
 from socore._constraints.prepared import Prepared
-from socore._engine.messages import Finished, Job, Sampling, Thinking, Token
+from socore._engine.messages import Finished, Job, Sampling, Token
 from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal
 
+_CONFIDENCE = "structured_outputs.confidence"
 _ENTRY_SIZE = 80  # About the bytes of one log-probability in a reply.
 
 
@@ -35,24 +37,25 @@ class Generation:
         self._request = request
         self._wanted = wanted
         self._logprobs = logprobs
-        self._template = job_template(runtime, request, (logprobs or 0) if wanted.confidence else logprobs)
-        if wanted.confidence and not isinstance(wanted.answer, JsonSchema | Choice):
-            refuse("structured_outputs.confidence", "needs a JSON schema or a `choice`")
+        self._options = _options_to_rate(wanted.answer) if wanted.confidence else []
+        rates_leaves = wanted.confidence and not self._options
+        self._template = job_template(runtime, request, ALTERNATIVES if rates_leaves else logprobs)
         self._compiling: tuple[Constraint, Future[Prepared]] | None = None
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
         self._rated = Output()
         self.jobs: list[Job] = []
 
-    def start_compiling(self, constraint: Constraint) -> Future[Prepared]:
+    async def start_compiling(self, constraint: Constraint) -> Future[Prepared]:
         """Let a worker compile while the prompt is made."""
         if self._compiling is None or self._compiling[0] is not constraint:
             self._runtime.require_masks(constraint)
-            self._compiling = constraint, self._runtime.compiler.prepare(constraint, self._wanted.options)
+            prepare = partial(self._runtime.compiler.prepare, constraint, self._wanted.options)
+            self._compiling = constraint, await self._exchange.work(prepare)
         return self._compiling[1]
 
     async def constrain(self, constraint: Constraint) -> None:
-        future = self.start_compiling(constraint)
+        future = await self.start_compiling(constraint)
         self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
         steer = self._wanted.finish_within_budget
         if steer is None:
@@ -68,9 +71,7 @@ class Generation:
         self.jobs += [evolve(job, choice=choice) for choice in range(self._request.n)]
         self._exchange.sequences = len(self.jobs)
         if self._wanted.confidence and len(self.jobs) > 1:
-            refuse(
-                "structured_outputs.confidence", "describes one reply, so it needs one prompt and `n` of 1"
-            )
+            refuse(_CONFIDENCE, "describes one reply, so it needs one prompt and `n` of 1")
 
     async def reply(self, prefix: str, kind: str, choice: Callable[[int, Output], Json]) -> Json:
         """Run the jobs and return the whole reply, with each output written by `choice`."""
@@ -123,6 +124,7 @@ class Generation:
                 self._finished |= {index: new.finished for index, new in news.items() if new.finished}
                 if self._wanted.confidence:
                     self._rated.extend(news[0])
+                    news[0].tokens = [evolve(each, top=each.top[: self._logprobs]) for each in news[0].tokens]
                 yield news
 
     def _head(self, prefix: str, kind: str) -> Json:
@@ -162,14 +164,24 @@ class Generation:
         return {"structured_output": report}
 
     async def _confidence(self) -> dict[str, float]:
-        vocabulary, answer, job = self._runtime.vocabulary, self._wanted.answer, self.jobs[0]
-        if not isinstance(answer, Choice):
-            return leaf_confidence(self._rated.tokens, vocabulary)
-        options = [option.text for option in answer.options if isinstance(option, Literal)]
-        prompt = (*job.prompt, *vocabulary.encode(_thought(job.thinking, self._rated.reasoning)))
-        return await option_confidence(options, vocabulary, lambda script: self.score(prompt, script))
+        vocabulary = self._runtime.vocabulary
+        if not self._options:
+            return await self._exchange.work(
+                lambda: leaf_confidence(self._rated.tokens, vocabulary), len(self._rated.tokens) * _ENTRY_SIZE
+            )
+        prompt = list(self.jobs[0].prompt)
+        if thinking := self.jobs[0].thinking:
+            thought = ("" if thinking.opened else thinking.start) + self._rated.reasoning + thinking.end
+            prompt += self._runtime.encode(thought, add_special_tokens=False)
+        return await option_confidence(self._options, vocabulary, lambda script: self.score(prompt, script))
 
 
-def _thought(thinking: Thinking | None, reasoning: str) -> str:
-    """The text that stood between the prompt and the answer."""
-    return "" if thinking is None else f"{'' if thinking.opened else thinking.start}{reasoning}{thinking.end}"
+def _options_to_rate(answer: Constraint | None) -> list[str]:
+    """Return the options of a `choice`, or none for a JSON schema. Nothing else has a confidence."""
+    if isinstance(answer, JsonSchema):
+        return []
+    nodes = answer.options if isinstance(answer, Choice) else ()
+    options = [node.text for node in nodes if isinstance(node, Literal)]
+    if not 0 < len(options) == len(nodes) <= MAX_OPTIONS:
+        refuse(_CONFIDENCE, f"needs a JSON schema, or a `choice` of at most {MAX_OPTIONS} options")
+    return options

@@ -85,7 +85,7 @@ class LLM:
         self._close()
 
     @overload
-    def generate(self, prompts: str | Conversation, /, **fields: Any) -> Result: ...  # type: ignore[overload-overlap]
+    def generate(self, prompts: str | Conversation, /, **fields: Any) -> Result: ...
     @overload
     def generate(self, prompts: Sequence[str | Conversation], /, **fields: Any) -> list[Result]: ...
     def generate(

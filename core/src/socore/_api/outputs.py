@@ -53,8 +53,9 @@ async def follow(exchange: Exchange, jobs: Sequence[Job]) -> AsyncGenerator[dict
                     output.extend(event)
                 else:
                     output.finished = event
-                    prompt = running.pop(index).prompt
-                    runtime.metrics.finished(event, len(prompt), exchange.arrived, time.monotonic())
+                    job = running.pop(index)
+                    if not job.script:
+                        runtime.metrics.finished(event, len(job.prompt), exchange.arrived, time.monotonic())
             if news:
                 yield news
     finally:

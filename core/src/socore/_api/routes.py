@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing
 from typing import TypeAlias
 
 from socore._api.chat_completions import chat_completions, plan_chat
-from socore._api.completions import completions, decode_prompt, encode_prompt
+from socore._api.completions import completions
 from socore._api.exchange import Chunks, Exchange
-from socore._api.jobs import token_ids
+from socore._api.jobs import check_text_length, token_ids
 from socore._api.requests import CheckRequest, DetokenizeRequest, TokenizeRequest
 from socore._api.responses import respond
 from socore._api.wanted import read_wanted
@@ -20,25 +20,28 @@ RESPONSES = "/v1/responses"
 
 
 async def responses(exchange: Exchange, body: Json) -> Json | Chunks:
-    streams = AsyncExitStack()
-
     async def chat(chat_body: Json) -> Json | AsyncGenerator[Json, None]:
         reply = await chat_completions(exchange, chat_body)
-        if isinstance(reply, dict):
-            return reply
-        chunks = await streams.enter_async_context(aclosing(reply))
-        return (chunk async for ready in chunks for chunk in ready)
+        # The first chunks are awaited here, so that an early failure is an HTTP status and not an event.
+        return reply if isinstance(reply, dict) else _one_by_one(await anext(reply), reply)
 
     reply = await respond(body, chat)
-    if isinstance(reply, dict):
-        return reply
+    return reply if isinstance(reply, dict) else _as_chunks(reply)
 
-    async def events() -> Chunks:
-        async with streams:
-            async for event in reply:
-                yield [event]
 
-    return events()
+async def _one_by_one(first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
+    async with aclosing(rest):
+        ready: list[Json] | None = first
+        while ready is not None:
+            for chunk in ready:
+                yield chunk
+            ready = await anext(rest, None)
+
+
+async def _as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
+    async with aclosing(events):
+        async for event in events:
+            yield [event]
 
 
 async def check(exchange: Exchange, body: Json) -> Json:
@@ -64,7 +67,8 @@ async def tokenize(exchange: Exchange, body: Json) -> Json:
         if request.prompt is None:
             tokens = list(plan_chat(runtime, request, read_wanted(request, runtime)).prompt)
         else:
-            tokens = encode_prompt(runtime, request.prompt, request.add_special_tokens)
+            check_text_length(runtime, len(request.prompt), "prompt")
+            tokens = runtime.encode(request.prompt, add_special_tokens=request.add_special_tokens)
         pieces = map(runtime.tokenizer.backend.id_to_token, tokens)
         return {
             "count": len(tokens),
@@ -80,9 +84,7 @@ async def detokenize(exchange: Exchange, body: Json) -> Json:
     runtime = exchange.runtime
     request = await exchange.read(body, DetokenizeRequest)
     return {
-        "prompt": await exchange.work(
-            lambda: decode_prompt(runtime, token_ids(runtime, request.tokens, "tokens"))
-        )
+        "prompt": await exchange.work(lambda: runtime.decode(token_ids(runtime, request.tokens, "tokens")))
     }
 
 

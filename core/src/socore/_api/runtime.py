@@ -1,7 +1,7 @@
 """A loaded model: the parts that serve it, started in the order that finds mistakes soonest."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from socore._api.chat import Chat
@@ -59,6 +59,16 @@ class Runtime:
             "context": self.engine.context,
             "settings": self.args.to_dict() | self.frontend.to_dict(),
         }
+
+    def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:
+        """Tokenise a raw prompt, in which the text of a special token is that token."""
+        # The batch calls release the GIL, and the others do not.
+        (encoding,) = self.tokenizer.backend.encode_batch_fast([text], add_special_tokens=add_special_tokens)
+        return list(encoding.ids)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        (text,) = self.tokenizer.backend.decode_batch([list(tokens)], skip_special_tokens=False)
+        return str(text)
 
     def require_masks(self, constraint: Constraint) -> None:
         if not self.masks:

@@ -156,39 +156,39 @@ def _bounded(value: Any, annotation: Any) -> Any:
     raise _Flaw(f"must be from {bounds.low} to {bounds.high}")
 
 
-def _array(annotation: Any, converter: cattrs.Converter) -> _Hook:
+def _array(annotation: Any) -> _Hook:
     (item,) = get_args(annotation)
-    hook = converter.get_structure_hook(item)
+    hook = _converter.get_structure_hook(item)
     return lambda value, _: [_at(index, hook, each, item) for index, each in enumerate(_require(value, list))]
 
 
-def _mapping(annotation: Any, converter: cattrs.Converter) -> _Hook:
+def _mapping(annotation: Any) -> _Hook:
     _, item = get_args(annotation)
-    hook = converter.get_structure_hook(item)
+    hook = _converter.get_structure_hook(item)
     return lambda value, _: {key: _at(key, hook, each, item) for key, each in _require(value, dict).items()}
 
 
-def _union(annotation: Any, converter: cattrs.Converter) -> _Hook:
+def _union(annotation: Any) -> _Hook:
     members = {_kind(member): member for member in get_args(annotation) if member is not NoneType}
 
     def hook(value: Any, _: Any) -> Any:
         for kind, member in members.items():
             if _fits(value, kind):
-                return converter.structure(value, member)
+                return _converter.structure(value, member)
         raise _mismatch(value, *members)
 
     return hook
 
 
-def _record(cls: type[Any], converter: cattrs.Converter) -> _Hook:
+def _record(cls: type[Any]) -> _Hook:
     fields = attrs.fields_dict(cls)
     required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
 
     def located(name: str) -> Any:
-        hook = converter.get_structure_hook(fields[name].type)
+        hook = _converter.get_structure_hook(fields[name].type)
         return override(struct_hook=lambda value, annotation: _at(name, hook, value, annotation))
 
-    build = make_dict_structure_fn(cls, converter, **{name: located(name) for name in fields})
+    build = make_dict_structure_fn(cls, _converter, **{name: located(name) for name in fields})
 
     def hook(value: Any, _: Any) -> Any:
         given = {key: each for key, each in _require(value, dict).items() if each is not None}
@@ -203,13 +203,17 @@ def _record(cls: type[Any], converter: cattrs.Converter) -> _Hook:
     return hook
 
 
+def _made_by(*origins: object) -> Callable[[Any], bool]:
+    return lambda annotation: get_origin(annotation) in origins
+
+
 # Detailed validation would gather an exception for each of a million bad items, where one will do.
-_converter = cattrs.Converter(detailed_validation=False)
+_converter: cattrs.Converter = cattrs.Converter(detailed_validation=False)
 for _scalar in (bool, int, float, str):
     _converter.register_structure_hook(_scalar, _require)
-_converter.register_structure_hook_func(lambda type_: get_origin(type_) is Literal, _literal)
-_converter.register_structure_hook_func(lambda type_: get_origin(type_) is Annotated, _bounded)
-_converter.register_structure_hook_factory(lambda type_: get_origin(type_) is list, _array)
-_converter.register_structure_hook_factory(lambda type_: get_origin(type_) is dict, _mapping)
-_converter.register_structure_hook_factory(lambda type_: get_origin(type_) in (Union, UnionType), _union)
+_converter.register_structure_hook_func(_made_by(Literal), _literal)
+_converter.register_structure_hook_func(_made_by(Annotated), _bounded)
+_converter.register_structure_hook_factory(_made_by(list), _array)
+_converter.register_structure_hook_factory(_made_by(dict), _mapping)
+_converter.register_structure_hook_factory(_made_by(Union, UnionType), _union)
 _converter.register_structure_hook_factory(attrs.has, _record)

@@ -38,7 +38,7 @@ def make_app(service: Service, args: FrontendArgs) -> web.Application:
     resource = app.router.add_resource("/{path:.*}")
     routes = [resource.add_route(method, handle) for method in _METHODS]
     if args.allowed_origins:
-        options = aiohttp_cors.ResourceOptions(
+        options = aiohttp_cors.ResourceOptions(  # type: ignore[no-untyped-call]
             allow_headers="*", expose_headers=("x-request-id", "retry-after")
         )
         cors = aiohttp_cors.setup(app, defaults=dict.fromkeys(args.allowed_origins, options))

@@ -1,0 +1,104 @@
+"""The service as a host other than our own server uses it, in set-ups that lack something."""
+
+import asyncio
+import json
+from contextlib import aclosing, closing
+
+import pytest
+
+from socore import ConfigError, EngineArgs, Service
+from socore._plugins.registry import Registry
+from tests.server import faulty_platform
+from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, FRUIT, chat_body
+from tests.support import MODEL
+
+TOOLS = [{"type": "function", "function": {"name": "note", "parameters": FRUIT}}]
+
+
+def load(*, backends=True, parrot=None, **settings):
+    plugins = Registry.discover({"parrot": faulty_platform}).plugins
+    registry = Registry(tuple(plugin for plugin in plugins if backends or plugin.kind != "backend"))
+    args = EngineArgs(model=MODEL, platform_options={"parrot": parrot or {}}, **settings)
+    return closing(Service(args, registry=registry))
+
+
+def send(service, path, body):
+    return service.handle("POST", path, {}, json.dumps(body).encode())
+
+
+def post(service, path, body):
+    reply = asyncio.run(send(service, path, body))
+    return reply.status, json.loads(reply.body)
+
+
+@pytest.fixture(scope="module")
+def without_backends():
+    with load(backends=False) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def without_masks():
+    with load(parrot={"masks": False}) as service:
+        yield service
+
+
+@pytest.mark.parametrize("fields", [{"guided_json": FRUIT}, {"tools": TOOLS, "tool_choice": "required"}])
+@pytest.mark.parametrize(
+    ("setup", "advice"), [("without_backends", "install"), ("without_masks", "--platform")]
+)
+def test_a_constraint_that_cannot_be_enforced_is_refused_with_advice(request, setup, advice, fields):
+    status, reply = post(request.getfixturevalue(setup), CHAT, chat_body(**fields))
+    assert status == 400
+    assert advice in reply["error"]["message"].lower()
+
+
+def test_plain_text_is_still_served(without_backends, without_masks):
+    for service in (without_backends, without_masks):
+        assert post(service, CHAT, chat_body(max_tokens=2))[1]["choices"][0]["message"]["content"] == "aa"
+
+
+def test_the_servers_seed_decides_the_requests_that_bring_none():
+    def texts():
+        body = {"prompt": "Hi", "temperature": 2, "max_tokens": 12}
+        with load(backends=False, seed=11) as service:
+            return [post(service, COMPLETIONS, body)[1]["choices"][0]["text"] for _ in range(2)]
+
+    first, second = texts()
+    assert first != second
+    assert texts() == [first, second]
+
+
+def test_a_named_platform_that_passes_on_the_model_is_an_error():
+    with pytest.raises(ConfigError, match="tried: parrot"):
+        load(backends=False, parrot={"willing": False}, platform="parrot")
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/responses"])
+def test_closing_a_stream_that_was_never_read_aborts_its_job(without_backends, path):
+    async def gauge():
+        metrics = (await without_backends.handle("GET", "/metrics", {}, b"")).body.decode()
+        return next(line for line in metrics.splitlines() if line.startswith("vllm:num_requests_running"))
+
+    async def abandon():
+        body = chat_body(**ENDLESS) if path == CHAT else {"input": "Hi", "temperature": 0}
+        reply = await send(without_backends, path, body | {"stream": True})
+        async with aclosing(reply.body):
+            assert (await gauge()).endswith(" 1.0")
+        async with asyncio.timeout(60):
+            while not (await gauge()).endswith(" 0.0"):
+                await asyncio.sleep(0.01)
+
+    asyncio.run(abandon())
+
+
+def test_a_reader_that_falls_behind_gets_fewer_and_longer_chunks(without_backends):
+    async def read_late():
+        reply = await send(without_backends, CHAT, chat_body(stream=True, max_tokens=30))
+        await send(without_backends, CHAT, chat_body(max_tokens=31))
+        return [data async for data in reply.body]
+
+    writes = asyncio.run(read_late())
+    chunks = [json.loads(line[6:]) for line in b"".join(writes).splitlines() if line.startswith(b"data: {")]
+    assert len(writes) == 3
+    assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == "a" * 30
