@@ -1,5 +1,6 @@
 """Structural tags, in both of their shapes, as constraint trees that any composing backend can take."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Any
 from typing import Literal as OneOf
@@ -97,7 +98,7 @@ def _any_of(options: list[Constraint]) -> Constraint:
 def _triggered(
     place: _Place,
     triggers: list[str],
-    tags: list[tuple[object, Constraint]],
+    tags: Sequence[tuple[object, Constraint]],
     *,
     excludes: tuple[str, ...] = (),
     at_least_one: bool = False,

@@ -55,7 +55,8 @@ class Calls:
             return False
         calls = [self.head(tools[name]) + arguments for name, arguments in made]
         if not self.several:
-            return text == form.opening + calls[0]
+            bare = form.opening + calls[0]
+            return text in (bare, bare + form.after_arguments + form.closing)
         after = f"{re.escape(form.after_arguments)}(?:{re.escape(form.separator or '')})?"
         body = "".join(re.escape(call) + after for call in calls)
         return re.fullmatch(re.escape(form.opening) + body + re.escape(form.closing), text) is not None

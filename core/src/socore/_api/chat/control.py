@@ -62,7 +62,7 @@ class ControlTokens:
         next_token = next_char = 0
         forged = False
         for index in [index for index, id_ in enumerate(ids) if id_ in self._texts]:
-            start, end = encoding.token_to_chars(index)
+            start, end = encoding.token_to_chars(index) or (0, 0)
             marked_within = bisect_right(marks, start) < bisect_right(marks, end)
             # Where the text differs, the tokenizer's normaliser made the token out of look-alikes.
             if marked_within or self._texts[ids[index]] not in text[start:end]:

@@ -182,11 +182,8 @@ def _response_format(flat: Json) -> Json | None:
 
 def _function(flat: Json, param: str) -> Json:
     if flat.get("type") != "function":
-        refuse(
-            f"{param}.type",
-            f'must be "function", not {str(flat.get("type"))[:80]!r}: this server has no hosted or custom tools',
-            "unsupported_parameter",
-        )
+        problem = f"must be function, not {flat.get('type')!r:.80}: this server has no hosted or custom tools"
+        refuse(f"{param}.type", problem, "unsupported_parameter")
     return {"type": "function", "function": _without_type(flat)}
 
 

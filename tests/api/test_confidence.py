@@ -1,0 +1,94 @@
+"""Probabilities of values and of options."""
+
+import asyncio
+import json
+import math
+
+import pytest
+
+from socore._api.confidence import leaf_confidence, option_confidence
+from socore._engine.messages import Token
+
+
+@pytest.fixture
+def rate(vocabulary):
+    """Rate a text given as tokens: a string is certain, and a dict gives the chosen token first."""
+
+    def token(step):
+        odds = {step: 1.0} if isinstance(step, str) else step
+        top = tuple((vocabulary.tokens.index(text.encode()), math.log(p)) for text, p in odds.items())
+        return Token(*top[0], top)
+
+    return lambda *steps: leaf_confidence([token(step) for step in steps], vocabulary)
+
+
+def test_every_leaf_has_its_pointer(vocabulary):
+    text = json.dumps({"a/b": [1, {"~": 'x", y'}, [], -2.5e3], "é": None, "": {}, "z": True}, indent=1)
+    tokens = [Token(id_, 0.0) for id_ in vocabulary.encode(text)]
+    pointers = ["/a~1b/0", "/a~1b/1/~0", "/a~1b/2", "/a~1b/3", "/é", "/", "/z"]
+    assert leaf_confidence(tokens, vocabulary) == dict.fromkeys(pointers, 1.0)
+
+
+def test_a_leaf_is_the_product_of_its_own_tokens(rate):
+    found = rate(
+        '["', {"red": 0.5, "blue": 0.5}, {" wine": 0.4, '",': 0.6}, '",', {" true": 0.9, " false": 0.1}, "]"
+    )
+    assert found == pytest.approx({"/0": 0.2, "/1": 0.9})
+
+
+def test_layout_counts_neither_for_nor_against_a_value(rate):
+    opening = {' "': 0.3, '"': 0.2, "\n": 0.4, " null": 0.1}
+    closing = {'"': 0.3, '",': 0.3, '"}': 0.2, "dish": 0.2}
+    assert rate('{"', "a", '":', opening, "red", closing, "}") == pytest.approx({"/a": 0.5 / 0.6 * 0.8})
+
+
+def test_a_shared_beginning_decides_nothing(rate):
+    assert rate('"', {"bug": 0.6, "b": 0.2, "bill": 0.2}, '"') == pytest.approx({"": 0.75})
+
+
+def test_the_token_after_a_number_decides_that_it_ends(rate):
+    assert rate("[", "1", {"]": 0.3, ",": 0.3, "0": 0.2, ".": 0.2}) == pytest.approx({"/0": 0.6})
+
+
+@pytest.mark.parametrize("rest", [["1"], ['"', "re"], ["t"]])
+def test_a_value_that_was_cut_short_is_left_out(rate, rest):
+    assert rate("[", "true", ",", *rest) == {"/0": 1.0}
+
+
+def test_text_that_is_not_json_has_no_leaves(rate):
+    assert rate("<", "tool", ">", "1") == {}
+
+
+def test_options_are_scored_whole_with_their_end(vocabulary):
+    stops_after = {"yes": 0.1, "yes please": 1.0, "no": 1.0}
+
+    async def score(script):
+        *words, end = script
+        assert end in vocabulary.end_ids
+        text = b"".join(vocabulary.tokens[id_] for id_ in words).decode()
+        return [*(Token(id_, math.log(0.5)) for id_ in words), Token(end, math.log(stops_after[text]))]
+
+    found = asyncio.run(option_confidence(list(stops_after), vocabulary, score))
+    assert found == pytest.approx({"yes": 0.05 / 0.8, "yes please": 0.25 / 0.8, "no": 0.5 / 0.8})
+
+
+def ask(server, question, **fields):
+    body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "confidence": True}
+    return server.request("/v1/chat/completions", body | fields).json()
+
+
+def test_the_real_model_is_sure_of_a_constant_and_less_so_of_a_guess(server):
+    properties = {"kind": {"const": "guess"}, "digit": {"enum": list("0123456789")}}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    confidence = ask(server, "Guess my digit.", guided_json=schema)["structured_output"]["confidence"]
+    assert confidence["/kind"] == pytest.approx(1, abs=0.01)
+    assert 0.1 <= confidence["/digit"] < 0.9
+
+
+def test_the_real_model_rates_every_option(server):
+    options = [f"The capital of France is {city}." for city in ("Rome", "Paris", "Paris, Texas")]
+    reply = ask(server, "What is the capital of France?", guided_choice=options)
+    confidence = reply["structured_output"]["confidence"]
+    assert list(confidence) == options
+    assert sum(confidence.values()) == pytest.approx(1)
+    assert confidence[options[1]] > 0.9
