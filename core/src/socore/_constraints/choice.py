@@ -1,0 +1,114 @@
+"""Which backend runs a constraint."""
+
+from __future__ import annotations
+
+from attrs import evolve, frozen
+
+from socore._constraints.attempt import Attempt, Built, Workshop, failure
+from socore._constraints.options import Policy
+from socore._constraints.plan import Plan, Refusal, cannot_enforce
+from socore._constraints.workers.pool import Pool
+from socore._constraints.workers.process import Deadline, WorkerFailure
+from socore._plugins.constraint import Constraint
+from socore._plugins.matcher import CompiledGrammar
+
+_SHARE = 2 / 3
+"""Of the time left, what a backend may take while another is still to be tried."""
+
+
+@frozen
+class Chosen:
+    backend: str
+    built: Built
+    grammar: CompiledGrammar
+    fallback_reason: str | None
+
+
+@frozen
+class Refused:
+    refusal: Refusal
+    """Its reason is the whole message."""
+    lasting: bool
+    """Whether the same request would be refused again."""
+
+
+class Selection:
+    """Takes the first backend that enforces everything, or else the one that leaves least to the text."""
+
+    def __init__(self, workshop: Workshop, pool: Pool, policy: Policy, deadline: Deadline) -> None:
+        self._workshop, self._pool, self._policy, self._deadline = workshop, pool, policy, deadline
+        self._refusals: dict[str, Refusal] = {}
+        self._partial: dict[str, Plan] = {}
+        self._lasting = True
+
+    def choose(self, constraint: Constraint) -> Chosen | Refused:
+        for backend in self._policy.backends:
+            outcome = self._attempt(backend, constraint)
+            if isinstance(outcome, Chosen):
+                return outcome
+            if isinstance(outcome, Refusal) and outcome.everywhere:
+                return Refused(outcome, lasting=True)
+        for backend, plan in sorted(self._partial.items(), key=lambda pair: len(pair[1].checked())):
+            if isinstance(outcome := self._attempt(backend, plan), Chosen):
+                return outcome
+        return self._refused()
+
+    def _attempt(self, backend: str, work: Constraint | Plan) -> Chosen | Plan | Refusal | None:
+        if self._deadline.remaining() <= 0 and self._refusals:
+            self._lasting = False
+            return None
+        outcome = self._in_worker(backend, work)
+        if isinstance(outcome, Plan):
+            if self._policy.text_checks:
+                self._partial[backend] = outcome
+                return outcome
+            outcome = shortfall(outcome, "checks on the text are off")
+        elif isinstance(outcome, Built):
+            loaded = self._load(backend, outcome)
+            if isinstance(loaded, Chosen):
+                return loaded
+            outcome = loaded
+        self._refusals[backend] = outcome
+        return outcome
+
+    def _in_worker(self, backend: str, work: Constraint | Plan) -> Built | Plan | Refusal:
+        others = any(one != backend and one not in self._refusals for one in self._policy.backends)
+        try:
+            return self._pool.run(
+                Attempt(backend, work, self._policy), self._deadline, _SHARE if others else 1
+            )
+        except WorkerFailure as error:
+            self._lasting &= error.lasting
+            return Refusal(str(error))
+
+    def _load(self, backend: str, built: Built) -> Chosen | Refusal:
+        # Nothing can stop a compile in this process, so it starts only if the trial says that it will fit.
+        if built.data is None and built.seconds > self._deadline.remaining():
+            self._lasting = False
+            return Refusal(str(self._deadline.missed()))
+        try:
+            grammar = self._workshop.compile(backend, built.plan.constraint, built.data)
+        except BaseException as error:  # a panic in a Rust library is not an Exception
+            self._lasting = False
+            return failure(error)
+        return Chosen(backend, built, grammar, self._fallback_reason(backend))
+
+    def _fallback_reason(self, backend: str) -> str | None:
+        first = self._policy.backends[0]
+        if backend == first:
+            return None
+        return f"{first} {(self._refusals.get(first) or shortfall(self._partial[first])).reason}"
+
+    def _refused(self) -> Refused:
+        tried = [backend for backend in self._policy.backends if backend in self._refusals]
+        sentences = [f"The backend {backend} {self._refusals[backend].reason}." for backend in tried]
+        if len(self._policy.backends) < len(self._workshop.registry.backends()):
+            sentences.append("No other backend was tried, because fallback is disabled.")
+        return Refused(evolve(self._refusals[tried[0]], reason=" ".join(sentences)), self._lasting)
+
+
+def shortfall(plan: Plan, why: str = "") -> Refusal:
+    """Name the first thing that a plan leaves to the text."""
+    node, note = plan.checked()[0]
+    reason = cannot_enforce(note.keyword, note.pointer) + (f", and {why}" if why else "")
+    return Refusal(reason, note.pointer, node)

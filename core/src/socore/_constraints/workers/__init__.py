@@ -1,0 +1,1 @@
+"""Processes in which untrusted work runs, so that it can crash or be killed."""
