@@ -1,0 +1,177 @@
+"""The runner: every step is padded to shapes that were compiled at start-up."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch_xla
+import torch_xla.backends
+from numpy.typing import NDArray
+from torch import Tensor
+from torch_xla import runtime
+from torch_xla.core import xla_model
+
+from socore.platform import (
+    Batch,
+    Checkpoint,
+    ConfigError,
+    Draw,
+    EngineArgs,
+    Limits,
+    Pick,
+    Runner,
+    TensorSampler,
+    load_model,
+    size_cache,
+    size_host_cache,
+)
+from socore_tpu.attention import PagedCache, StepAttention
+from socore_tpu.device import compilations, launch, upload, watched
+from socore_tpu.masks import apply_masks, masking_fault
+from socore_tpu.shapes import Shapes, Sweep, padded, plan_sweeps
+
+logger = logging.getLogger(__name__)
+
+_STEP_TOKENS = 512
+_LOGIT_ROWS = 64
+
+
+class XlaRunner(Runner):
+    @torch.no_grad()
+    @watched(warm=False)
+    def __init__(self, checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> None:
+        self._on_tpu = runtime.device_type() == "TPU"
+        self._dtype = self._choose_dtype(args)
+        try:
+            self._model = load_model(checkpoint, device=torch_xla.device(), dtype=self._dtype)
+            launch()
+            self.limits = self._choose_limits(args)
+            self._cache = PagedCache(self._model.layers, self.limits.blocks, args.block_size, self._dtype)
+            self._shapes = Shapes(self.limits, options)
+            self._sampler = TensorSampler(upload, static=True)
+            self.applies_masks = self._may_mask(options)
+            self._warm_up()
+        except (RuntimeError, ValueError) as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise ConfigError(
+                "Too little device memory. Lower --gpu-memory-utilization, --max-num-batched-tokens or "
+                "--max-model-len, or use a smaller --model."
+            ) from error
+
+    @torch.no_grad()
+    @watched(warm=True)
+    def forward(self, batch: Batch) -> Tensor | None:
+        shape = self._shapes.fit(batch)
+        slots = padded(batch.slots, shape.tokens, self._cache.spare_slot)
+        attention = StepAttention(self._cache, slots, plan_sweeps(batch, shape))
+        hidden = self._hidden(
+            padded(batch.tokens, shape.tokens), padded(batch.positions, shape.tokens), attention
+        )
+        if not len(batch.logit_rows):
+            return None
+        return self._logits(
+            hidden, padded(batch.logit_rows, self._shapes.logit_rows.fit(len(batch.logit_rows)))
+        )
+
+    @torch.no_grad()
+    @watched(warm=True)
+    def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
+        if masks is not None and not self.applies_masks:
+            raise ValueError("This runner does not support structured output, but it was given masks.")
+        return self._draw(handle, masks, draws)
+
+    def close(self) -> None:
+        xla_model.wait_device_ops()
+        self._cache.stores.clear()
+
+    def _hidden(
+        self, tokens: NDArray[np.int32], positions: NDArray[np.int32], attention: StepAttention
+    ) -> Tensor:
+        hidden = self._model.hidden(upload(tokens), upload(positions), attention)
+        launch()
+        return hidden
+
+    def _logits(self, hidden: Tensor, rows: NDArray[np.int32]) -> Tensor:
+        logits = self._model.logits(hidden.index_select(0, upload(rows)))
+        launch()
+        return logits
+
+    def _draw(self, logits: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
+        results = self._sampler.launch(apply_masks(logits, masks) if self.applies_masks else logits, draws)
+        launch()
+        return self._sampler.read(results.cpu().numpy(), draws)
+
+    def _choose_dtype(self, args: EngineArgs) -> torch.dtype:
+        if args.quantization:
+            raise ConfigError(f"The tpu platform has no --quantization {args.quantization}.")
+        if args.dtype == "float16":
+            raise ConfigError("TPUs have no float16. Use --dtype bfloat16 or float32.")
+        if args.dtype == "bfloat16" or (args.dtype == "auto" and self._on_tpu):
+            return torch.bfloat16
+        if self._on_tpu:  # where float32 operands are otherwise rounded to bfloat16
+            torch_xla.backends.set_mat_mul_precision("highest")
+        return torch.float32
+
+    def _choose_limits(self, args: EngineArgs) -> Limits:
+        sizes = {
+            "context": self._model.context,
+            "token_bytes": PagedCache.token_bytes(self._model.layers, self._dtype),
+        }
+        if not self._on_tpu:
+            blocks, context = size_host_cache(args, **sizes)
+        elif args.kv_cache_memory_bytes:
+            blocks, context = size_cache(
+                args, budget=args.kv_cache_memory_bytes, setting="--kv-cache-memory-bytes", **sizes
+            )
+        else:
+            xla_model.wait_device_ops()
+            memory = xla_model.get_memory_info(torch_xla.device())
+            budget = int(memory["bytes_limit"] * args.gpu_memory_utilization) - memory["bytes_used"]
+            blocks, context = size_cache(args, budget=budget, setting="--gpu-memory-utilization", **sizes)
+        tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
+        return Limits(
+            blocks=blocks,
+            block_size=args.block_size,
+            context=context,
+            sequences=min(args.max_num_seqs, tokens),
+            tokens=tokens,
+            logit_rows=min(max(_LOGIT_ROWS, args.max_num_seqs), tokens),
+        )
+
+    def _may_mask(self, options: Mapping[str, Any]) -> bool:
+        if not options["structured_output"]:
+            logger.warning("Structured output is off on the tpu platform, by its structured_output option.")
+            return False
+        for rows in self._shapes.logit_rows.sizes:
+            if fault := masking_fault(rows, self._model.vocab_size):
+                logger.warning(
+                    "Structured output is off: the device failed its check of masking (%s).", fault
+                )
+                return False
+        return True
+
+    def _warm_up(self) -> None:
+        """Compile every program that a step can need."""
+        logger.info("Compiling for XLA's %s device. This can take minutes.", runtime.device_type())
+        before = compilations()
+        for tokens in self._shapes.tokens.sizes:
+            self._warm_up_layers(tokens)
+        for rows in self._shapes.logit_rows.sizes:
+            for draw in (Draw(), Draw(temperature=1)):
+                self._draw(upload(np.zeros((rows, self._model.vocab_size), np.float32)), None, [draw])
+        logger.info("Compiled %d programs.", compilations() - before)
+
+    def _warm_up_layers(self, tokens: int) -> None:
+        zeros, slots = np.zeros(tokens, np.int32), np.full(tokens, self._cache.spare_slot, np.int32)
+        hidden = self._hidden(zeros, zeros, StepAttention(self._cache, slots, []))
+        for rows in self._shapes.logit_rows.up_to(tokens):
+            self._logits(hidden, np.zeros(rows, np.int32))
+        kinds = {layer: index for index, layer in enumerate(self._model.layers)}
+        for shape in self._shapes.with_tokens(tokens):
+            attention = StepAttention(self._cache, slots, [Sweep.blank(shape)])
+            for layer, index in kinds.items():
+                queries = torch.zeros(tokens, layer.heads * layer.head_size, dtype=self._dtype)
+                attention.sweep(index, queries.to(torch_xla.device()))
