@@ -39,8 +39,8 @@ class AdaptedModel(Model):
             raise ConfigError(f"{checkpoint.name} is {name}, which cannot be served: {reason}.") from error
         self.context = _context(config)
         self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
+        _place(self._body, placement)  # first, so that a tied head shares the placed embedding
         self._head = _head(whole, config, placement)
-        _place(self._body, placement)
 
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         return self._run(tokens, positions, lambda index, qkv, _: attend(index, qkv))

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from socore._models.model import Attend, Head, Linear, Model, Placement
 from socore._models.spec import DecoderSpec
+from socore._models.weights import BFLOAT16_BITS
 
 _PROJECTIONS = ("qkv", "output", "gate_up", "down")
 
@@ -36,7 +37,7 @@ class Decoder(Model):
         self._frequencies = torch.from_numpy(spec.rope_frequencies).to(placement.device)
 
         blocks: list[dict[str, Any]] = [{} for _ in spec.layers]
-        for name, array in spec.weights():
+        for name, array in spec.weights(widen=False):
             weight = _as_tensor(array)
             match name.split("."):
                 case [index, part] if part in _PROJECTIONS:
@@ -92,6 +93,5 @@ class Decoder(Model):
 
 
 def _as_tensor(array: NDArray[Any]) -> Tensor:
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if array.dtype == BFLOAT16_BITS else tensor

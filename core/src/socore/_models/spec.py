@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from socore._errors import ConfigError
 from socore._models.rope import rope_frequencies
-from socore._models.weights import WeightFiles
+from socore._models.weights import WeightFiles, widened
 from socore._plugins.runner import Checkpoint
 
 # What each family means by a key that its config leaves out.
@@ -100,20 +100,27 @@ class DecoderSpec:
         except KeyError as error:
             raise ConfigError(f"{checkpoint.folder / 'config.json'} has no {error}.") from None
 
-    def weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Read the fused weights one at a time, as stored: float32, float16 or ml_dtypes' bfloat16.
+    def weights(self, *, widen: bool = True) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Read the fused weights one at a time, in float32 or float16.
+
+        bfloat16 ones are widened to float32, or with `widen` false come as their bits in uint16.
 
         Matrices are [outputs, inputs]. The names are `embedding`, `norm` and, unless it is tied, `head`;
         and for layer N: `N.attention_norm`, `N.qkv`, `N.output`, `N.mlp_norm`, `N.gate_up` and `N.down`,
         with `N.q_norm`, `N.k_norm` and `N.qkv_bias` (and so on) where the model has them. A bias comes
         before its matrix.
         """
+        return ((name, widened(array) if widen else array) for name, array in self._stored_weights())
+
+    def _stored_weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
         files = WeightFiles(self.checkpoint)
         table = (self.vocab_size, self.hidden_size)
         yield "embedding", files.read("model.embed_tokens.weight", table)
         for index in range(len(self.layers)):
             for name, parts in self._layer_parts().items():
                 arrays = [files.read(f"model.layers.{index}.{key}", shape) for key, shape in parts.items()]
+                if len({array.dtype for array in arrays}) > 1:
+                    arrays = [widened(array) for array in arrays]
                 yield f"{index}.{name}", np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
         yield "norm", files.read("model.norm.weight", (self.hidden_size,))
         if not self.tied_head:

@@ -14,6 +14,7 @@ from socore._plugins.vocabulary import Vocabulary
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_LEVEL = {0x100 + i: b for i, b in enumerate(b for b in range(256) if b not in _PRINTABLE)}
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+_SPACE_SIGN = "\u2581"
 
 
 def make_vocabulary(tokenizer: tokenizers.Tokenizer, end_ids: Iterable[int], width: int) -> Vocabulary:
@@ -63,7 +64,7 @@ def _spell_byte_level(piece: str) -> bytes:
 
 def _spell_sentencepiece(piece: str) -> bytes:
     byte = _BYTE_TOKEN.fullmatch(piece)
-    return bytes.fromhex(byte[1]) if byte else piece.replace("\u2581", " ").encode()
+    return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_SIGN, " ").encode()
 
 
 class _Continuation:
@@ -78,10 +79,16 @@ class _Continuation:
                 step["prepend_scheme"] = "never"
             elif step["type"] == "ByteLevel":
                 step["add_prefix_space"] = False
+        for added in spec["added_tokens"]:
+            added["lstrip"] = added["rstrip"] = False  # or they would swallow the blanks beside them
         self.__setstate__(json.dumps(spec | {"truncation": None, "padding": None}))
 
     def __call__(self, text: str) -> list[int]:
-        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        # SentencePiece would read its own sign for a space as a space, so that sign is spelt in bytes.
+        first, *rest = text.split(_SPACE_SIGN) if self._sign_bytes else [text]
+        ids: list[int] = self._tokenizer.encode(first, add_special_tokens=False).ids
+        for part in rest:
+            ids += self._sign_bytes + self._tokenizer.encode(part, add_special_tokens=False).ids
         return ids
 
     def __getstate__(self) -> str:
@@ -91,3 +98,5 @@ class _Continuation:
     def __setstate__(self, state: str) -> None:
         self._tokenizer = tokenizers.Tokenizer.from_str(state)
         self._tokenizer.encode_special_tokens = True
+        ids = [self._tokenizer.token_to_id(f"<0x{byte:02X}>") for byte in _SPACE_SIGN.encode()]
+        self._sign_bytes = [id_ for id_ in ids if id_ is not None]

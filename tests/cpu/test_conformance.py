@@ -1,0 +1,12 @@
+import pytest
+
+from socore._cpu import plugin as cpu
+from socore.testing.platform import PlatformConformance
+
+
+class TestCpu(PlatformConformance):
+    tolerance = 1e-3
+
+    @pytest.fixture
+    def plugin(self):
+        return cpu

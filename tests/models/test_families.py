@@ -1,0 +1,121 @@
+"""Each architecture's logits against transformers', beyond the families in the conformance kit."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from attrs import evolve
+
+from socore._cpu.runner import CpuRunner
+from socore._models.checkpoint import fetch_checkpoint
+from socore.platform import ConfigError, DecoderSpec, Draw, EngineArgs, load_model
+from socore.testing._batches import Chunk, make_batch
+from socore.testing._tiny_models import TinyModel
+from tests.support import MODEL
+
+TOKENS = np.random.default_rng(0).integers(3, 200, 40).tolist()
+YARN = {"rope_type": "yarn", "rope_theta": 1000.0, "factor": 4.0, "original_max_position_embeddings": 32}
+
+
+def assert_matches(checkpoint, expected, *, tolerance=1e-3, **settings):
+    """Run TOKENS in chunks over scattered blocks, and compare the last row of each chunk."""
+    runner = CpuRunner(checkpoint, EngineArgs(block_size=8, kv_cache_memory_bytes=2**23, **settings))
+    expected = torch.as_tensor(expected).log_softmax(1)
+    for start, end in ((0, 19), (19, 20), (20, 22), (22, 40)):
+        batch = make_batch([Chunk(TOKENS[:end], [4, 1, 7, 0, 2], start)], 8)
+        (pick,) = runner.sample(runner.forward(batch), None, [Draw(logprobs=50)])
+        ids, logprobs = zip(*pick.top, strict=True)
+        assert logprobs == pytest.approx(expected[end - 1, list(ids)].tolist(), abs=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False}),
+        ("llama", {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 3.0}}),
+        ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 3.0}}),
+        ("llama", {"rope_parameters": YARN | {"beta_fast": 2, "truncate": False, "attention_factor": 1.3}}),
+        ("qwen2", {"rope_parameters": YARN, "use_sliding_window": False}),
+        ("qwen3", {"attention_bias": True, "tie_word_embeddings": True}),
+        ("mistral", {"sliding_window": None}),
+    ],
+)
+def test_the_native_decoder_follows_the_config(tmp_path, family, overrides):
+    model = TinyModel(tmp_path, family, **overrides)
+    assert DecoderSpec.from_checkpoint(model.checkpoint)
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
+    assert_matches(model.checkpoint, model.logits(TOKENS))
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2"])
+def test_configs_from_older_transformers_mean_the_same(tmp_path, family):
+    model = TinyModel(tmp_path, family)
+    config = json.loads(json.dumps(model.checkpoint.config))
+    rope = config.pop("rope_parameters")
+    config.pop("layer_types", None)
+    config |= {"rope_theta": rope.pop("rope_theta"), "rope_scaling": {"type": rope.pop("rope_type"), **rope}}
+    assert_matches(evolve(model.checkpoint, config=config), model.logits(TOKENS))
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("gemma", {}),
+        ("gemma3_text", {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}),
+        ("phi3", {"sliding_window": 6}),
+        ("granite", {"logits_scaling": 2.0}),
+        ("mixtral", {"num_local_experts": 3}),
+        ("llama", {"hidden_act": "gelu"}),
+    ],
+)
+def test_other_architectures_run_through_transformers(tmp_path, family, overrides):
+    model = TinyModel(tmp_path, family, **overrides)
+    assert DecoderSpec.from_checkpoint(model.checkpoint) is None
+    assert_matches(model.checkpoint, model.logits(TOKENS))
+
+
+@pytest.mark.parametrize("name", [MODEL, "distilbert/distilgpt2"])
+def test_real_models(name):
+    checkpoint = fetch_checkpoint(EngineArgs(model=name))
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(checkpoint.folder, dtype=torch.float32)
+    with torch.no_grad():
+        expected = theirs(torch.tensor([TOKENS])).logits[0]
+    assert_matches(checkpoint, expected, tolerance=0.002 if name == MODEL else 0.05)  # distilgpt2 is rounded
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides", "message"),
+    [
+        ("mamba", {}, "MambaForCausalLM"),
+        ("bloom", {}, "BloomForCausalLM.*AttentionInterface"),
+        ("bert", {}, "BertLMHeadModel.*not causal"),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "Lfm2ForCausalLM.*conv layers"),
+        ("gpt_oss", {"num_local_experts": 4}, "GptOssForCausalLM.*sinks"),
+    ],
+)
+def test_the_rest_is_refused_by_name(tmp_path, family, overrides, message):
+    with pytest.raises(ConfigError, match=message):
+        load_model(TinyModel(tmp_path, family, **overrides).checkpoint)
+
+
+def test_a_model_whose_logits_would_differ_is_refused(tmp_path, monkeypatch):
+    checkpoint = TinyModel(tmp_path, "phi").checkpoint
+    forward = transformers.PhiForCausalLM.forward
+
+    def with_a_step_after_the_head(self, **inputs):
+        output = forward(self, **inputs)
+        output.logits *= 1.1
+        return output
+
+    monkeypatch.setattr(transformers.PhiForCausalLM, "forward", with_a_step_after_the_head)
+    with pytest.raises(ConfigError, match=r"PhiForCausalLM.*does not give the logits"):
+        load_model(checkpoint)
+
+
+def test_a_models_own_code_needs_trust(tmp_path):
+    checkpoint = TinyModel(tmp_path, "llama").checkpoint
+    config = {"model_type": "novel", "architectures": ["Novel"], "auto_map": {"AutoConfig": "novel.Config"}}
+    with pytest.raises(ConfigError, match=r"Novel.*--trust-remote-code"):
+        load_model(evolve(checkpoint, config=config))
