@@ -1,5 +1,6 @@
 """What a grammar backend is written against. Importing it is cheap."""
 
+from socore._plugins import rules
 from socore._plugins.constraint import (
     Choice,
     Concat,
@@ -40,5 +41,6 @@ __all__ = [
     "forbidden_endings",
     "hookimpl",
     "nodes",
+    "rules",
     "subschemas",
 ]

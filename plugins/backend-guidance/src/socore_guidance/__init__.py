@@ -64,5 +64,7 @@ def validate_grammar(constraint: Constraint, options: Mapping[str, Any]) -> Sequ
 @hookimpl
 def compile(constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> CompiledGrammar:
     from socore_guidance._matcher import GuidanceGrammar
+    from socore_guidance._union import UnionGrammar, rivals
 
-    return GuidanceGrammar(constraint, vocabulary, options)
+    grammars = [GuidanceGrammar(part, vocabulary, options) for part in rivals(constraint)]
+    return UnionGrammar(grammars) if len(grammars) > 1 else grammars[0]

@@ -1,6 +1,5 @@
 """What llguidance would not enforce: by a list where that is known, and by asking it where it is not."""
 
-import copy
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -28,7 +27,7 @@ from socore_guidance._tree import translate
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _COUNTS = ("minProperties", "maxProperties")
 _ENFORCED = frozenset(
-    {"$defs", "$ref", "type", "const", "enum", "allOf", "anyOf", "oneOf", "multipleOf", *_BOUNDS}
+    {"$defs", "$ref", "type", "const", "enum", "allOf", "anyOf", "multipleOf", *_BOUNDS}
     | {"pattern", "minLength", "maxLength", "items", "prefixItems", "minItems", "maxItems"}
     | {"properties", "patternProperties", "additionalProperties", "required", *_COUNTS}
 )
@@ -37,13 +36,9 @@ _EXACT = 2**53
 
 # Words in an error, and the keywords that may be behind it when it arises only as subschemas are merged.
 _BLAMED = {
-    "oneOf": ("oneOf",),
     "min/maxProperties": _COUNTS,
     "patternProperties": ("patternProperties",),
-    "regex is empty": ("pattern",),
-    "circular references": ("allOf", "oneOf"),
-    "stack level": ("allOf", "oneOf"),
-    "too large": ("allOf", "oneOf"),
+    "regex is empty": ("allOf",),
 }
 
 _RUNS_ON: dict[type, str] = {
@@ -152,10 +147,7 @@ class _Inquiry:
         error = self._error(self._leaf.schema)
         if not error:
             return []
-        found = list(self._alone())
-        if not found and "oneOf" in error:
-            found = list(self._overlapping())
-        return found or list(self._blamed(error)) or [Unsupported("json_schema", reason=error)]
+        return list(self._alone()) or list(self._blamed(error)) or [Unsupported("json_schema", reason=error)]
 
     def _error(self, schema: Mapping[str, Any]) -> str:
         grammar = translate(attrs.evolve(self._leaf, schema=schema), self._options)
@@ -169,17 +161,6 @@ class _Inquiry:
                 present = [keyword for keyword in suspects if keyword in schema]
                 if present and (error := self._error(probe | {k: _hollow(k, schema[k]) for k in present})):
                     yield from (Unsupported(keyword, f"{pointer}/{keyword}", error) for keyword in present)
-
-    def _overlapping(self) -> Iterator[Unsupported]:
-        """Try each `oneOf` with all the others read as `anyOf`."""
-        root = copy.deepcopy(dict(self._leaf.schema))
-        holders = {pointer: schema for pointer, schema in subschemas(root) if "oneOf" in schema}
-        originals = {pointer: dict(schema) for pointer, schema in holders.items()}
-        for schema in holders.values():
-            schema["allOf"] = [*schema.get("allOf", ()), {"anyOf": schema.pop("oneOf")}]
-        for pointer, schema in originals.items():
-            if "oneOf" in self._error(schema | {"$defs": root.get("$defs", {})}):
-                yield Unsupported("oneOf", f"{pointer}/oneOf", "llguidance cannot tell the options apart")
 
     def _blamed(self, error: str) -> Iterator[Unsupported]:
         keywords = next((keywords for words, keywords in _BLAMED.items() if words in error), ())

@@ -1,0 +1,122 @@
+"""Grammar expressions. They compare by identity, and are built by the functions here, which simplify."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from attrs import define, field, frozen
+
+from socore._plugins.constraint import Grammar, SpecialToken, StructuralTag
+
+Ranges: TypeAlias = tuple[tuple[int, int], ...]
+"""Inclusive ranges of code points, in order and apart, with no surrogates."""
+
+UNICODE: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
+
+
+@frozen(eq=False)
+class Characters:
+    """One character from the ranges."""
+
+    ranges: Ranges
+
+
+@frozen(eq=False)
+class Series:
+    parts: tuple["Expression", ...]
+
+
+@frozen(eq=False)
+class Either:
+    """Any one option. With no options it matches nothing."""
+
+    options: tuple["Expression", ...]
+
+
+@frozen(eq=False)
+class Times:
+    """`part`, from `min` to `max` times. No `max` means no limit."""
+
+    part: "Expression"
+    min: int
+    max: int | None
+
+
+@define(eq=False)
+class Rule:
+    """An expression that is used in several places, perhaps inside itself."""
+
+    body: "Expression" = field(repr=False)
+
+
+Expression: TypeAlias = (
+    str | Characters | Series | Either | Times | Rule | Grammar | SpecialToken | StructuralTag
+)
+"""A string stands for itself. The last three are leaves of the constraint, never found inside a `Rule`."""
+
+NOTHING = Either(())
+
+
+def series(*parts: Expression) -> Expression:
+    joined: list[Expression] = []
+    for part in parts:
+        if part is NOTHING:
+            return NOTHING
+        for piece in part.parts if isinstance(part, Series) else (part,):
+            if joined and isinstance(joined[-1], str) and isinstance(piece, str):
+                joined[-1] += piece
+            elif piece != "":
+                joined.append(piece)
+    return Series(tuple(joined)) if len(joined) > 1 else joined[0] if joined else ""
+
+
+def either(*options: Expression) -> Expression:
+    kept = [
+        piece for option in options for piece in (option.options if isinstance(option, Either) else (option,))
+    ]
+    return Either(tuple(kept)) if len(kept) > 1 else kept[0] if kept else NOTHING
+
+
+def times(part: Expression, least: int = 0, most: int | None = None) -> Expression:
+    if most is not None and most < least:
+        return NOTHING
+    if part is NOTHING:
+        return NOTHING if least else ""
+    if most == 0 or part == "":
+        return ""
+    return part if least == most == 1 else Times(part, least, most)
+
+
+def optional(part: Expression) -> Expression:
+    return times(part, 0, 1)
+
+
+def shared(body: Expression) -> Expression:
+    return body if body is NOTHING or isinstance(body, str | Characters | Rule) else Rule(body)
+
+
+def characters(ranges: Ranges) -> Expression:
+    return Characters(ranges) if ranges else NOTHING
+
+
+def one_of(members: Iterable[str]) -> Expression:
+    """One of the given characters."""
+    return characters(within((ord(member), ord(member)) for member in members))
+
+
+def within(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    """Put ranges in order, join those that touch, and leave out surrogates."""
+    return without(UNICODE, without(UNICODE, ranges))
+
+
+def without(ranges: Ranges, removed: Iterable[tuple[int, int]]) -> Ranges:
+    holes = sorted(removed)
+    kept = []
+    for low, high in ranges:
+        for start, end in holes:
+            if low < start <= high:
+                kept.append((low, start - 1))
+            if start <= high:
+                low = max(low, end + 1)
+        if low <= high:
+            kept.append((low, high))
+    return tuple(kept)

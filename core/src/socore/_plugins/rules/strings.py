@@ -1,0 +1,82 @@
+"""JSON strings. Where the characters matter, each has one spelling, so that an escape can hide nothing."""
+
+import json
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from socore._plugins.rules.expression import (
+    NOTHING,
+    UNICODE,
+    Expression,
+    Ranges,
+    Rule,
+    either,
+    one_of,
+    series,
+    shared,
+    times,
+    without,
+)
+from socore._plugins.rules.patterns import plain_character, read_pattern
+
+_ESCAPED = ((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
+
+STRING_CHARACTER = Rule(
+    read_pattern(
+        r'[^\x00-\x1f"\\]|\\(["\\/bfnrt]|u([0-9a-cefA-CEF][0-9a-fA-F]{3}'
+        r"|[dD]([0-7][0-9a-fA-F]{2}|[89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})))"
+    )
+)
+"""Any one character of a JSON string. Most masks are filled inside a `Times` of it, so it repays care."""
+
+_REST = Rule(series(times(STRING_CHARACTER), '"'))
+ANY_STRING = series('"', _REST)
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def of_length(least: int, most: int | None) -> Expression:
+    if not least and most is None:
+        return ANY_STRING
+    return series('"', times(STRING_CHARACTER, least, most), '"')
+
+
+def matching(pattern: str) -> Expression:
+    """A string that matches a portable pattern of the form `^(...)$`."""
+    return series('"', read_pattern(pattern[1:-1], _character), '"')
+
+
+def is_anchored(pattern: str) -> bool:
+    return re.fullmatch(r"\^\(.*\)\$", pattern, re.DOTALL) is not None
+
+
+def other_than(names: Collection[str]) -> Expression:
+    """Any string but these."""
+    return series('"', _rest_other_than(names))
+
+
+def _rest_other_than(names: Collection[str]) -> Expression:
+    if not names:
+        return _REST
+    rests: dict[str, list[str]] = {}
+    for name in filter(None, names):
+        rests.setdefault(name[0], []).append(name[1:])
+    return either(
+        NOTHING if "" in names else '"',
+        series(_character(without(UNICODE, ((ord(first), ord(first)) for first in rests))), _REST),
+        *(series(quoted(first)[1:-1], _rest_other_than(rest)) for first, rest in rests.items()),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _character(ranges: Ranges) -> Expression:
+    lasts: dict[str, list[str]] = {}
+    for low, high in without(ranges, without(UNICODE, _ESCAPED)):
+        for code in range(low, high + 1):
+            escape = quoted(chr(code))[2:-1]
+            lasts.setdefault(escape[:-1], []).append(escape[-1])
+    escapes = either(*(series(first, one_of(last)) for first, last in lasts.items()))
+    return shared(either(plain_character(without(ranges, _ESCAPED)), series("\\", escapes)))

@@ -1,0 +1,110 @@
+"""xgrammar's compiler and matcher."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import xgrammar
+from numpy.typing import NDArray
+
+from socore.backend import CompiledGrammar, Constraint, Matcher, Vocabulary, rules
+from socore_xgrammar._translate import tag_format
+
+_LOG_PREFIX = re.compile(r"\[[\d:]+\] \S+:\d+: ")
+_MERGING_TOKENS = 4
+"""How many tokens at the end of forced text might merge with what follows."""
+
+
+@lru_cache(maxsize=4)
+def _tokenizer(vocabulary: Vocabulary) -> xgrammar.TokenizerInfo:
+    # A special token is allowed wherever its bytes are, and cannot be named if it has none: these are no text.
+    tokens = [
+        b"\xff%d" % token if token in vocabulary.special_ids else data
+        for token, data in enumerate(vocabulary.tokens)
+    ]
+    return xgrammar.TokenizerInfo(tokens, stop_token_ids=list(vocabulary.end_ids))
+
+
+@lru_cache(maxsize=4)
+def _compiler(vocabulary: Vocabulary, **options: Any) -> xgrammar.GrammarCompiler:
+    return xgrammar.GrammarCompiler(
+        _tokenizer(vocabulary), cache_enabled=options["cache_limit_bytes"] > 0, **options
+    )
+
+
+class XGrammar(CompiledGrammar):
+    def __init__(
+        self, inner: xgrammar.CompiledGrammar, vocabulary: Vocabulary, *, lazy: bool = False
+    ) -> None:
+        self._inner = inner
+        self._vocabulary = vocabulary
+        self._lazy = lazy
+
+    @classmethod
+    def compile(cls, constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> Self:
+        tag = {"type": "structural_tag", "format": tag_format(rules.spell(constraint))}
+        try:
+            inner = _compiler(vocabulary, **options).compile_structural_tag(tag)
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(" ".join(_LOG_PREFIX.sub("", str(error)).split())[:300]) from None
+        return cls(inner, vocabulary, lazy=options["enable_dynamic_compilation"])
+
+    @classmethod
+    def load(cls, data: bytes, vocabulary: Vocabulary) -> Self:
+        return cls(
+            xgrammar.CompiledGrammar.deserialize_json(data.decode(), _tokenizer(vocabulary)), vocabulary
+        )
+
+    def serialize(self) -> bytes | None:
+        # Serialising works out every mask, which is what dynamic compilation is there to avoid.
+        return None if self._lazy else self._inner.serialize_json().encode()
+
+    def matcher(self) -> "XGrammarMatcher":
+        return XGrammarMatcher(xgrammar.GrammarMatcher(self._inner), self._vocabulary)
+
+
+class XGrammarMatcher(Matcher):
+    def __init__(self, inner: xgrammar.GrammarMatcher, vocabulary: Vocabulary) -> None:
+        self._inner = inner
+        self._vocabulary = vocabulary
+
+    def fill_mask(self, row: NDArray[np.int32]) -> None:
+        self._inner.fill_next_token_bitmask(row)
+
+    def accept(self, token: int) -> bool:
+        return bool(self._inner.accept_token(token))
+
+    def test_tokens(self, tokens: Sequence[int]) -> int:
+        count = 0
+        while count < len(tokens) and self._inner.accept_token(tokens[count]):
+            count += 1
+        self._inner.rollback(count)
+        return count
+
+    def rollback(self, count: int) -> None:
+        self._inner.rollback(count)
+
+    def fork(self) -> Self:
+        return type(self)(self._inner.fork(), self._vocabulary)
+
+    def forced_tokens(self) -> Sequence[int]:
+        # The library's own forced tokens are not the ones that the tokenizer would choose.
+        try:
+            text = self._inner.find_jump_forward_string()
+        except UnicodeDecodeError:  # the forced bytes begin or end inside a character
+            return ()
+        tokens = self._vocabulary.encode(text) if text else []
+        tokens = tokens[: self.test_tokens(tokens)]
+        for kept in range(max(len(tokens) - _MERGING_TOKENS, 0), len(tokens)):
+            if self._could_merge(tokens[:kept], b"".join(self._vocabulary.tokens[t] for t in tokens[kept:])):
+                return tokens[:kept]
+        return tokens
+
+    def _could_merge(self, before: list[int], tail: bytes) -> bool:
+        longer = [t for t in self._vocabulary.starting_with(tail) if self._vocabulary.tokens[t] != tail]
+        if not longer:
+            return False
+        ahead = self._inner.fork()
+        return all(map(ahead.accept_token, before)) and any(map(ahead.accept_token, longer))

@@ -1,0 +1,151 @@
+"""Writes a constraint in xgrammar's terms.
+
+Schemas are spelt out by the core: the library's own converter lets raw tabs into strings of bounded length,
+and ignores keywords that it cannot combine.
+"""
+
+import json
+import re
+from typing import Any
+
+from socore.backend import Grammar, SpecialToken, StructuralTag, rules
+
+_BLOCK = 32
+_MAX_REGEX_DEPTH = 40
+_GBNF_TOKEN = re.compile(
+    r""" "(?:[^"\\]|\\.)*" | \[(?:[^\]\\]|\\.)*\] | \#[^\n]* | \.
+      | (?P<empty>::=|[(|]) (?=(?:\s|\#[^\n]*+)*+ (?:[|)]|[\w-]+\s*::=|\Z))""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def tag_format(expression: rules.Expression) -> dict[str, Any]:
+    """Return a structural tag format, which is the one way to nest grammars and keep their rule names apart."""
+    if not _has_leaves(expression):
+        return {"type": "grammar", "grammar": _Ebnf().write(expression)}
+    match expression:
+        case rules.Series(parts):
+            return {"type": "sequence", "elements": list(map(tag_format, parts))}
+        case rules.Either(options):
+            return {"type": "or", "elements": list(map(tag_format, options))}
+        case rules.Times(part, least, most):
+            return {"type": "repeat", "min": least, "max": most or -1, "content": tag_format(part)}
+        case Grammar(source, "gbnf"):
+            return {"type": "grammar", "grammar": _gbnf(source)}
+        case Grammar(source):
+            return {"type": "grammar", "grammar": source, "syntax": "lark"}
+        case SpecialToken(token):
+            return {"type": "token", "token": token}
+        case StructuralTag(format):
+            return dict(format)
+    raise TypeError(expression)
+
+
+def _has_leaves(expression: rules.Expression) -> bool:
+    match expression:
+        case rules.Series(children) | rules.Either(children):
+            return any(map(_has_leaves, children))
+        case rules.Times(part):
+            return _has_leaves(part)
+    return isinstance(expression, Grammar | SpecialToken | StructuralTag)
+
+
+def _gbnf(source: str) -> str:
+    """Write out what GBNF has and xgrammar's EBNF lacks: empty options, and `.` for any character."""
+
+    def rewrite(token: re.Match[str]) -> str:
+        return f'{token[0]} ""' if token["empty"] else r"[\x00-\U0010ffff]" if token[0] == "." else token[0]
+
+    return _GBNF_TOKEN.sub(rewrite, source)
+
+
+def _character(code: int) -> str:
+    return chr(code) if code < 128 and chr(code).isalnum() else f"\\U{code:08x}"
+
+
+def _regex_character(code: int) -> str:
+    return chr(code) if code < 128 and chr(code).isalnum() else f"\\u{{{code:x}}}"
+
+
+def _regex(expression: rules.Expression, depth: int = 0) -> str | None:
+    """Return a regex for an expression that neither counts nor recurs, and so has a small automaton."""
+    match expression:
+        case _ if depth > _MAX_REGEX_DEPTH:
+            return None
+        case str():
+            return "".join(_regex_character(ord(char)) for char in expression)
+        case rules.Characters(ranges):
+            return "[" + "".join(f"{_regex_character(a)}-{_regex_character(b)}" for a, b in ranges) + "]"
+        case rules.Series(children) | rules.Either(children) if children:
+            texts = []
+            for child in children:
+                if (text := _regex(child, depth + 1)) is None:
+                    return None
+                texts.append(text)
+            return "(" + ("|" if isinstance(expression, rules.Either) else "").join(texts) + ")"
+        case rules.Times(part, least, most) if (most or least) <= 4:
+            once = _regex(part, depth + 1)
+            return once and f"({once}){{{least},{most or ''}}}"
+        case rules.Rule(body):
+            return _regex(body, depth + 1)
+    return None
+
+
+class _Ebnf:
+    def __init__(self) -> None:
+        self._names: dict[rules.Rule, str] = {}
+        self._pending: list[rules.Rule] = []
+        self._lines: list[str] = []
+
+    def write(self, root: rules.Expression) -> str:
+        self._lines.append(f"root ::= {self._text(root)}")
+        while self._pending:
+            rule = self._pending.pop()
+            self._lines.append(f"{self._names[rule]} ::= {self._text(rule.body)}")
+        return "\n".join(self._lines)
+
+    def _text(self, expression: rules.Expression) -> str:
+        match expression:
+            case str():
+                return '"' + "".join(_character(ord(char)) for char in expression) + '"'
+            case rules.Characters(ranges):
+                return "[" + "".join(f"{_character(low)}-{_character(high)}" for low, high in ranges) + "]"
+            case rules.Series(parts):
+                return " ".join(map(self._text, parts))
+            case rules.Either(options):
+                return "(" + " | ".join(map(self._text, options)) + ")"
+            case rules.Times(part, least, most):
+                if most != 1 and not isinstance(part, str | rules.Characters) and (once := _regex(part)):
+                    return self._loop(once, least, most)
+                return f"({self._text(part)}){{{least},{most or ''}}}"
+            case rules.Rule():
+                if expression not in self._names:
+                    self._names[expression] = f"rule_{len(self._names)}"
+                    self._pending.append(expression)
+                return self._names[expression]
+        raise TypeError(expression)
+
+    def _loop(self, once: str, least: int, most: int | None) -> str:
+        """Repeat inside a rule's own automaton.
+
+        Masks are worked out ahead only for tokens that stay within one rule, so a repeated rule for a
+        character makes each mask try most of the vocabulary. Long counts go in blocks, to compile quickly.
+        """
+
+        def run(low: int, high: int | None) -> str:
+            name = f"loop_{len(self._lines)}"
+            regex = f"({once}){{{low},{high or ''}}}"
+            self._lines.append(f"{name} ::= Regex({json.dumps(regex)})")
+            return name
+
+        if least > _BLOCK:
+            blocks = least // _BLOCK
+            rest = self._loop(once, least % _BLOCK, most and most - blocks * _BLOCK)
+            return f"{run(_BLOCK, _BLOCK)}{{{blocks}}} {rest}"
+        if most is None or most <= _BLOCK:
+            return '""' if most == 0 else run(least, most)
+        blocks, block = most // _BLOCK, run(_BLOCK, _BLOCK)
+        options = [run(least, _BLOCK), f"{block}{{{blocks}}} {self._loop(once, 0, most % _BLOCK)}"]
+        if blocks > 1:
+            options.append(f"{block}{{1,{blocks - 1}}} {run(0, _BLOCK)}")
+        return f"({' | '.join(options)})"
