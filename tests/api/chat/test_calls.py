@@ -14,7 +14,7 @@ def objects(calls, key="arguments"):
 
 
 WRITERS = {
-    None: lambda calls: f"<tool_call>[{', '.join(objects(calls))}]</tool_call>",
+    None: lambda calls: "".join(f"<tool_call>{call}</tool_call>" for call in objects(calls)),
     "hermes": lambda calls: "\n".join(f"<tool_call>\n{call}\n</tool_call>" for call in objects(calls)),
     "llama3_json": lambda calls: objects(calls, "parameters")[0],
     "mistral": lambda calls: f"[TOOL_CALLS][{', '.join(objects(calls))}]",
@@ -81,17 +81,17 @@ def test_a_model_that_repeats_its_call_is_stopped(scripted):
 
 
 def test_with_a_response_format_the_reply_is_a_call_or_an_answer(scripted, write):
+    write = WRITERS[None] if write is WRITERS["llama3_json"] else write  # Its calls have no marker.
     fields = {"tools": [LAMP], "response_format": json_schema(record(name={"type": "string"}))}
     assert scripted.chat(write([("set_lamp", HALL)]), **fields) == reply(calls=[("set_lamp", HALL)])
     assert scripted.chat('{"name": "set_lamp"}', **fields) == reply('{"name": "set_lamp"}', finish="stop")
 
 
-def test_an_invalid_call_cannot_slip_through_as_a_json_answer(scripted):
-    scripted.configure(template("llama3_json"))
-    fields = {"tools": [LAMP], "response_format": {"type": "json_object"}, "stream": True}
-    invalid, valid = (WRITERS["llama3_json"]([("set_lamp", text)]) for text in ('{"room": 3}', HALL))
-    assert scripted.chat(invalid, **fields) == reply(invalid, finish="stop")
+def test_an_invalid_call_cannot_slip_through_as_an_answer(scripted):
+    fields = {"tools": [LAMP], "guided_regex": ".*", "stream": True}
+    invalid, valid = (WRITERS[None]([("set_lamp", text)]) for text in ('{"room": 3}', HALL))
     assert scripted.chat(valid, **fields) == reply(calls=[("set_lamp", HALL)])
+    assert scripted.chat(invalid, **fields) == reply(invalid, finish="stop")
 
 
 def test_references_mean_what_they_do_in_each_tools_own_schema(scripted):

@@ -54,7 +54,7 @@ def prompt(make_chat, tokenizer):
 @pytest.mark.parametrize(
     ("source", "name", "start"),
     [
-        (None, "generic", '<tool_call>[{"name": "'),
+        (None, "generic", '<tool_call>{"name": "'),
         (template("hermes"), "hermes", '<tool_call>\n{"name": "'),
         (edited("hermes", r"'<tool_call>\n{", "'<tool_call>{"), "hermes", '<tool_call>\n{"name": "'),
         (
@@ -71,7 +71,7 @@ def prompt(make_chat, tokenizer):
             "[TOOL_CALLS]",
         ),
         (calls_as("<function={{ name }}>{{ arguments }}</function>"), "function_tag", "<function="),
-        (calls_as("<tool_call>{{ name }}({{ arguments }})"), "generic", '<tool_call>[{"name": "'),
+        (calls_as("<tool_call>{{ name }}({{ arguments }})"), "generic", '<tool_call>{"name": "'),
     ],
     ids=range(10),
 )
@@ -139,6 +139,13 @@ def test_a_template_that_fails_on_a_tool_is_spared_it(prompt):
     assert '<tool_call>\n{"name": "set_lamp", "arguments": {"room": "hall"' in text
 
 
+def test_past_calls_survive_where_only_the_tool_use_template_renders_them(prompt, tokenizer, monkeypatch):
+    templates = {"default": tokenizer.hf.chat_template, "tool_use": Path(template("hermes")).read_text()}
+    monkeypatch.setattr(tokenizer.hf, "chat_template", templates)
+    assert "<tools>" in prompt()
+    assert json.dumps(ARGUMENTS[0]) in prompt(tool_choice="none")
+
+
 def test_a_call_that_was_cut_short_can_come_back_in_the_history(prompt):
     call = {"id": "1", "function": {"name": "set_lamp", "arguments": '{"room": "ha'}}
     assert '{"room": "ha' in prompt([*USER, {"role": "assistant", "tool_calls": [call]}])
@@ -203,7 +210,7 @@ def test_a_tool_without_parameters_gets_an_empty_object(make_chat, parameters, e
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        ({"tools": [LAMP | {"type": "web_search"}]}, "tools[0].type"),
         ({"tools": [LAMP, LAMP]}, "tools[1].function.name"),
         ({"tools": [tool('a"b')]}, "tools[0].function.name"),
         ({"tools": [tool("f", type="string")]}, "tools[0].function.parameters"),

@@ -12,11 +12,10 @@ from socore._api.chat.dialect import GENERIC
 from socore._api.chat.reader import CallReader, WaryReader
 from socore._api.chat.tools import read_toolbox
 from socore._formats import tool_formats
-from socore.backend import JsonSchema
+from socore.backend import JsonSchema, Regex
 from tests.api.chat.rig import NOTE, tool
 
 FORMATS = [GENERIC, *(one for form in tool_formats() for one in (form, *form.variants))]
-LLAMA = next(form for form in FORMATS if form.name == "llama3_json")
 TOOLS = [NOTE, tool("note_all", type="object")]
 AWKWARD = [
     '"',
@@ -84,12 +83,12 @@ def test_text_is_held_only_while_it_could_begin_a_call():
 
 @pytest.mark.parametrize("length", range(1, 46, 4))
 def test_a_required_call_cut_short_leaves_no_content(length):
-    text = '<tool_call>[{"name": "note", "arguments": {"text": "a"}}]</tool_call>'[:length]
+    text = '<tool_call>{"name": "note", "arguments": {"text": "a"}}</tool_call>'[:length]
     assert read(CallReader(calls_of(GENERIC, "required")), text)[0] == ""
 
 
 def test_a_marker_inside_an_answer_is_no_call():
-    text = json.dumps(['<tool_call>[{"name": "note", "arguments": {}}]'])
+    text = json.dumps(['<tool_call>{"name": "note", "arguments": {}}'])
     assert read(CallReader(calls_of(GENERIC, answer=JsonSchema({}))), text) == (text, [])
 
 
@@ -98,16 +97,17 @@ def test_sentencepieces_leading_space_is_dropped():
 
 
 @pytest.mark.parametrize(
-    ("text", "is_call"),
+    ("rest", "is_call"),
     [
-        ('{"name": "note", "parameters": {"text": "a"}', True),
-        ('{"name": "note", "parameters": {"text": "a"}}', True),
-        ('{"name": "note", "parameters": {"text": 1}}', False),
-        ('{"name": "note", "parameters": {"text": "a"}, "more": 1}', False),
-        ('{"name": "note", "parameters": 3}', False),
-        ('{"name": "Ada"}', False),
+        ('"note", "arguments": {"text": "a"}}</tool_call>', True),
+        ('"note", "arguments": {"text": 1}}</tool_call>', False),
+        ('"note", "arguments": {"text": "a"}}</tool_call> or not', False),
+        ('"note", "arguments": {"text": "a', False),
+        ('"note", "arguments": 3}</tool_call>', False),
+        ('"Ada"}', False),
     ],
 )
-def test_an_answer_that_looks_like_a_call_is_one_only_if_it_is_valid(text, is_call):
+def test_an_answer_that_looks_like_a_call_is_one_only_if_it_is_valid(rest, is_call):
+    text = '<tool_call>{"name": ' + rest
     expected = ("", [("note", '{"text": "a"}')]) if is_call else (text, [])
-    assert read(WaryReader(calls_of(LLAMA, answer=JsonSchema({}))), text) == expected
+    assert read(WaryReader(calls_of(GENERIC, answer=Regex(".*"))), text) == expected

@@ -88,7 +88,7 @@ def test_a_reply_never_stops_inside_its_thinking(thinker):
 @pytest.mark.parametrize("choice", ["auto", "required", named("set_lamp")])
 def test_calls_follow_the_thinking(thinker, choice):
     arguments = '{"room": "hall", "on": true}'
-    call = f'<tool_call>[{{"name": "set_lamp", "arguments": {arguments}}}]</tool_call>'
+    call = f'<tool_call>{{"name": "set_lamp", "arguments": {arguments}}}</tool_call>'
     found = thinker.chat(f"<think>Use <tool_call>.</think>\n\n{call}", tools=[LAMP], tool_choice=choice)
     assert found == {
         "reasoning": "Use <tool_call>.",

@@ -22,7 +22,7 @@ class Calls:
     format: ToolFormat
     toolbox: Toolbox
     answer: Constraint | None
-    """What the reply must be if it makes no call."""
+    """What the reply must be if it makes no call. With one, the format has a marker."""
 
     @property
     def several(self) -> bool:
@@ -44,9 +44,7 @@ class Calls:
     @property
     def mistakable(self) -> bool:
         """Whether an answer could begin like a call."""
-        if self.answer is None or self.toolbox.must_call:
-            return False
-        return not (self.format.marker and isinstance(self.answer, JsonSchema))
+        return not (self.toolbox.must_call or self.answer is None or isinstance(self.answer, JsonSchema))
 
     def explain(self, text: str, made: Sequence[tuple[str, str]]) -> bool:
         """Whether `text` is these calls, by name and arguments, and nothing else, and all are valid."""

@@ -22,16 +22,15 @@ _TOOLS = [
 ]
 _QUESTION = {"role": "user", "content": "Hello."}
 
-# For models that were taught no format. Closing the list is a choice that even tiny models know to make.
+# For models that were taught no format. Each call stands alone and nothing comes between two, so that after
+# one the model chooses between stopping and "<". Given a list or a newline, a small model goes on for ever.
 GENERIC = ToolFormat(
     name="generic",
     marker="<tool_call>",
-    opening="<tool_call>[",
-    before_name='{"name": "',
+    before_name='<tool_call>{"name": "',
     before_arguments='", "arguments": ',
-    after_arguments="}",
-    separator=", ",
-    closing="]</tool_call>",
+    after_arguments="}</tool_call>",
+    separator="",
 )
 
 SHORT_ID = 9
@@ -44,6 +43,8 @@ class Dialect:
     lists_tools: bool = False
     writes_calls: bool = False
     """Whether the template renders past calls, in this format, and their results."""
+    calls_need_tools: bool = False
+    """Whether it renders them only when it is given tools, as a model with a separate `tool_use` one does."""
     short_ids: bool = False
 
 
@@ -52,9 +53,8 @@ def detect_dialect(
 ) -> Dialect:
     """`named` is the operator's choice, which leaves only its variant to be found."""
     listing = template.probe([_QUESTION], _TOOLS)
-    history = template.probe(_conversation("call_" + "0" * 24), _TOOLS)
-    short_ids = not history
-    history = history or template.probe(_conversation("0" * SHORT_ID), _TOOLS)
+    conversation = _conversation("0" * SHORT_ID)
+    history = template.probe(conversation, _TOOLS)
     candidates = [one for form in ([named] if named else formats) for one in (form, *form.variants)]
     # The longer a format's fixed text, the more a match says: one format's text may lie within another's.
     candidates.sort(key=lambda form: -len(form.opening + form.before_name))
@@ -68,7 +68,8 @@ def detect_dialect(
         format=found,
         lists_tools=_DESCRIPTION in listing,
         writes_calls=_VALUE in history and _RESULT in history,
-        short_ids=short_ids,
+        calls_need_tools=_VALUE not in template.probe(conversation),
+        short_ids=not template.probe(_conversation("call_" + "0" * 24), _TOOLS),
     )
 
 

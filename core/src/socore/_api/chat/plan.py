@@ -8,7 +8,7 @@ from attrs import frozen
 
 from socore._api.chat.calls import Calls
 from socore._api.chat.control import ControlTokens, unmark
-from socore._api.chat.dialect import Dialect, detect_dialect
+from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
 from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.reader import CallReader, ReplyReader, WaryReader
 from socore._api.chat.shown import describe_answer
@@ -86,7 +86,8 @@ class Chat:
             "add_generation_prompt": add_generation_prompt,
             "continue_final_message": continue_final_message,
         }
-        text = self._render(conversation, toolbox, variables | ending)
+        dialect = self._dialect_for(toolbox, answer)
+        text = self._render(conversation, toolbox, dialect, variables | ending)
 
         thinking = None
         constrained = answer is not None or bool(toolbox.callable)
@@ -97,24 +98,31 @@ class Chat:
             )
         if not toolbox.callable:
             return self._plan(text, answer, thinking, ReplyReader)
-        return self._plan_calls(
-            text, Calls(format=self.dialect.format, toolbox=toolbox, answer=answer), thinking
-        )
+        return self._plan_calls(text, Calls(format=dialect.format, toolbox=toolbox, answer=answer), thinking)
 
-    def _render(self, messages: Sequence[Message], toolbox: Toolbox, variables: Json) -> str:
+    def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None) -> Dialect:
+        own = self.dialect
+        if answer is not None and toolbox.callable and not (toolbox.must_call or own.format.marker):
+            # Nothing would tell a bare JSON call from a JSON answer until it was too late to constrain it.
+            return Dialect(format=GENERIC)
+        return Dialect(format=own.format) if own.calls_need_tools and not toolbox.shown else own
+
+    def _render(
+        self, messages: Sequence[Message], toolbox: Toolbox, dialect: Dialect, variables: Json
+    ) -> str:
         """Return the prompt's text, with the request's own strings marked."""
         tools = [tool.definition for tool in toolbox.shown]
         messages, tools, variables = self._control.mark([list(messages), tools, variables])
 
-        def render(dialect: Dialect) -> str:
-            listed = tools if dialect.lists_tools else []
-            return self._template.render(with_tools(messages, tools, dialect), listed, variables)
+        def render(chosen: Dialect) -> str:
+            listed = tools if chosen.lists_tools else []
+            return self._template.render(with_tools(messages, tools, chosen), listed, variables)
 
         try:
-            return render(self.dialect)
+            return render(dialect)
         except TemplateError:
             # Templates that walk a tool's schema fail on much that is valid, such as a `$ref`.
-            return render(Dialect(format=self.dialect.format))
+            return render(Dialect(format=dialect.format))
 
     def _plan_calls(self, text: str, calls: Calls, thinking: Thinking | None) -> ChatPlan:
         if calls.certain and thinking is None:

@@ -129,7 +129,7 @@ class CallReader(ReplyReader):
 
 
 class WaryReader(ReplyReader):
-    """For answers that could pass for calls, such as any JSON where calls have no marker.
+    """For answers that could pass for calls, such as those of the regex `.*`.
 
     The grammar may have let such text through as an answer, with arguments that no tool takes. So a reply
     that begins like a call is held to its end, and is content unless it is made of valid calls.

@@ -35,8 +35,9 @@ class ChatTemplate:
         ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
         self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
         self._has_developer = "developer" in self.source
-        self._has_system = _PROBE in self.probe([_SYSTEM, _USER])
-        self._has_late_system = _PROBE in self.probe([_USER, _ASSISTANT, _SYSTEM, _USER])
+        opaque = not self.probe([_USER])  # It may need a variable from the request: leave its messages be.
+        self._has_system = opaque or _PROBE in self.probe([_SYSTEM, _USER])
+        self._has_late_system = opaque or _PROBE in self.probe([_USER, _ASSISTANT, _SYSTEM, _USER])
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
         if taken := sorted(variables.keys() & self._reserved):
