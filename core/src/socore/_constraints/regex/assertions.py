@@ -32,8 +32,8 @@ from socore._constraints.regex.tree import (
     seq,
 )
 
-MAX_COPIES = 200
-"""How many branches with assertions may each get a copy of their continuation."""
+MAX_COPIES = 64
+"""Branches with assertions each get a copy of their continuation. This bounds the product of their counts."""
 
 
 class Language(NamedTuple):
@@ -74,7 +74,7 @@ class _Resolver:
         self.groups = {each.number: each.body for each in subtrees if isinstance(each, Group)}
         self.look_ahead = look_ahead
         self.exact = True
-        self.copies = 0
+        self.copies = 1
 
     def before(self, expr: Expr, rest: _Rest) -> _Rest:
         if not _asserts(expr):
@@ -92,15 +92,17 @@ class _Resolver:
                 for part in reversed(_runs(parts)):
                     rest = self.before(part, rest)
                 return rest
-            case Alt(options) if self.may_copy(len(options)):
+            case Alt(options) if self.may_copy(rest, len(options)):
                 return _either([self.before(option, rest) for option in options])
-            case Repeat(body, 0, 1) if self.may_copy(2):
+            case Repeat(body, 0, 1) if self.may_copy(rest, 2):
                 return _either([rest, self.before(body, rest)])
         self.exact = False
         return _prefixed(self.loosened(expr), rest)
 
-    def may_copy(self, count: int) -> bool:
-        self.copies += count
+    def may_copy(self, rest: _Rest, count: int) -> bool:
+        if set(rest) <= {ANYTHING, EMPTY, NOTHING}:
+            return True
+        self.copies *= count
         return self.copies <= MAX_COPIES
 
     def looking(self, look: Look, rest: _Rest) -> _Rest:

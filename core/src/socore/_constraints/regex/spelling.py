@@ -1,5 +1,7 @@
 """Write a tree as a pattern. A tree without assertions comes out in the portable dialect."""
 
+from functools import lru_cache
+
 from socore._constraints.regex.tree import (
     ANY,
     LAST_CHARACTER,
@@ -44,6 +46,7 @@ def spell(expr: Expr) -> str:
     raise ValueError(f"{type(expr).__name__} has no spelling")
 
 
+@lru_cache(maxsize=256)
 def anchored(expr: Expr) -> str:
     """Write the value of a `pattern` keyword that matches exactly the texts of `expr`."""
     return f"^({spell(expr)})$"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeAlias
 
 from attrs import frozen
@@ -228,6 +229,7 @@ def nullable(expr: Expr) -> bool:
     return False
 
 
+@lru_cache(maxsize=1024)
 def length_range(expr: Expr) -> tuple[float, float]:
     """Return bounds on the length of the texts that a tree without assertions matches."""
     shortest, longest = zip(*map(length_range, children(expr)), strict=True) if children(expr) else ((), ())

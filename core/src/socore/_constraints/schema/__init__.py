@@ -11,7 +11,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from socore._constraints.schema.forms import Slot, Writer
+from socore._constraints.schema.forms import Form, Slot, Writer
 from socore._constraints.schema.lowering import Lowering, behind
 from socore._constraints.schema.node import schema_error
 from socore._constraints.schema.normal import normal_form
@@ -77,17 +77,15 @@ def lower(normal: Normal, unsupported: Callable[[dict[str, Any]], Sequence[Unsup
         lowering.run(unsupported)
         loose = lowering.written.loose
         found = notes(normal.graph.nodes, {"rewritten": lowering.rewritten, "checked": loose})
-        refusals = dict.fromkeys(
-            Note(finding.feature, _callers_pointer(form and behind(form, keyword)), "refused", finding.reason)
-            for finding, form, keyword in lowering.refused
-        )
-        return Lowered(
-            lowering.written.schema, (*found, *refusals), watch(normal.graph, loose, normal.solver)
-        )
+        refusals = dict.fromkeys(_refusal(*place) for place in lowering.refused)
+        watched = watch(normal.graph, loose, normal.solver)
+        return Lowered(lowering.written.schema, (*found, *refusals), watched)
 
 
-def _callers_pointer(origins: Any) -> str:
-    return min((node.place(keyword)[1] for node, keyword, _ in origins or ()), default="")
+def _refusal(finding: Unsupported, form: Form | None, keyword: str) -> Note:
+    origins = behind(form, keyword) if form else []
+    pointer = min((origin.node.place(origin.keyword)[1] for origin in origins), default="")
+    return Note(finding.feature, pointer, "refused", finding.reason)
 
 
 @contextmanager

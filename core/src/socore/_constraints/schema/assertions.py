@@ -7,7 +7,7 @@ from typing import Any
 
 from socore._constraints import regex
 from socore._constraints.regex.tree import Expr
-from socore._constraints.schema.formats import FORMATS
+from socore._constraints.schema.formats import BASE64, FORMATS, tree
 from socore._constraints.schema.node import KINDS, Node, identity, kind_of
 from socore._constraints.schema.shapes import (
     EVERY,
@@ -27,7 +27,7 @@ _OWN = {
     "object": {"properties", "patternProperties", "additionalProperties", "propertyNames", "required"}
     | {"minProperties", "maxProperties"},
     "array": {"prefixItems", "items", "contains", "uniqueItems", "minItems", "maxItems"},
-    "string": {"pattern", "format", "minLength", "maxLength"},
+    "string": {"pattern", "format", "contentEncoding", "contentMediaType", "minLength", "maxLength"},
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
 }
 _COUNTED = {"object": "Properties", "array": "Items", "string": "Length"}
@@ -116,6 +116,10 @@ def _strings(node: Node, common: dict[str, Any]) -> Strings:
         patterns = language.factors or (language.expr,)
         if not (language.exact or language.factors):
             loose.append(node.origin("pattern", "string"))
+    if "contentEncoding" in node.keywords:
+        patterns += (tree(BASE64),)
+    if "contentMediaType" in node.keywords:
+        loose.append(node.origin("contentMediaType", "string"))
     name = node.keywords.get("format")
     if name and not FORMATS[name].written:
         loose.append(node.origin("format", "string"))

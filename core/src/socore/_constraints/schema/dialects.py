@@ -68,6 +68,7 @@ _TEXT = Value("a string", _is_text)
 class Keyword(NamedTuple):
     value: Value
     since: int = 4
+    until: int = UNDECLARED
 
 
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
@@ -80,6 +81,7 @@ KEYWORDS = {
     **dict.fromkeys(COUNTS, Keyword(_COUNT)),
     **dict.fromkeys(("minContains", "maxContains"), Keyword(_COUNT, 2019)),
     **dict.fromkeys(("pattern", "format", "$ref"), Keyword(_TEXT)),
+    **dict.fromkeys(("contentEncoding", "contentMediaType"), Keyword(_TEXT, 6, until=7)),
     "$recursiveRef": Keyword(_TEXT, 2019),
     "$dynamicRef": Keyword(_TEXT, 2020),
     "uniqueItems": Keyword(Value("true or false", lambda value: isinstance(value, bool))),

@@ -4,14 +4,14 @@ The subschemas of properties and items stay as terms, to be expanded when their 
 lets recursive schemas be merged.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import product
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from itertools import product, zip_longest
 from typing import TypeAlias
 
 from attrs import evolve
 
 from socore._constraints.schema.assertions import own_shapes
-from socore._constraints.schema.node import FALSE, IN_PLACE, KINDS, TRUE, Node, Term
+from socore._constraints.schema.node import FALSE, IN_PLACE, KINDS, TRUE, Node, Term, identity, simplified
 from socore._constraints.schema.shapes import EVERY, Arrays, Exclusion, KeyRule, Objects, Shape
 
 MAX_ALTERNATIVES = 48
@@ -74,17 +74,18 @@ class Expander:
             case "properties":  # Keys take their order from where this stands among the applicators.
                 yield _if_object(Objects(declared=tuple(value)))
             case "$ref" | "allOf":
-                for child in node.under(keyword):
-                    yield self.expand(child, annotated)
+                yield from self._gathered([self.expand(c, annotated) for c in node.under(keyword)], node)
             case "anyOf":
                 branches = [self.expand(child, annotated) for child in value]
                 yield _either(branches, node, keyword) | (self._overlaps(branches, node) if annotated else {})
             case "oneOf":
-                branches = [
-                    _excluding(self.expand(child, annotated), Exclusion(node, keyword, child))
-                    for child in value
-                ]
-                yield _either(branches, node, keyword)
+                branches = [self.expand(child, annotated) for child in value]
+                unsure = [kind for kind in KINDS if not _plainly_apart([each.get(kind) for each in branches])]
+                alone = (
+                    _excluding(branch, Exclusion(node, keyword, child), unsure)
+                    for branch, child in zip(branches, value, strict=True)
+                )
+                yield _either(alone, node, keyword)
             case "not":
                 yield _excluding(_EVERYTHING, Exclusion(node, keyword))
             case "if" if annotated or "then" in node.keywords or "else" in node.keywords:
@@ -101,6 +102,15 @@ class Expander:
                 for key, child in value.items():
                     holds = self._both(self.expand(child, annotated), _with(key), node, keyword)
                     yield _if_object(_without(key), *holds.get("object", ()))
+
+    def _gathered(self, factors: list[Union], node: Node) -> list[Union]:
+        """Merge a long list of plain schemas by halves. One by one, it would take quadratic time."""
+        if len(factors) < 16 or any(len(shapes) > 1 for factor in factors for shapes in factor.values()):
+            return factors
+        while len(factors) > 1:
+            pairs = zip_longest(factors[::2], factors[1::2], fillvalue=_EVERYTHING)
+            factors = [self._both(left, right, node, "allOf") for left, right in pairs]
+        return factors
 
     def _both(self, left: Union, right: Union, node: Node, keyword: str) -> Union:
         if left is _EVERYTHING:
@@ -161,11 +171,37 @@ def _either(branches: Iterable[Union], node: Node, keyword: str) -> Union:
     }
 
 
-def _excluding(union: Union, exclusion: Exclusion) -> Union:
-    return {
+def _excluding(union: Union, exclusion: Exclusion, kinds: Container[str] = KINDS) -> Union:
+    return union | {
         kind: [evolve(shape, exclusions=(*shape.exclusions, exclusion)) for shape in shapes]
         for kind, shapes in union.items()
+        if kind in kinds
     }
+
+
+def _plainly_apart(branches: list[list[Shape] | None]) -> bool:
+    """Recognise, in linear time, lists of constants and objects that a tag tells apart."""
+    present = [shapes for shapes in branches if shapes]
+    if len(present) <= 1:
+        return True
+    first = present[0][0]
+    for key in first.required if isinstance(first, Objects) else (None,):
+        tags = [[_tags(shape, key) for shape in shapes] for shapes in present]
+        if all(map(all, tags)):
+            sets = [set().union(*each) for each in tags]
+            if sum(map(len, sets)) == len(set().union(*sets)):
+                return True
+    return False
+
+
+def _tags(shape: Shape, key: str | None) -> set[Hashable]:
+    """Return the few values that a shape, or its member under `key`, may have. Empty means any."""
+    if key is None or not isinstance(shape, Objects):
+        return set(shape.values or ())
+    for node in simplified(shape.member(key)) if key in shape.required else ():
+        if values := [node.keywords["const"]] if "const" in node.keywords else node.keywords.get("enum"):
+            return set(map(identity, values))
+    return set()
 
 
 def _if_object(*shapes: Shape) -> Union:

@@ -80,13 +80,15 @@ _NAME = rf"(\w|%{_HEX}{{2}})+"
 _VARIABLE = rf"{_NAME}(\.{_NAME})*(:[1-9]\d{{0,3}}|\*)?"
 _TEMPLATE = rf"([!#$&(-;=?-\[\]_a-z~{_WIDE}]|%{_HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(,{_VARIABLE})*\}})*"
 
+BASE64 = r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?"
+
 FORMATS = {
     "date": _exactly(_DATE),
     "time": Format(_TIME_OUTLINE, (_TIME,)),
     "date-time": Format(f"{_DATE}[Tt]{_TIME_OUTLINE}", (f"{_DATE}[Tt]{_TIME}",)),
     "duration": _exactly(_DURATION),
     "email": Format("[^]+@[^]+", (rf"{_ATOM}(\.{_ATOM})*@{_HOST}", f"[^@]{{1,64}}@({_HOST_LENGTHS})")),
-    "idn-email": Format(r"[^]+@[^\x00- @]+"),
+    "idn-email": Format(r'("[^]*"|[^\x00- "@]+)@[^\x00- @]+'),
     "hostname": Format("[A-Za-z0-9.-]+", (_HOST, _HOST_LENGTHS)),
     "idn-hostname": Format(r"[A-Za-z0-9.\x80-\u{10ffff}-]+"),
     "ipv4": _exactly(_IPV4),

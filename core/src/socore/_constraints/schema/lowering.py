@@ -8,17 +8,20 @@ from attrs import evolve
 
 from socore._constraints.regex import automaton
 from socore._constraints.regex.tree import ANY as ANY_CHARACTER
-from socore._constraints.regex.tree import ANYTHING, NOTHING, both, repeat
+from socore._constraints.regex.tree import NOTHING, alt, both, complement, literal, repeat
 from socore._constraints.schema.expansion import MAX_ALTERNATIVES
 from socore._constraints.schema.forms import ANY, NEVER, Form, Slot, Writer, either, with_patterns
 from socore._constraints.schema.node import Origin
 from socore._plugins.matcher import Unsupported
 
+MAX_COUNTED = 256
+"""The largest length that is worked into a pattern."""
+
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _TEXT = ("pattern", "allOf", "minLength", "maxLength")
 _KEY_COUNTS = ("minProperties", "maxProperties")
 _BEHIND = {
-    **dict.fromkeys(("pattern", "allOf"), ("pattern", "format")),
+    **dict.fromkeys(("pattern", "allOf"), ("pattern", "format", "contentEncoding")),
     **dict.fromkeys(_BOUNDS[:2], _BOUNDS[:2]),
     **dict.fromkeys(_BOUNDS[2:], _BOUNDS[2:]),
     "enum": ("enum", "const"),
@@ -36,7 +39,7 @@ class Lowering:
         self._replaced: dict[Form, list[Form]] = {}
 
     def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
-        """Each round takes a keyword out of some form and puts none back, so the rounds come to an end."""
+        """Each round makes some form simpler, so the rounds come to an end."""
         while findings := unsupported(self.written.schema):
             places = [(finding, *self._locate(finding)) for finding in findings]
             if not any([self._answer(*place) for place in places]):
@@ -54,20 +57,20 @@ class Lowering:
         return None, keyword
 
     def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
-        if form is None or keyword not in form.keywords or keyword == "type":
+        """Replace the form. A finding on a type, a union or a reference has no answer."""
+        named = finding.feature == keyword or (finding.feature, keyword) == ("pattern", "allOf")
+        if form is None or not named or keyword == "type" or keyword not in form.keywords:
             return False
-        if form not in self._replaced:  # Otherwise the next round will tell if anything is left to do.
-            reason = finding.reason or "the backend does not enforce it"
-            origins = dict.fromkeys(behind(form, keyword), reason)
-            forms = _rewritten(form, keyword)
-            if forms is not None:
-                self.rewritten |= origins
-            elif origins:
-                forms = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
-            else:
-                return False
-            self._replaced[form] = forms
-        return True
+        if form in self._replaced:  # The next round will tell if anything is left to do.
+            return True
+        origins = dict.fromkeys(behind(form, keyword), finding.reason or "the backend does not enforce it")
+        if (forms := _rewritten(form, keyword)) is not None:
+            self.rewritten |= origins
+            shape = evolve(form.shape, cuts=form.shape.cuts.union(origins))
+            self._replaced[form] = [evolve(each, shape=shape) for each in forms]
+        elif origins:
+            self._replaced[form] = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
+        return form in self._replaced
 
 
 def behind(form: Form, keyword: str) -> list[Origin]:
@@ -80,22 +83,38 @@ def behind(form: Form, keyword: str) -> list[Origin]:
 def _rewritten(form: Form, keyword: str) -> list[Form] | None:
     """Return forms with the same values that do without the keyword, if there are any."""
     keywords = form.keywords
-    if keyword in _TEXT and len(keywords.keys() & _TEXT) + ("pattern" not in keywords) > 1:
+    if keyword in _TEXT and "pattern" in keywords and len(keywords.keys() & _TEXT) > 1:
         return _as_one_pattern(form)
     if keyword in (*_BOUNDS, "multipleOf") and (candidates := form.shape.candidates()):
         return [evolve(form, keywords={"type": "integer", "enum": candidates})]
     if keyword in _KEY_COUNTS:
         return _by_keys_present(form)
+    if keyword == "patternProperties" and keywords.get("additionalProperties", ANY).forms:
+        return _with_other_keys_as_pattern(form)
     return None
 
 
 def _as_one_pattern(form: Form) -> list[Form] | None:
     keywords = form.keywords
-    lengths = repeat(ANY_CHARACTER, keywords.get("minLength", 0), keywords.get("maxLength"))
-    whole = automaton.plain(both(keywords.get("pattern", ANYTHING), *keywords.get("allOf", ()), lengths))
+    least, most = keywords.get("minLength", 0), keywords.get("maxLength")
+    if max(least, most or 0) > MAX_COUNTED:
+        return None
+    whole = automaton.plain(
+        both(keywords["pattern"], *keywords.get("allOf", ()), repeat(ANY_CHARACTER, least, most))
+    )
     if whole is None or whole == NOTHING:
         return None
     return [with_patterns(form.changed(*_TEXT), [whole])]
+
+
+def _with_other_keys_as_pattern(form: Form) -> list[Form] | None:
+    keywords = form.keywords
+    taken = alt(*keywords["patternProperties"], *map(literal, keywords.get("properties", ())))
+    others = automaton.plain(complement(taken))
+    if others is None:
+        return None
+    rest = {} if others == NOTHING else {others: keywords.get("additionalProperties", ANY)}
+    return [form.changed(patternProperties=keywords["patternProperties"] | rest, additionalProperties=NEVER)]
 
 
 def _by_keys_present(form: Form) -> list[Form] | None:

@@ -13,8 +13,11 @@ from socore._constraints.schema.scalars import number_form, string_forms
 from socore._constraints.schema.shapes import Arrays, Numbers, Objects, Shape, Strings
 from socore._constraints.schema.solver import Solver
 
+MAX_FURTHER_PATTERNS = 16
+"""Over all the alternatives for one value. A lexer that intersects many more takes seconds to build."""
+
 _WHY_LOOSE = {
-    "pattern": "look-behinds, back-references and intricate look-aheads have no grammar",
+    "pattern": "it has a look-behind or a back-reference, or is too intricate for a grammar",
     "format": "no pattern describes this format",
     "uniqueItems": "a grammar cannot remember earlier items",
     "contains": "the matching items may stand at too many positions",
@@ -52,6 +55,8 @@ class _Builder:
     def forms(self, term: Term) -> list[Form]:
         shapes = self.narrowed(term) if self.close_objects else self.solver.shapes(term)
         forms = [form for shape in _with_enums_joined(shapes) for form in self.forms_of(shape)]
+        if sum(len(form.keywords.get("allOf", ())) for form in forms) > MAX_FURTHER_PATTERNS:
+            forms = [_with_first_pattern(form) if "allOf" in form.keywords else form for form in forms]
         return [evolve(form, loose=_reasons(form.shape)) if form.shape.loose else form for form in forms]
 
     def narrowed(self, term: Term) -> list[Shape]:
@@ -91,6 +96,13 @@ def _enum_form(shape: Shape, values: list[Any]) -> Form:
         return Form({"type": shape.kind}, shape)
     whole = shape.kind == "number" and all(isinstance(value, int) for value in values)
     return Form({"type": "integer" if whole else shape.kind, "enum": values}, shape)
+
+
+def _with_first_pattern(form: Form) -> Form:
+    shape = form.shape
+    return evolve(
+        form.changed("allOf"), shape=shape.loosened(*shape.origins("pattern", "format"), *shape.cuts)
+    )
 
 
 def _with_enums_joined(shapes: list[Shape]) -> list[Shape]:

@@ -14,7 +14,7 @@ _REWRITES = {
     "allOf": "merged into one schema",
     "oneOf": "made into alternatives that do not overlap",
     "not": "replaced by its opposite",
-    "format": "made into a pattern",
+    **dict.fromkeys(("format", "contentEncoding"), "made into a pattern"),
     "propertyNames": "made into patterns and lists of keys",
     "unevaluatedProperties": "applied to the keys that no subschema names",
     "unevaluatedItems": "applied to the items that no subschema reaches",

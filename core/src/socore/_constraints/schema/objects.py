@@ -131,13 +131,11 @@ def _exact_patterns(
             return {}, term
         if is_false(term) and is_false(other):
             continue
-        # A pattern's subschema binds listed keys too, and not all of them may be bound by this term.
-        exempt = [
-            literal(key)
-            for key, member in members.items()
-            if matches[key] == matched and not is_false(member) and not set(term) <= set(simplified(member))
-        ]
-        spelt = automaton.plain(both(keys, complement(alt(*exempt))))
+        # Listed keys are taken out, so that no backend has to merge their subschemas with the pattern's.
+        listed = [key for key in members if matches[key] == matched]
+        spelt = automaton.plain(both(keys, complement(alt(*map(literal, listed)))))
+        if spelt is None and all(set(term) <= set(simplified(members[key])) for key in listed):
+            spelt = automaton.plain(keys)
         if spelt is None:
             return None
         if spelt != NOTHING:

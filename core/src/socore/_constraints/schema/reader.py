@@ -4,7 +4,7 @@ Only what the root can reach is read. Annotations and unknown keywords, a librar
 among them, go no further than this.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -27,6 +27,13 @@ MAX_CHAIN = 128
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BOUND_OF_FLAG = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 _NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+_ASSERTING: dict[str, Container[Any]] = {
+    "format": FORMATS,
+    "uniqueItems": (True,),
+    "contentEncoding": ("base64",),
+    "contentMediaType": ("application/json",),
+}
+"""Keywords that are mere annotations with any other value."""
 
 
 @frozen
@@ -104,7 +111,8 @@ def _modernised(target: Target) -> dict[str, tuple[str, Any]]:
     flags = {bound: flag for flag, bound in _BOUND_OF_FLAG.items() if schema.get(flag) is True}
     found: dict[str, tuple[str, Any]] = {}
     for name, value in schema.items():
-        if name not in KEYWORDS or KEYWORDS[name].since > draft or _NEEDS.get(name, name) not in schema:
+        known = KEYWORDS.get(name)
+        if not (known and known.since <= draft <= known.until and _NEEDS.get(name, name) in schema):
             continue
         if name == "items" and is_tuple and draft != 2020:
             found |= {"prefixItems": (name, value)} if value else {}
@@ -133,10 +141,9 @@ def _tidy(node: Node) -> None:
     if isinstance(keywords.get("type"), str):
         keywords["type"] = [keywords["type"]]
     dialects.check_types(keywords.get("type", []), f"{node.pointer}/type")
-    if keywords.get("format") not in FORMATS:
-        keywords.pop("format", None)
-    if not keywords.get("uniqueItems"):
-        keywords.pop("uniqueItems", None)
+    for keyword, values in _ASSERTING.items():
+        if keyword in keywords and keywords[keyword] not in values:
+            del keywords[keyword]
     if "pattern" in keywords:
         _check_pattern(keywords["pattern"], f"{node.pointer}/pattern")
     for pattern, child in keywords.get("patternProperties", {}).items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from attrs import evolve
+from attrs import astuple, evolve, filters
 from jsonschema_rs import Validator
 
 from socore._constraints.schema.expansion import MAX_ALTERNATIVES, CircularError, Expander
@@ -93,10 +93,11 @@ class Solver:
         if shape.values is None:
             return shape
         values = shape.values
-        if not _is_bare_enum(term):
+        if isinstance(shape, Numbers) and shape.step == 1:
+            values = {key: int(value) for key, value in values.items() if value == int(value)}
+            shape = evolve(shape, step=None)
+        if _constraints(shape) != _constraints(EVERY[shape.kind]):
             values = {key: value for key, value in values.items() if self.accepts(term, value)}
-        if isinstance(shape, Numbers) and shape.step and shape.step.denominator == 1:
-            values = {key: int(value) for key, value in values.items()}
         if not values:
             return None
         return evolve(EVERY[shape.kind], values=values, sources=shape.sources, cuts=shape.cuts)
@@ -145,29 +146,13 @@ class Solver:
     def _are_disjoint(self, first: Shape, second: Shape) -> bool:
         if isinstance(first, Objects) and isinstance(second, Objects):
             keys = dict.fromkeys(first.required + second.required)
-            return any(self._are_disjoint_terms(first.member(key), second.member(key)) for key in keys)
+            return any(self.is_empty(first.member(key) + second.member(key)) for key in keys)
         common = first.meet(second)
         return common is None or not self.is_possible(common)
 
-    def _are_disjoint_terms(self, first: Term, second: Term) -> bool:
-        if len(first) == len(second) == 1:  # Tagged unions ask this of every pair of their branches.
-            tags = [_tags(node) for node in (*first, *second)]
-            if tags[0] is not None and tags[1] is not None and not any(tag in tags[1] for tag in tags[0]):
-                return True
-        return self.is_empty(first + second)
 
-
-def _tags(node: Node) -> list[Any] | None:
-    values = [node.keywords["const"]] if "const" in node.keywords else node.keywords.get("enum")
-    return values if values is not None and len(values) <= 8 else None
-
-
-def _is_bare_enum(term: Term) -> bool:
-    """Whether the term's shapes already list exactly its values."""
-    return all(
-        node.keywords.keys() <= {"type", "enum", "const"} and "integer" not in node.keywords.get("type", ())
-        for node in term
-    )
+def _constraints(shape: Shape) -> tuple[Any, ...]:
+    return astuple(shape, recurse=False, filter=filters.exclude("values", "sources", "cuts"))
 
 
 def _enumerated(shape: Shape) -> Shape:

@@ -32,9 +32,9 @@ def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
     schema = raw if isinstance(raw, bool) else dict(raw)
     draft = _LIBRARY_DRAFTS.get(draft_of(schema, ""), jsonschema_rs.Draft202012)
     try:
+        whole = _build(schema, draft)
         if not pointer:
-            return _build(schema, draft)
-        jsonschema_rs.meta.validate(schema)
+            return whole
         registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
         return _build({"$ref": f"{_ORIGINAL}#{quote(pointer)}"}, draft, registry)
     except (ValueError, jsonschema_rs.ReferencingError):
