@@ -10,33 +10,32 @@ from socore import EngineArgs
 from tests.live import PATIENCE
 from tests.support import MODEL, ROOT
 
-# These pages have tests of their own, which install what their examples need.
-TESTED_ELSEWHERE = {"clients.md", "plugins.md", "backends.md", "platforms.md"}
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if page.exists()]
+# Named one by one, because the examples of other pages install packages or start a cluster.
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("requests", "python", "operations", "tools", "configuration")),
+]
 
 
 def examples(page):
     """Every Python block, and every shell block that begins with curl."""
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
     return [(language, code) for language, code in blocks if language == "python" or code.startswith("curl ")]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if page.name not in TESTED_ELSEWHERE and examples(page)],
-    ids=lambda page: page.name,
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_examples_of_a_page_run_in_order(server, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
+    assert examples(page)
     for language, written in examples(page):
         code = re.sub(r"(http://)?(localhost|127\.0\.0\.1):8000", server.url, written)
         code = code.replace(EngineArgs().model, MODEL)
         if language == "python":
-            exec(compile(code, page.name, "exec"), namespace)
+            exec(compile(code, page, "exec"), namespace)
             continue
         done = subprocess.run(
             ["bash", "-ec", code], capture_output=True, text=True, timeout=PATIENCE, check=True
         )
         assert done.stdout, written
-        assert not done.stdout.startswith("{") or "error" not in json.loads(done.stdout), done.stdout
+        assert not done.stdout.startswith("{") or not json.loads(done.stdout).get("error"), done.stdout

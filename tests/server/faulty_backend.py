@@ -7,13 +7,20 @@ from socore.backend import CompiledGrammar, Description, Matcher, hookimpl
 
 
 class Broken(CompiledGrammar, Matcher):
+    """It passes its trial in a compile worker, which asks for one mask."""
+
+    begun = False
+
     def matcher(self):
-        return self
+        return Broken()
 
     def fill_mask(self, row):
-        raise RuntimeError("The mask is broken.")
+        if self.begun:
+            raise RuntimeError("The mask is broken.")
+        row[:] = -1
 
     def accept(self, token):
+        self.begun = True
         return True
 
 

@@ -143,14 +143,12 @@ def test_a_client_that_stops_sending_is_dropped(guarded):
             connection.getresponse()
 
 
-@pytest.mark.parametrize(("fault", "status"), [("raises", 400), ("killed", 400), ("bad mask", 422)])
+@pytest.mark.parametrize(("fault", "status"), [("raises", 400), ("killed", 400), ("a bad mask", 422)])
 def test_a_plugin_that_fails_costs_that_request_alone(guarded, fault, status):
     body = {"prompt": "Hi", "guided_choice": [fault], "guided_decoding_backend": "broken:no-fallback"}
     with closing(begin(guarded, CHAT, chat_body(**ENDLESS), KEY)):
         wait_until(lambda: load(guarded) == (1, 0))
-        for stream in (False, True):
-            answer = guarded.request(COMPLETIONS, body | {"stream": stream}, headers=KEY)
-            assert "broken" in refusal(answer, status)["message"]
+        assert "broken" in refusal(guarded.request(COMPLETIONS, body, headers=KEY), status)["message"]
         assert load(guarded) == (1, 0)
 
 

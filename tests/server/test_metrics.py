@@ -52,10 +52,18 @@ def test_compiles_hits_fallbacks_and_refusals_are_counted_by_backend(server):
 
 
 def test_repairs_are_counted(server, client):
-    schema = {"type": "array", "items": {"enum": ["elm", "ash"]}, "minItems": 2, "uniqueItems": True}
+    schema = {
+        "type": "array",
+        "items": {"type": "integer"},
+        "minItems": 2,
+        "maxItems": 2,
+        "uniqueItems": True,
+    }
     replies = []
     grown = growth(
-        server, lambda: replies.append(ask(client, "Say elm, elm.", guided_json=schema)), "core_repairs_total"
+        server,
+        lambda: replies.append(ask(client, "Repeat: [7, 7]", guided_json=schema)),
+        "core_repairs_total",
     )
     assert grown == [replies[0].structured_output["repairs"]]
     assert grown[0] > 0

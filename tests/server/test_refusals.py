@@ -71,7 +71,7 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
         ({"guided_json": {"$ref": "#/$defs/gone"}}, "guided_json", "#/$defs/gone"),
         ({"guided_json": {"$ref": "#"}}, "guided_json", ""),
         ({"guided_json": False}, "guided_json", ""),
-        ({"guided_regex": "a" * 2**21}, "guided_regex", "limit"),
+        ({"guided_regex": "a" * 2**21}, "guided_regex", "1048576"),
         ({"guided_regex": "[a"}, "guided_regex", ""),
         ({"guided_grammar": "root ::= missing"}, "guided_grammar", "missing"),
         ({"guided_regex": "a", "confidence": True}, "structured_outputs.confidence", "JSON schema"),
