@@ -81,7 +81,8 @@ def test_old_and_new_spellings_add_up():
         """--structured-outputs-config '{"backend_options": {"a-b": {"c_d": "4", "e": "true"}}}'""",
         """--structured-outputs-config.backend-options '{"a_b": {"c-d": "4", "e": "true"}}'""",
         """--structured-outputs-config.backend_options.a-b '{"c_d": "4", "e": "true"}'""",
-        "--structured-outputs-config.backend_options.a-b.c_d 4 --structured-output-config.backend-options.a_b.e",
+        "--structured-outputs-config.backend_options.a-b.c_d 4 "
+        "--structured-output-config.backend-options.a_b.e",
     ],
 )
 def test_backend_options(flags):
@@ -92,10 +93,12 @@ def test_backend_options(flags):
 def test_a_whole_launch_script():
     engine, frontend = parse(
         "--port 9000 some/model --served-model-name a b --host 0.0.0.0 --api-key k1 k2 --api-key k3 "
-        """--ssl-keyfile k.pem --ssl-certfile c.pem --allowed-origins '["*"]' --tokenizer other --revision 0123 """
+        """--ssl-keyfile k.pem --ssl-certfile c.pem --allowed-origins '["*"]' """
+        "--tokenizer other --revision 0123 "
         "--download-dir /d --trust-remote-code --dtype half --quantization int8 --max-model-len 8K "
         "--max_num_seqs=4 --max-num-batched-tokens 2.5k --gpu-memory-utilization 0.5 --block-size 32 "
-        "--no-enable-prefix-caching --enforce-eager --chat-template t.jinja --seed 0 --reasoning-parser qwen3 "
+        "--no-enable-prefix-caching --enforce-eager --chat-template t.jinja --seed 0 "
+        "--reasoning-parser qwen3 "
         "--tool-call-parser hermes --enable-auto-tool-choice --tensor-parallel-size 1 -tp 1"
     )
     assert frontend == FrontendArgs(
@@ -149,10 +152,12 @@ def test_sizes(size, value):
     [
         (
             "--guided-decoding-backend xgrammar --structured-outputs-config.backend guidance",
-            "--guided-decoding-backend conflicts with --structured-outputs-config.backend ('xgrammar' and 'guidance')",
+            "--guided-decoding-backend conflicts with --structured-outputs-config.backend "
+            "('xgrammar' and 'guidance')",
         ),
         (
-            """--structured-outputs-config '{"disable_fallback": false}' --guided-decoding-backend a:no-fallback""",
+            """--structured-outputs-config '{"disable_fallback": false}' """
+            "--guided-decoding-backend a:no-fallback",
             "(disable_fallback) conflicts with --guided-decoding-backend (disable_fallback)",
         ),
         ("--reasoning-parser a --structured-outputs-config.reasoning_parser b", "conflicts with"),

@@ -1,0 +1,83 @@
+import io
+import json
+import re
+
+import pytest
+
+import socore
+from socore._cli import main
+from tests.support import MODEL
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    with socore.LLM(MODEL) as llm:
+        yield llm
+
+
+@pytest.fixture
+def generate(loaded, monkeypatch, capsys):
+    """Run the command on a model that is loaded once, since loading takes longer than all else here."""
+
+    class Kept:
+        def __init__(self, **settings):
+            assert settings == {"model": MODEL}
+
+        def __enter__(self):
+            return loaded
+
+        def __exit__(self, *_):
+            pass
+
+    monkeypatch.setattr(socore, "LLM", Kept, raising=False)
+
+    def run(*arguments):
+        status = main(["generate", *map(str, arguments), "--model", MODEL, "--temperature", "0"])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_a_schema_saved_on_windows_with_a_flag_that_takes_effect(tmp_path, capsys):
+    schema = {"type": "object", "properties": {"città": {"enum": ["Roma"]}}, "required": ["città"]}
+    path = tmp_path / "schema.json"
+    path.write_text(json.dumps(schema, indent=2, ensure_ascii=False), encoding="utf-8-sig", newline="\r\n")
+    flags = ["--model", MODEL, "--json-schema", str(path), "--guided-decoding-disable-any-whitespace"]
+    assert main(["generate", *flags, "Name a city."]) == 0
+    assert capsys.readouterr().out == '{"città": "Roma"}\n'
+
+
+def test_regex_choice_and_grammar(generate, tmp_path, monkeypatch):
+    assert re.fullmatch(r"\d{4}\n", generate("Name a year.", "--regex", r"\d{4}")[1])
+    assert generate("Pick one.", "--choice", "[red]", "--choice", "[b]", "[c]")[1] in (
+        "[red]\n",
+        "[b]\n",
+        "[c]\n",
+    )
+    (tmp_path / "g.gbnf").write_text(
+        'root ::= "ye" tail\ntail ::= "s"\n', encoding="utf-8-sig", newline="\r\n"
+    )
+    monkeypatch.setattr("sys.stdin", io.StringIO("Is it day?"))
+    assert generate("-", "--grammar", tmp_path / "g.gbnf")[:2] == (0, "yes\n")
+
+
+def test_a_constrained_answer_that_is_cut_short_fails(generate):
+    status, _, error = generate("Count.", "--regex", r"\d{50}", "--max-tokens", 2)
+    assert status == 1
+    assert "cut short" in error
+    assert generate("Tell a story.", "--max-tokens", 2)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{\n"type": "object",\n}', "schema.json, line 3"),
+        ("null", "schema.json is not a JSON schema"),
+        ('{"properties": {"a": {"$ref": "#/$defs/absent"}}}', "/properties/a"),
+    ],
+)
+def test_a_bad_schema_is_one_line_that_names_the_place(generate, tmp_path, content, message):
+    (tmp_path / "schema.json").write_text(content)
+    status, output, error = generate("Hi", "--json-schema", tmp_path / "schema.json")
+    assert (status, output, error.count("\n")) == (1, "", 1)
+    assert message in error
