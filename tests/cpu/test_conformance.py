@@ -1,7 +1,7 @@
 import pytest
 
 from socore._cpu import plugin as cpu
-from socore.testing.platform import PlatformConformance
+from socore.testing import PlatformConformance
 
 
 class TestCpu(PlatformConformance):

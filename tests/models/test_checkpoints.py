@@ -99,7 +99,7 @@ def test_weights_that_disagree_with_the_config(tiny, change, message):
         load_model(evolve(tiny, config={**tiny.config, **change}))
 
 
-def test_bfloat16_weights_are_read_exactly_and_without_torch():
+def test_bfloat16_weights_are_read_exactly():
     checkpoint = fetch_checkpoint(EngineArgs(model=MODEL))
     stored = load_file(checkpoint.folder / "model.safetensors")
     fused = next(
@@ -108,13 +108,18 @@ def test_bfloat16_weights_are_read_exactly_and_without_torch():
     parts = [stored[f"model.layers.0.self_attn.{part}_proj.weight"] for part in "qkv"]
     assert np.array_equal(fused, torch.cat(parts).float().numpy())
 
+
+def test_weights_and_tokenizers_load_without_torch():
     script = f"""
 import sys
 from socore.platform import DecoderSpec, EngineArgs, pick, size_host_cache
 from socore._models.checkpoint import fetch_checkpoint
-from socore._models.tokenizer import load_vocabulary
-next(DecoderSpec.from_checkpoint(fetch_checkpoint(EngineArgs(model={MODEL!r}))).weights())
-load_vocabulary(EngineArgs(model={MODEL!r}))
-sys.exit("torch" in sys.modules or "transformers" in sys.modules)
+from socore._models.tokenizer import load_tokenizer, load_vocabulary
+args = EngineArgs(model={MODEL!r})
+next(DecoderSpec.from_checkpoint(fetch_checkpoint(args)).weights())
+load_vocabulary(args)
+assert "transformers" not in sys.modules
+load_tokenizer(args, fetch_checkpoint(args))
+assert "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -116,6 +116,12 @@ def test_the_vocabulary_is_the_same_with_and_without_transformers():
     assert not loaded.adds_leading_space
 
 
+def test_a_tokenizer_that_names_no_special_token_gets_those_of_its_class():
+    args = EngineArgs(model="distilbert/distilgpt2")
+    loaded = load_tokenizer(args, fetch_checkpoint(args, weights=False))
+    assert (loaded.hf.eos_token, loaded.vocabulary.end_ids) == ("<|endoftext|>", (50256,))
+
+
 def test_a_tokenizer_from_elsewhere_must_fit_the_model(folder):
     with pytest.raises(ConfigError, match="49152 tokens, and the model only 280"):
         load_vocabulary(EngineArgs(model=str(folder), tokenizer=MODEL))

@@ -10,9 +10,9 @@ import torch
 from attrs import evolve
 
 from socore.platform import ConfigError, Draw, EngineArgs, hookimpl
+from socore.testing import PlatformConformance
 from socore.testing._batches import Chunk, make_batch
 from socore.testing._tiny_models import TinyModel
-from socore.testing.platform import PlatformConformance
 from socore_cuda import plugin as cuda
 from socore_cuda import runner as runner_module
 from socore_cuda.check import __main__ as check

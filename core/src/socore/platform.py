@@ -1,4 +1,4 @@
-"""What a platform is written against. Importing it is cheap: numpy and torch load with the names that need them."""
+"""What a platform is written against. numpy and torch load only with the names that need them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

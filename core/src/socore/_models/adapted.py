@@ -58,12 +58,12 @@ class AdaptedModel(Model):
 
     @torch.no_grad()
     def _probe(self, whole: Any, config: Any) -> tuple[AttentionLayer, ...]:
-        """Describe the layers, and show that running them token by token gives the model's own logits."""
+        """Describe the layers, and show that running them in two steps gives the model's own logits."""
         tokens, positions = torch.arange(_PROBE_TOKENS) + 3, torch.arange(_PROBE_TOKENS)
         expected = whole(input_ids=tokens[None], use_cache=False).logits[0].float()
         whole.set_attn_implementation(_IMPLEMENTATION)
         reference = _Reference(config)
-        steps = zip(tokens.split(_PROBE_TOKENS // 2), positions.split(_PROBE_TOKENS // 2), strict=True)
+        steps = zip(tokens.chunk(2), positions.chunk(2), strict=True)
         hidden = torch.cat([self._run(*step, reference) for step in steps])
         if sorted(reference.layers) != list(range(config.num_hidden_layers)):
             raise _Unsupported("some of its layers are not attention")
@@ -87,7 +87,8 @@ def _load(checkpoint: Checkpoint) -> Any:
     kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
     if others := kinds - {"full_attention", "sliding_attention"}:
         raise _Unsupported(f"it has {' and '.join(sorted(others))} layers")
-    whole, report = transformers.AutoModelForCausalLM.from_pretrained(
+    loader: Any = transformers.AutoModelForCausalLM
+    whole, report = loader.from_pretrained(
         checkpoint.folder,
         config=config,
         dtype="auto",
@@ -107,6 +108,8 @@ def _attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **given: Any
 ) -> tuple[Tensor, None]:
     """What transformers calls in each layer, with [1, heads, tokens, head_size]."""
+    if "socore_attend" not in given:
+        raise _Unsupported("its layers do not pass their arguments on to AttentionInterface")
     if not getattr(module, "is_causal", True):
         raise _Unsupported("its attention is not causal")
     if attention_mask is not None or any(given.get(name) is not None for name in ("s_aux", "position_bias")):
@@ -177,7 +180,7 @@ class _Product(nn.Module):
         self._linear = linear
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self._linear(rows.flatten(0, -2)).unflatten(0, rows.shape[:-1])  # type: ignore[no-any-return]
+        return self._linear(rows.flatten(0, -2)).view(*rows.shape[:-1], -1)
 
 
 def _place(body: nn.Module, placement: Placement) -> None:

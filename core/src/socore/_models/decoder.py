@@ -60,10 +60,10 @@ class Decoder(Model):
         cos, sin = self._rotation(positions)
         state = self._embedding.index_select(0, tokens).to(self._dtype)  # [tokens, hidden]
         for index, block in enumerate(self._blocks):
-            qkv = block.qkv(self._norm(state, block.attention_norm)).unflatten(1, (-1, size))
+            qkv = block.qkv(self._norm(state, block.attention_norm)).view(len(state), -1, size)
             if block.q_norm is not None and block.k_norm is not None:
                 qkv = self._norm_heads(qkv, block.q_norm, block.k_norm)
-            swapped = qkv.unflatten(2, (2, -1)).flip(2).flatten(2)
+            swapped = qkv.view(-1, 2, size // 2).flip(1).view_as(qkv)
             state = state + block.output(attend(index, torch.addcmul(qkv * cos, swapped, sin)))
             gate, up = block.gate_up(self._norm(state, block.mlp_norm)).chunk(2, 1)
             state = state + block.down(functional.silu(gate) * up)

@@ -13,7 +13,7 @@ from socore._plugins.runner import Checkpoint
 
 logger = logging.getLogger(__name__)
 
-_HOST_CACHE = 640 * 2**20
+_HOST_CACHE = 512 * 2**20
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -49,7 +49,7 @@ def size_cache(
 def size_host_cache(args: EngineArgs, *, context: int, token_bytes: int) -> tuple[int, int]:
     """`size_cache` for main memory, to be called once the weights are loaded.
 
-    By default the cache takes 640 MiB or one whole context, whichever is more, within half of what is free.
+    By default the cache takes 512 MiB or one whole context, whichever is more, within half of what is free.
     """
     free, budget = _free_memory(), args.kv_cache_memory_bytes
     if budget is None:

@@ -37,7 +37,7 @@ def rope_frequencies(config: Mapping[str, Any], head_size: int) -> tuple[NDArray
 
 def _slow_down(frequencies: _Frequencies, factor: float, share: _Frequencies) -> _Frequencies:
     """Blend each frequency with itself divided by `factor`."""
-    return frequencies * (1 + share.clip(0, 1) * (1 / factor - 1))
+    return frequencies * (1 + np.clip(share, 0, 1) * (1 / factor - 1))
 
 
 def _llama3(frequencies: _Frequencies, rope: Mapping[str, Any]) -> _Frequencies:

@@ -15,7 +15,12 @@ from socore._models.weights import WeightFiles, widened
 from socore._plugins.runner import Checkpoint
 
 # What each family means by a key that its config leaves out.
-_COMMON = {"hidden_act": "silu", "rms_norm_eps": 1e-6, "rope_theta": 10000.0, "tie_word_embeddings": False}
+_COMMON: dict[str, Any] = {
+    "hidden_act": "silu",
+    "rms_norm_eps": 1e-6,
+    "rope_theta": 10000.0,
+    "tie_word_embeddings": False,
+}
 _QWEN = {
     "max_position_embeddings": 32768,
     "num_key_value_heads": 32,
@@ -74,7 +79,7 @@ class DecoderSpec:
         architectures = checkpoint.config.get("architectures") or ["ForCausalLM"]
         if family not in _FAMILIES or not architectures[0].endswith("ForCausalLM"):
             return None
-        config = _COMMON | _FAMILIES[family] | dict(checkpoint.config)
+        config: dict[str, Any] = _COMMON | _FAMILIES[family] | dict(checkpoint.config)
         try:
             layers = _layers(config)
             rope = rope_frequencies(config, layers[0].head_size)

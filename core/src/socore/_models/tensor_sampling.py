@@ -99,7 +99,7 @@ class TensorSampler:
             (d.temperature and max(d.temperature, COLDEST), min(d.uniform, _BELOW_ONE), d.min_p, k, d.top_p)
             for d, k in zip(draws, top_ks, strict=True)
         ]
-        temperature, uniform, floor, top_k, top_p = self._upload(np.array(settings, np.float32)).split(1, 1)
+        temperature, uniform, floor, top_k, top_p = self._upload(np.array(settings, np.float32)).chunk(5, 1)
         weights = ((logits - logits.gather(1, best)) / temperature.clamp(min=COLDEST)).exp()
         depths = [
             k for d, k in zip(draws, top_ks, strict=True) if d.temperature and (k < width or d.top_p < 1)
@@ -120,7 +120,7 @@ def _is_plain(draw: Draw) -> bool:
 
 
 def _least_kept(weights: Tensor, depth: int, floor: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:
-    """Raise each row's `floor` to what `top_k` and `top_p` keep, ordering only the `depth` heaviest tokens."""
+    """Raise each row's `floor` to what `top_k` and `top_p` keep. Only `depth` tokens are put in order."""
     ordered = weights.topk(depth).values
     kth = ordered.gather(1, (top_k.clamp(max=depth) - 1).long())
     floor = torch.where(top_k <= depth, torch.maximum(floor, kth), floor)

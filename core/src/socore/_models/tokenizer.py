@@ -34,11 +34,10 @@ class ModelTokenizer:
 
 
 def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
-    from transformers import AutoTokenizer
-
     folder = fetch_tokenizer(args, checkpoint)
+    loader = _tokenizer_class(folder)
     try:
-        hf: Any = AutoTokenizer.from_pretrained(folder, trust_remote_code=args.trust_remote_code)
+        hf = loader.from_pretrained(folder, trust_remote_code=args.trust_remote_code)
         backend: tokenizers.Tokenizer = hf.backend_tokenizer
     except Exception as error:  # tokenizers raises plain Exception
         raise _unreadable(folder, error) from error
@@ -70,6 +69,15 @@ def load_vocabulary(args: EngineArgs) -> Vocabulary:
     except Exception as error:
         raise _unreadable(folder, error) from error
     return _describe(backend, checkpoint, folder)
+
+
+def _tokenizer_class(folder: Path) -> Any:
+    """`AutoTokenizer` imports torch, which takes seconds. It is needed only to fill gaps in the files."""
+    import transformers
+
+    config = _optional(folder / "tokenizer_config.json")
+    whole = (folder / "tokenizer.json").is_file() and config.get("eos_token") and "auto_map" not in config
+    return transformers.PreTrainedTokenizerFast if whole else transformers.AutoTokenizer
 
 
 def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Path) -> Vocabulary:

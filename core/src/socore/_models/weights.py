@@ -54,7 +54,8 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     """Turn the bits of bfloat16 numbers into float32 ones, and leave any other array as it is."""
     if array.dtype != BFLOAT16_BITS:
         return array
-    return np.left_shift(array, 16, dtype=np.uint32).view(np.float32)
+    bits: NDArray[np.uint32] = np.left_shift(array, 16, dtype=np.uint32)
+    return bits.view(np.float32)
 
 
 def _contents(path: Path) -> Iterator[tuple[str, _Stored]]:

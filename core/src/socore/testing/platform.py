@@ -168,7 +168,7 @@ class PlatformConformance:
         assert limits.blocks * limits.block_size >= limits.context, "the cache holds one whole sequence"
 
     def test_refuses_a_context_that_the_model_lacks(self, _llama: _Loaded) -> None:
-        with pytest.raises(ConfigError, match="max.model.len"):
+        with pytest.raises(ConfigError, match=r"max.model.len"):
             self._make_runner(_llama.plugin, _llama.model.checkpoint, max_model_len=CONTEXT + 1)
 
     def test_serves_no_unknown_architecture(self, _llama: _Loaded) -> None:
@@ -262,7 +262,7 @@ class PlatformConformance:
         tokens = sorted(np.argsort(-loaded.logits())[:20].tolist())
         # A bias confines the draws to tokens that `top` reports, on a platform without masks too.
         base = Draw(bias=dict.fromkeys(set(_EVERY_TOKEN) - set(tokens), -100.0))
-        (reported,) = loaded.draw([evolve(base, logprobs=20)], allowed and [allowed])
+        (reported,) = loaded.draw([evolve(base, logprobs=20)], [allowed] if allowed else None)
         logprobs = dict(sorted(reported.top))
         cases = [
             (evolve(draw, uniform=uniform), token)
@@ -276,7 +276,7 @@ class PlatformConformance:
             )
             for token, uniform in _aims(logprobs, draw)
         ]
-        picks = loaded.draw([draw for draw, _ in cases], allowed and [allowed] * len(cases))
+        picks = loaded.draw([draw for draw, _ in cases], [allowed] * len(cases) if allowed else None)
         assert [pick.token for pick in picks] == [token for _, token in cases], "see `Draw` for the order"
 
 

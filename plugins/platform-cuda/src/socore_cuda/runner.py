@@ -83,7 +83,7 @@ class CudaRunner(Runner):
         )
 
     @torch.no_grad()
-    def forward(self, batch: Batch) -> Tensor | None:
+    def forward(self, batch: Batch) -> Tensor:
         fitting = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
         if fitting < len(self._graphs):
             graph = self._graphs[fitting]
@@ -95,7 +95,7 @@ class CudaRunner(Runner):
             layout = Layout.exact(batch, self._tile_tokens)
             hidden = self._hidden(layout.unpack(self._device.upload(layout.pack(batch))))
         if not len(batch.logit_rows):
-            return None
+            return hidden[:0]
         return self._model.logits(hidden.index_select(0, self._device.upload(batch.logit_rows)))
 
     @torch.no_grad()

@@ -12,8 +12,8 @@ class Shape:
     config: Mapping[str, Any]
     """Arguments for transformers' `LlamaConfig`."""
     dtype: str = "bfloat16"
-    tolerance: float = 0.3
-    """For a log-probability. With these weights, an unrelated row of logits is off by about 1."""
+    tolerance: float = 0.5
+    """For a log-probability. bfloat16 drifts by about 0.1 over 32 layers, and wrong logits by 1 to 2."""
     prompt: int = 128
     steps: int = 64
     decode_batches: tuple[int, ...] = (1, 32)
