@@ -84,30 +84,37 @@ class Built:
     seconds: float
 
 
-@frozen
-class Attempt:
-    """Plan, and then build unless the plan leaves something to the text that another backend might not."""
+def survey(workshop: Workshop, backend: str, constraint: Constraint, policy: Policy) -> Plan | Refusal:
+    try:
+        return make_plan(constraint, policy, workshop.registry.backend(backend), workshop.options[backend])
+    except BaseException as error:  # a panic in a Rust library is not an Exception
+        return failure(error)
 
-    backend: str
-    work: Constraint | Plan
-    """A plan is built whatever it leaves to the text."""
-    policy: Policy
-    build: bool = True
 
-    def __call__(self, workshop: Workshop) -> Built | Plan | Refusal:
-        try:
-            if isinstance(self.work, Plan):
-                return _build(workshop, self.backend, self.work)
-            plugin = workshop.registry.backend(self.backend)
-            plan = make_plan(self.work, self.policy, plugin, workshop.options[self.backend])
-            return _build(workshop, self.backend, plan) if self.build and not plan.checked() else plan
-        except Refusal as refusal:
-            return refusal
-        except BaseException as error:  # a panic in a Rust library is not an Exception
-            return failure(error)
+def build(workshop: Workshop, backend: str, plan: Plan) -> Built | Refusal:
+    try:
+        started = time.thread_time()
+        grammar = workshop.compile(backend, plan.constraint)
+        seconds = time.thread_time() - started
+        steps = 1 if seconds < _QUICK_SECONDS else _LONG_TRIAL
+        _try_out(grammar, workshop.vocabulary, named_tokens(plan.constraint), steps)
+        portable = workshop.registry.backend(backend).implements("deserialize")
+        return Built(plan, grammar.serialize() if portable else None, seconds)
+    except BaseException as error:
+        return failure(error)
+
+
+def attempt(
+    workshop: Workshop, backend: str, constraint: Constraint, policy: Policy
+) -> Built | Plan | Refusal:
+    """Build in the same trip, unless the plan leaves something to the text that another backend might not."""
+    plan = survey(workshop, backend, constraint, policy)
+    return plan if isinstance(plan, Refusal) or plan.checked() else build(workshop, backend, plan)
 
 
 def failure(error: BaseException) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
     if isinstance(error, RecursionError):
         return Refusal("failed: the constraint nests or refers too deeply")
     detail = str(error) if type(error) in (ValueError, RuntimeError) else f"{type(error).__name__}: {error}"
@@ -116,16 +123,6 @@ def failure(error: BaseException) -> Refusal:
 
 def named_tokens(constraint: Constraint) -> frozenset[int]:
     return frozenset(node.id for node in nodes(constraint) if isinstance(node, SpecialToken))
-
-
-def _build(workshop: Workshop, backend: str, plan: Plan) -> Built:
-    started = time.thread_time()
-    grammar = workshop.compile(backend, plan.constraint)
-    seconds = time.thread_time() - started
-    steps = 1 if seconds < _QUICK_SECONDS else _LONG_TRIAL
-    _try_out(grammar, workshop.vocabulary, named_tokens(plan.constraint), steps)
-    portable = workshop.registry.backend(backend).implements("deserialize")
-    return Built(plan, grammar.serialize() if portable else None, seconds)
 
 
 def _try_out(grammar: CompiledGrammar, vocabulary: Vocabulary, named: frozenset[int], steps: int) -> None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
 from attrs import evolve, frozen
 
-from socore._constraints.attempt import Attempt, Built, Workshop, failure
+from socore._constraints.attempt import Built, Workshop, attempt, build, failure
 from socore._constraints.options import Policy
 from socore._constraints.plan import Plan, Refusal, cannot_enforce
 from socore._constraints.workers.pool import Pool
 from socore._constraints.workers.process import Deadline, WorkerFailure
 from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar
+
+_Task: TypeAlias = Callable[[Workshop], Built | Plan | Refusal]
 
 _SHARE = 2 / 3
 """Of the time left, what a backend may take while another is still to be tried."""
@@ -43,40 +49,37 @@ class Selection:
 
     def choose(self, constraint: Constraint) -> Chosen | Refused:
         for backend in self._policy.backends:
-            outcome = self._attempt(backend, constraint)
-            if isinstance(outcome, Chosen):
-                return outcome
-            if isinstance(outcome, Refusal) and outcome.everywhere:
-                return Refused(outcome, lasting=True)
+            task = partial(attempt, backend=backend, constraint=constraint, policy=self._policy)
+            if chosen := self._try(backend, task):
+                return chosen
+            if (refusal := self._refusals.get(backend)) and refusal.everywhere:
+                return Refused(refusal, lasting=True)
         for backend, plan in sorted(self._partial.items(), key=lambda pair: len(pair[1].checked())):
-            if isinstance(outcome := self._attempt(backend, plan), Chosen):
-                return outcome
+            if chosen := self._try(backend, partial(build, backend=backend, plan=plan)):
+                return chosen
         return self._refused()
 
-    def _attempt(self, backend: str, work: Constraint | Plan) -> Chosen | Plan | Refusal | None:
+    def _try(self, backend: str, task: _Task) -> Chosen | None:
         if self._deadline.remaining() <= 0 and self._refusals:
             self._lasting = False
             return None
-        outcome = self._in_worker(backend, work)
-        if isinstance(outcome, Plan):
-            if self._policy.text_checks:
-                self._partial[backend] = outcome
-                return outcome
-            outcome = shortfall(outcome, "checks on the text are off")
-        elif isinstance(outcome, Built):
-            loaded = self._load(backend, outcome)
-            if isinstance(loaded, Chosen):
-                return loaded
-            outcome = loaded
-        self._refusals[backend] = outcome
-        return outcome
+        outcome = self._in_worker(backend, task)
+        result = self._load(backend, outcome) if isinstance(outcome, Built) else outcome
+        match result:
+            case Chosen():
+                return result
+            case Plan() if self._policy.text_checks:
+                self._partial[backend] = result
+            case Plan():
+                self._refusals[backend] = shortfall(result, text_checks=False)
+            case Refusal():
+                self._refusals[backend] = result
+        return None
 
-    def _in_worker(self, backend: str, work: Constraint | Plan) -> Built | Plan | Refusal:
+    def _in_worker(self, backend: str, task: _Task) -> Built | Plan | Refusal:
         others = any(one != backend and one not in self._refusals for one in self._policy.backends)
         try:
-            return self._pool.run(
-                Attempt(backend, work, self._policy), self._deadline, _SHARE if others else 1
-            )
+            return self._pool.run(task, self._deadline, _SHARE if others else 1)
         except WorkerFailure as error:
             self._lasting &= error.lasting
             return Refusal(str(error))
@@ -107,8 +110,8 @@ class Selection:
         return Refused(evolve(self._refusals[tried[0]], reason=" ".join(sentences)), self._lasting)
 
 
-def shortfall(plan: Plan, why: str = "") -> Refusal:
+def shortfall(plan: Plan, *, text_checks: bool = True) -> Refusal:
     """Name the first thing that a plan leaves to the text."""
     node, note = plan.checked()[0]
-    reason = cannot_enforce(note.keyword, note.pointer) + (f", and {why}" if why else "")
+    reason = cannot_enforce(note.keyword, note.pointer) + ("" if text_checks else ", and text_checks is off")
     return Refusal(reason, note.pointer, node)

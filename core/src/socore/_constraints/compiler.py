@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -16,12 +16,12 @@ from attrs import evolve, frozen
 from cachetools import LRUCache
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.attempt import Attempt, Built, Workshop, named_tokens
+from socore._constraints.attempt import Workshop, attempt, named_tokens, survey
 from socore._constraints.checks.assembly import assemble
 from socore._constraints.choice import Chosen, Refused, Selection
 from socore._constraints.fingerprint import fingerprint
 from socore._constraints.options import ConstraintOptions, Policy, settle
-from socore._constraints.plan import Plan, Refusal
+from socore._constraints.plan import Refusal
 from socore._constraints.prepared import Prepared
 from socore._constraints.report import backend_entry, verdict
 from socore._constraints.workers.pool import Pool
@@ -38,6 +38,7 @@ _Key: TypeAlias = tuple[bytes, Policy]
 
 _STACK = 64 << 20
 """Well above a worker's, so that what passed its trial there cannot overflow here."""
+_stack_setting = threading.Lock()
 _SERVERS_OWN = ConstraintOptions()
 _WARM_UP_SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "number"}}}
 
@@ -80,16 +81,15 @@ class Compiler:
         self._lock = threading.Lock()
         self._cache: LRUCache[_Key, _Entry] = LRUCache(config.compile_cache_size, lambda entry: entry.size)
         self._in_progress: dict[_Key, Future[Prepared | Refused]] = {}
-        warm_up = self._warm_up() if options else None
         self._pool = Pool(
             self._workshop.copier(),
-            warm_up,
+            self._warm_up(),
             size=config.compile_workers,
             max_memory=config.compile_memory,
             timeout=config.compile_timeout,
         )
-        if warm_up:
-            _in_thread(Future(), partial(self._warm_server, warm_up))
+        self._warming: Future[None] = Future()  # a request will meet any failure again, and report it
+        _in_thread(self._warming, self._warm_server)
 
     def prepare(self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN) -> Future[Prepared]:
         """Cancelling the future leaves the compile running, for others who wait on it and for the cache."""
@@ -102,18 +102,7 @@ class Compiler:
             error.param = error.param or constraint.param
             result.set_exception(error)
             return result
-        key = (identity.digest, policy)
-        with self._lock:
-            shared = self._in_progress.get(key)
-            entry = self._cache.get(key)
-            fresh = shared is None and entry is None
-            shared = shared or Future()
-            if entry:
-                shared = Future()
-                shared.set_result(entry.outcome)
-            elif fresh:
-                _in_thread(shared, partial(self._compile, constraint, key, identity.size))
-                self._in_progress[key] = shared
+        shared, fresh = self._find_or_start(constraint, (identity.digest, policy), identity.size)
 
         def deliver(done: Future[Prepared | Refused]) -> None:
             _settle(result, lambda: self._deliver(done.result(), constraint, policy, fresh, started))
@@ -130,7 +119,27 @@ class Compiler:
         return report
 
     def close(self) -> None:
+        """Kill the workers, and fail whatever waits on them."""
         self._pool.close()
+        with self._lock:
+            unfinished: list[Future[Any]] = [self._warming, *self._in_progress.values()]
+        # A thread that is still inside a library when the interpreter exits can abort the process.
+        wait(unfinished, self._config.compile_timeout)
+
+    def _find_or_start(
+        self, constraint: Constraint, key: _Key, size: int
+    ) -> tuple[Future[Prepared | Refused], bool]:
+        """Return the one compile for this key, and whether this call started it."""
+        future: Future[Prepared | Refused] = Future()
+        with self._lock:
+            if entry := self._cache.get(key):
+                future.set_result(entry.outcome)
+                return future, False
+            if key in self._in_progress:
+                return self._in_progress[key], False
+            _in_thread(future, partial(self._compile, constraint, key, size))
+            self._in_progress[key] = future
+            return future, True
 
     def _compile(self, constraint: Constraint, key: _Key, source_size: int) -> Prepared | Refused:
         try:
@@ -197,33 +206,35 @@ class Compiler:
             if error.code != ConstraintError.default_code:  # past a limit, or no backend to ask
                 return report | {"backends": []}
         policy = settle(options, self._config, self._workshop.registry)
-        deadline, entries = Deadline(self._config.compile_timeout), []
-        for left, name in reversed(list(enumerate(reversed(self._workshop.options), 1))):
-            outcome = self._survey(Attempt(name, constraint, policy, build=False), deadline, 1 / left)
+        return report | {"backends": list(self._survey(constraint, policy))}
+
+    def _survey(self, constraint: Constraint, policy: Policy) -> Iterator[dict[str, Any]]:
+        deadline, names = Deadline(self._config.compile_timeout), list(self._workshop.options)
+        for done, name in enumerate(names):
+            task = partial(survey, backend=name, constraint=constraint, policy=policy)
+            try:
+                outcome = self._pool.run(task, deadline, share=1 / (len(names) - done))
+            except WorkerFailure as error:
+                outcome = Refusal(str(error))
             if isinstance(outcome, Refusal) and outcome.everywhere:
-                break
-            entries.append(backend_entry(name, outcome, text_checks=policy.text_checks))
-        return report | {"backends": entries}
+                return
+            yield backend_entry(name, outcome, text_checks=policy.text_checks)
 
-    def _survey(self, attempt: Attempt, deadline: Deadline, share: float) -> Plan | Refusal:
-        try:
-            outcome = self._pool.run(attempt, deadline, share)
-        except WorkerFailure as error:
-            return Refusal(str(error))
-        return outcome.plan if isinstance(outcome, Built) else outcome
+    def _warm_up(self) -> Callable[[Workshop], object] | None:
+        """Make a small task that loads the first choice's library, and no other."""
+        if not self._workshop.options:
+            return None
+        policy, sample = self._sample()
+        return partial(attempt, backend=policy.backends[0], constraint=sample, policy=policy)
 
-    def _warm_up(self) -> Attempt:
-        """A small compile that loads the first choice's library, and no other."""
+    def _warm_server(self) -> None:
+        policy, sample = self._sample()
+        self._entry(sample, policy, 0)
+
+    def _sample(self) -> tuple[Policy, Constraint]:
         policy = settle(ConstraintOptions(disable_fallback=True), self._config, self._workshop.registry)
-        plugin = self._workshop.registry.backend(policy.backends[0])
-        sample = JsonSchema(_WARM_UP_SCHEMA) if "json_schema" in plugin.description.abilities else Regex("a")
-        return Attempt(plugin.name, sample, policy)
-
-    def _warm_server(self, attempt: Attempt) -> None:
-        if not isinstance(attempt.work, Plan) and isinstance(
-            chosen := self._choose(attempt.work, attempt.policy), Chosen
-        ):
-            self._prepared(attempt.work, chosen)
+        abilities = self._workshop.registry.backend(policy.backends[0]).description.abilities
+        return policy, JsonSchema(_WARM_UP_SCHEMA) if "json_schema" in abilities else Regex("a")
 
 
 def _settle(future: Future[T], work: Callable[[], T]) -> None:
@@ -240,8 +251,9 @@ def _settle(future: Future[T], work: Callable[[], T]) -> None:
 def _in_thread(future: Future[T], work: Callable[[], T]) -> None:
     """A thread each, since most only wait for a worker, and a fixed few would fill up with slow ones."""
     thread = threading.Thread(target=_settle, args=(future, work), name="compile", daemon=True)
-    usual = threading.stack_size(_STACK)
-    try:
-        thread.start()
-    finally:
-        threading.stack_size(usual)
+    with _stack_setting:
+        usual = threading.stack_size(_STACK)
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(usual)

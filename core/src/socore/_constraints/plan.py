@@ -36,13 +36,9 @@ from socore._plugins.subschemas import subschemas
 MAX_DIGITS = 32
 """Before the point of a number, and again after it, unless the schema itself mentions a longer one."""
 
-_LEAF_ABILITIES = {
-    JsonSchema: "json_schema",
-    Regex: "regex",
-    SpecialToken: "special_token",
-    StructuralTag: "structural_tag",
-}
-_CONSTRAINT_ABILITIES = frozenset({*_LEAF_ABILITIES.values(), "choice", "compose", "gbnf", "lark"})
+_CONSTRAINT_ABILITIES = frozenset(
+    {"choice", "compose", "gbnf", "json_schema", "lark", "regex", "special_token", "structural_tag"}
+)
 _LONG_NUMBER = re.compile(r"(?<=[ \[-])([0-9.]{20,})|(?<=[0-9]e[-+])([0-9]{2,3})(?=[,\]}])")
 
 
@@ -180,18 +176,31 @@ class _Planner:
 def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:
     """A backend that declares no constraints is taken at the word of its `validate_grammar`."""
     declared = plugin.description.abilities & _CONSTRAINT_ABILITIES
-    for node, ability in _abilities_needed(constraint):
+    for node, (ability, use) in enumerate(_abilities_needed(constraint)):
         if declared and ability not in declared:
-            detail = "tool calls and tags need it" if ability == "compose" else "it lacks that ability"
-            raise Refusal(cannot_enforce(ability, None, detail), node=node)
+            raise Refusal(cannot_enforce(ability, None, use), node=node)
 
 
-def _abilities_needed(constraint: Constraint) -> Iterator[tuple[int, str]]:
-    if all(isinstance(one, Literal) for one in getattr(constraint, "options", [constraint])):
-        yield 0, "choice"
+def _abilities_needed(constraint: Constraint) -> Iterator[tuple[str, str]]:
+    """Yield an ability for each node, with what needs it where the name alone does not tell."""
+    options = constraint.options if isinstance(constraint, Choice) else [constraint]
+    if all(isinstance(one, Literal) for one in options):
+        yield "choice", ""
         return
-    for node, one in enumerate(nodes(constraint)):
-        yield node, one.syntax if isinstance(one, Grammar) else _LEAF_ABILITIES.get(type(one), "compose")
+    for node in nodes(constraint):
+        match node:
+            case JsonSchema():
+                yield "json_schema", ""
+            case Regex():
+                yield "regex", ""
+            case Grammar():
+                yield node.syntax, ""
+            case SpecialToken():
+                yield "special_token", ""
+            case StructuralTag():
+                yield "structural_tag", f"needed for the format {node.format.get('type')!r}"
+            case _:
+                yield "compose", "needed for tool calls and tags"
 
 
 def _has_open_keys(schema: Mapping[str, Any]) -> bool:

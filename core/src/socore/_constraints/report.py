@@ -40,7 +40,7 @@ def backend_entry(name: str, outcome: Plan | Refusal, *, text_checks: bool) -> d
     if text_checks:
         return _entry(name, "checked", None, keywords)
     refused = (one | {"tier": "refused"} if one["tier"] == "checked" else one for one in keywords)
-    return _entry(name, "refused", shortfall(outcome, "checks on the text are off").reason, refused)
+    return _entry(name, "refused", shortfall(outcome, text_checks=False).reason, refused)
 
 
 def _entry(name: str, status: str, reason: str | None, keywords: Iterable[dict[str, str]]) -> dict[str, Any]:

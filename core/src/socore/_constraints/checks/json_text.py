@@ -5,27 +5,31 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from socore._constraints.checks.blame import SPARE_DIGITS, blame_runaway
 from socore._constraints.checks.fault import Cause, Flaw, bad_byte
-from socore._constraints.checks.rules import Container, Rules
-from socore._constraints.checks.spans import BLANKS, Member, Value
+from socore._constraints.checks.rules import Rules, Slot
+from socore._constraints.checks.spans import BLANKS, Value
 
 MAX_DEPTH = 200
 MAX_EXPONENT_DIGITS = 3
 
 _DIGITS = b"0123456789"
-_BLANK_RUN = re.compile(rb"[ \t\n\r]+")
-_HEX = rb"[0-9a-fA-F]"
+_BLANK_RUN = re.compile(rb"[ \t\n\r]*")
 _STRING_BODY = re.compile(
-    rb'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])H{4}|\\u[dD][89abAB]H{2}\\u[dD][c-fC-F]H{2})*+'.replace(
-        b"H", _HEX
-    )
+    rb"""(?: [^"\\\x00-\x1f]++ | \\["\\/bfnrt]
+           | \\u(?i: (?!d[89a-f]) [0-9a-f]{4} )
+           | \\u(?i: d[89ab][0-9a-f]{2} ) \\u(?i: d[c-f][0-9a-f]{2} )
+         )*+""",
+    re.VERBOSE,
 )
 _OPEN_ESCAPE = re.compile(
-    rb"\\(?:u(?:[dD][89abAB]H{2}(?:\\(?:u(?:[dD](?:[c-fC-F]H?)?)?)?)?|(?![dD][c-fC-F])H{0,3}))?".replace(
-        b"H", _HEX
-    )
+    rb"""\\ (?: u(?i: d[89ab][0-9a-f]{2} ) (?: \\ (?: u(?i: d (?: [c-f][0-9a-f]? )? )? )? )?
+              | u(?i: (?!d[c-f]) [0-9a-f]{0,3} )
+            )?""",
+    re.VERBOSE,
 )
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _NUMBER = re.compile(rb"-?(0|[1-9][0-9]*)(?:\.([0-9]+))?(?:[eE][-+]?([0-9]+))?")
@@ -34,23 +38,19 @@ _WORDS = {word[0]: word for word in (b"true", b"false", b"null")}
 
 _SYNTAX = Cause("syntax", "", "the text is not JSON")
 
-# What may come next. A container's first member may be its end instead.
+# What comes next. Where a container's first member may come, so may its end.
 _VALUE, _FIRST_VALUE, _KEY, _FIRST_KEY, _COLON, _COMMA, _IN_VALUE, _IN_KEY, _DONE = range(9)
 
 
 class Cursor(NamedTuple):
-    """A place in the text. It never changes, so going back to an earlier one is all that a rollback takes."""
+    """A place in the text. It never changes, so a rollback is only a return to an earlier one."""
 
     position: int
     """Everything before it has been read. An unfinished number, word, escape or blank run is read again."""
-    expects: int = _VALUE
-    container: Container | None = None
-    members: int = 0
-    """How many of the container's are finished."""
-    key: Member | None = None
-    """In an object, the key of the member being written, with the key's own span as its value."""
+    expects: int
+    slot: Slot
     opened: int = 0
-    """Where the string being written starts."""
+    """Where the string that is being written starts."""
 
 
 class JsonReader:
@@ -61,16 +61,13 @@ class JsonReader:
         self._rules = rules
 
     def begin(self, position: int, previous: object) -> Cursor:
-        return Cursor(position)
+        return Cursor(position, _VALUE, Slot())
 
     def identity(self, cursor: Cursor) -> object:
-        return cursor.position, cursor.expects, cursor.container, cursor.opened
+        return cursor
 
     def read(self, cursor: Cursor, text: bytearray, final: bool) -> tuple[Cursor | None, Sequence[int]]:
-        while cursor.position < len(text):
-            following = self._step(cursor, text, final)
-            if following is None:
-                break
+        while cursor.position < len(text) and (following := self._step(cursor, text, final)):
             cursor = following
             if cursor.expects == _DONE:
                 return None, (cursor.position,)
@@ -80,57 +77,62 @@ class JsonReader:
         return True
 
     def held(self, cursor: Cursor, text: bytearray) -> int:
-        container, expects = cursor.container, cursor.expects
-        held = cursor.position if expects in (_IN_VALUE, _IN_KEY) else len(text)
-        if container:
-            held = min(held, container.held(cursor.members, before_key=cursor.key is None))
-        if expects in (_VALUE, _FIRST_VALUE, _IN_VALUE):
-            start = cursor.opened if expects == _IN_VALUE else cursor.position
-            if start < len(text) and self._rules.checks(container, _key(cursor), text[start]):
-                held = min(held, start)
-        return held
+        position, expects, slot, opened = cursor
+        start = opened if expects == _IN_VALUE else position
+        begun = expects == _IN_VALUE or (
+            expects <= _FIRST_VALUE and start < len(text) and text[start] not in BLANKS
+        )
+        if begun and self._rules.checks(slot, text[start]):
+            own = start
+        elif expects >= _IN_VALUE:
+            own = position  # an escape may turn out to be half a character
+        else:
+            own = start + self._rules.max_digits - SPARE_DIGITS if begun else len(text)
+        return min(own, self._rules.held(slot))
 
     def _step(self, cursor: Cursor, text: bytearray, final: bool) -> Cursor | None:
         """Read one token, or return None if it is not all there."""
-        position, expects, container = cursor[:3]
+        position, expects, slot, _ = cursor
         if expects >= _IN_VALUE:
             return self._string(cursor, text)
-        byte = text[position]
-        if container and byte in BLANKS:
+        byte, container = text[position], slot.container
+        if container is None:
+            return self._value(position, slot, text, final)
+        if byte in BLANKS:
             return self._blanks(cursor, text)
-        if expects in (_COMMA, _FIRST_VALUE, _FIRST_KEY) and container and byte == container.closer:
-            return self._close(container, cursor, text)
+        if expects in (_COMMA, _FIRST_VALUE, _FIRST_KEY) and byte == ord("}" if container.is_object else "]"):
+            return self._finish(container.slot, Value(container.start, position + 1), text)
         if expects <= _FIRST_VALUE:
-            return self._value(cursor, text, final)
-        if expects == _COMMA and container and byte == ord(","):
-            return Cursor(position + 1, _KEY if container.is_object else _VALUE, container, cursor.members)
+            return self._value(position, slot, text, final)
+        if expects == _COMMA and byte == ord(","):
+            return Cursor(position + 1, _KEY if container.is_object else _VALUE, slot)
         if expects == _COLON and byte == ord(":"):
-            return Cursor(position + 1, _VALUE, container, cursor.members, cursor.key)
+            return Cursor(position + 1, _VALUE, slot)
         if expects in (_KEY, _FIRST_KEY) and byte == ord('"'):
-            return Cursor(position + 1, _IN_KEY, container, cursor.members, None, position)
+            return Cursor(position + 1, _IN_KEY, slot, position)
         raise bad_byte(position, b"", _SYNTAX)
 
     def _blanks(self, cursor: Cursor, text: bytearray) -> Cursor | None:
-        run = _BLANK_RUN.match(text, cursor.position)
-        end, limit = run.end() if run else cursor.position, self._rules.max_blanks
+        end, limit = _end_of(_BLANK_RUN, text, cursor.position), self._rules.max_blanks
         if end - cursor.position > limit:
             cause = Cause("whitespace", "", f"a run of whitespace is longer than {limit}")
             raise bad_byte(cursor.position + limit, BLANKS, cause, expected=True)
-        return Cursor(end, *cursor[1:]) if end < len(text) else None
+        return Cursor(end, cursor.expects, cursor.slot) if end < len(text) else None
 
-    def _value(self, cursor: Cursor, text: bytearray, final: bool) -> Cursor | None:
-        position, _, container, members, key, _ = cursor
-        byte = text[position]
+    def _value(self, start: int, slot: Slot, text: bytearray, final: bool) -> Cursor | None:
+        byte = text[start]
         if byte == ord('"'):
-            return Cursor(position + 1, _IN_VALUE, container, members, key, position)
+            return Cursor(start + 1, _IN_VALUE, slot, start)
         if byte in b"{[":
-            inner = self._rules.open(container, members, key, text, position)
+            inner = self._rules.open(slot, text, start)
             if inner.depth > MAX_DEPTH:
                 cause = Cause("depth", "", f"the value is nested more than {MAX_DEPTH} deep")
-                raise bad_byte(position, b"{[", cause, expected=True)
-            return Cursor(position + 1, _FIRST_KEY if inner.is_object else _FIRST_VALUE, inner)
-        end = _word_end(text, position) if byte in _WORDS else self._number_end(text, position, final)
-        return None if end is None else self._finish(Value(position, end), container, members, key, text)
+                raise bad_byte(start, b"{[", cause, expected=True)
+            return Cursor(
+                start + 1, _FIRST_KEY if inner.is_object else _FIRST_VALUE, Slot(inner, 0, start + 1)
+            )
+        end = _word_end(text, start) if byte in _WORDS else self._number_end(text, start, final)
+        return None if end is None else self._finish(slot, Value(start, end), text)
 
     def _number_end(self, text: bytearray, start: int, final: bool) -> int | None:
         number = _NUMBER.match(text, start)
@@ -143,42 +145,39 @@ class JsonReader:
         return number.end()
 
     def _check_size(self, number: re.Match[bytes]) -> None:
-        digits = self._rules.max_digits
-        for group, limit in enumerate((digits, digits, MAX_EXPONENT_DIGITS), 1):
-            if number.end(group) - number.start(group) > limit:
+        limit = self._rules.max_digits
+        for digits in (1, 2):
+            if number.end(digits) > (last := number.start(digits) + limit):
                 cause = Cause("number", "", f"a number runs on for more than {limit} digits")
-                raise bad_byte(number.start(group) + limit, _DIGITS, cause, expected=True)
-        if (number[2] or number[3]) and math.isinf(float(number[0])):
-            cause = Cause("number", "", "a number is too large for a double")
-            raise bad_byte(number.end() - 1, _DIGITS, cause, expected=True)
+                raise Flaw(partial(blame_runaway, last, cause), last - SPARE_DIGITS)
+        for end in range(number.start(3) + 1, number.end(3) + 1):
+            written = number[0][: end - number.start()]
+            if end - number.start(3) > MAX_EXPONENT_DIGITS or math.isinf(float(written)):
+                cause = Cause("number", "", "an exponent is beyond the range of a double")
+                raise bad_byte(end - 1, _DIGITS, cause, expected=True)
 
     def _string(self, cursor: Cursor, text: bytearray) -> Cursor | None:
-        position, expects, container, members, key, opened = cursor
-        body = _STRING_BODY.match(text, position)
-        end = body.end() if body else position
-        if end == len(text) or (text[end] != ord('"') and _is_open_escape(text, end)):
-            return Cursor(end, expects, container, members, key, opened) if end > position else None
+        position, expects, slot, opened = cursor
+        end = _end_of(_STRING_BODY, text, position)
+        if end == len(text) or text[end] != ord('"'):
+            _check_unfinished(text, end)
+            return Cursor(end, expects, slot, opened) if end > position else None
         span = Value(opened, end + 1)
         _check_encoding(text, span)
-        if expects == _IN_KEY and container:
-            return Cursor(
-                span.end, _COLON, container, members, self._rules.key(container, members, span, text)
-            )
-        return self._finish(span, container, members, key, text)
+        if expects == _IN_KEY and slot.container:
+            key = self._rules.key(slot.container, slot, span, text)
+            return Cursor(span.end, _COLON, Slot(slot.container, slot.position, slot.previous_end, key))
+        return self._finish(slot, span, text)
 
-    def _close(self, container: Container, cursor: Cursor, text: bytearray) -> Cursor:
-        value = container.as_value(cursor.members, cursor.position + 1)
-        return self._finish(value, container.parent, container.index, container.key, text)
-
-    def _finish(
-        self, value: Value, container: Container | None, index: int, key: Member | None, text: bytearray
-    ) -> Cursor:
-        self._rules.value(container, index, key, value, text)
-        return Cursor(value.end, _COMMA if container else _DONE, container, index + 1)
+    def _finish(self, slot: Slot, span: Value, text: bytearray) -> Cursor:
+        self._rules.value(slot, span, text)
+        following = Slot(slot.container, slot.position + 1, span.end)
+        return Cursor(span.end, _COMMA if slot.container else _DONE, following)
 
 
-def _key(cursor: Cursor) -> str | int:
-    return cursor.key.key if cursor.key else cursor.members
+def _end_of(pattern: re.Pattern[bytes], text: bytearray, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
 
 
 def _word_end(text: bytearray, start: int) -> int | None:
@@ -189,10 +188,10 @@ def _word_end(text: bytearray, start: int) -> int | None:
     return start + len(word) if len(written) == len(word) else None
 
 
-def _is_open_escape(text: bytearray, position: int) -> bool:
-    """Whether the text ends within an escape. Anything else that stops a string is a flaw."""
-    if _OPEN_ESCAPE.fullmatch(text, position):
-        return True
+def _check_unfinished(text: bytearray, position: int) -> None:
+    """A string may stop short only because the text does, perhaps within an escape."""
+    if position == len(text) or _OPEN_ESCAPE.fullmatch(text, position):
+        return
     if _SURROGATE.match(text, position):
         cause = Cause("syntax", "", "a string holds half of a surrogate pair")
         halves = tuple(b"\\u%c%c" % (d, digit) for d in b"dD" for digit in b"89abcdefABCDEF")
@@ -201,8 +200,7 @@ def _is_open_escape(text: bytearray, position: int) -> bool:
         raise bad_byte(
             position, bytes(range(0x20)), Cause("syntax", "", "a string holds a control character")
         )
-    escape = _OPEN_ESCAPE.match(text, position)
-    raise bad_byte(escape.end() if escape else position, b"", _SYNTAX)
+    raise bad_byte(_end_of(_OPEN_ESCAPE, text, position), b"", _SYNTAX)
 
 
 def _check_encoding(text: bytearray, span: Value) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from socore._constraints import regex
-from socore._constraints.checks.blame import Search, blame_string
 from socore._constraints.checks.fault import Cause, Fault, Flaw, History, bad_byte
+from socore._constraints.checks.search import Search
 from socore._constraints.checks.spans import Value
 from socore._constraints.checks.variants import words
 
@@ -139,14 +139,12 @@ class RegexReader(_Plain):
         cause = Cause("regex", "", "the text does not match it")
         search, earlier = Search(text, history), history.blame(span.start)
         written, accepts = text[span.start : span.end].decode(), partial(regex.matches, self._pattern)
-        edits = blame_string(search, span, written, words(self._pattern), str.encode, accepts)
-        # Nothing can make the model stop where a wanted text ends, so a shorter one would be written on.
-        changes = [edit for edit in edits if not text.startswith(edit.new, span.start)]
-        if changes and not history.gentle(earlier):
-            return search.want(changes, cause)
-        if edits and not edits[0].new.startswith(written.encode()):
-            return search.rule_out(edits, cause)
-        if not earlier and span.end == len(text):
+        last = span.end == len(text)
+        if edits := search.strings(span, written, words(self._pattern), str.encode, accepts):
+            if history.gentle(earlier) and last:
+                return search.rule_out(edits, cause)
+            return search.want(edits, cause, then_end=last)
+        if last and not earlier:
             return cause.fault(len(text))
         kept = max((span.end - span.start + 1) >> earlier, 1)
         return cause.fault(span.start, excluded=(text[span.start : span.start + kept],))

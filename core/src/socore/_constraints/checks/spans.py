@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 BLANKS = b" \t\n\r"
 
 _KINDS = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]|[-+.\w]+')
 
 
 class Value(NamedTuple):
@@ -36,6 +38,9 @@ class Value(NamedTuple):
         for member in reversed(self.members):
             yield from member.value.backwards()
 
+    def depth(self) -> int:
+        return 1 + max((member.value.depth() for member in self.members), default=0)
+
 
 class Member(NamedTuple):
     """A property or an item."""
@@ -45,12 +50,42 @@ class Member(NamedTuple):
     value: Value
 
 
+def outline(text: bytes, start: int, end: int) -> Value:
+    """Find the parts of well-formed JSON. A container that is cut off after a member ends there."""
+    tokens = _TOKEN.finditer(text, start, end)
+
+    def value(first: re.Match[bytes]) -> Value:
+        if first[0] not in b"{[":
+            return Value(*first.span())
+        members: list[Member] = []
+        for token in tokens:
+            if token[0] in b"}]":
+                return Value(first.start(), token.end(), members)
+            if first[0] == b"[":
+                members.append(Member(token.start(), len(members), value(token)))
+            else:
+                members.append(Member(token.start(), json.loads(token[0].decode()), value(next(tokens))))
+        return Value(first.start(), end, members)
+
+    return value(next(tokens))
+
+
 def kind_of(first_byte: int) -> str:
     return _KINDS.get(chr(first_byte), "number")
 
 
 def spell(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode()
+
+
+def canonical(written: bytes | bytearray) -> str:
+    """Spell equal values alike: 1.0 is 1, and keys have no order."""
+    return json.dumps(json.loads(written.decode(), parse_float=_whole_if_it_can), sort_keys=True)
+
+
+def _whole_if_it_can(written: str) -> float:
+    number = float(written)
+    return int(number) if number.is_integer() else number
 
 
 def as_pointer(path: Sequence[str | int]) -> str:

@@ -30,6 +30,8 @@ def near_strings(text: str, constants: Sequence[Any]) -> Iterator[list[str]]:
     ]
     recased = [text.lower(), text.upper(), text.capitalize(), re.sub(r"\W+", "_", text.lower())]
     yield [one for one in dict.fromkeys([*recased, text.strip()]) if one != text]
+    found = list(re.finditer(r"\w+", text))  # a back-reference wants the last word to be an earlier one
+    yield [text[: found[-1].start()] + word[0] + text[found[-1].end() :] for word in found[-8:-1]]
     late = range(len(text) - 1, max(len(text) - _MAX_POSITIONS, 0), -1)
     for at in dict.fromkeys([*late, *sorted((n for n in lengths if n < len(text)), reverse=True), 0]):
         head, tail = text[:at], text[at:]
@@ -43,7 +45,7 @@ def near_values(value: Any, constants: Sequence[Any]) -> Iterator[list[Any]]:
     """Yield groups of values to put in the place of a scalar, the nearest first."""
     if isinstance(value, str):
         yield from near_strings(value, constants)
-    elif isinstance(value, int | float) and not isinstance(value, bool):
+    elif type(value) is int or (type(value) is float and math.isfinite(value)):
         yield from _near_numbers(value, [one for one in constants if type(one) in (int, float)])
     yield [*constants, *_OTHER_KINDS]
 
