@@ -3,7 +3,7 @@ import json
 import pytest
 
 from socore._config import EngineArgs
-from socore._engine.drafts.cursor import VALUE, Cursor, Style
+from socore._engine.drafts.cursor import VALUE, Cursor
 from socore._engine.drafts.source import Source
 from socore._engine.messages import Sampling
 from tests.engine.simulated import SimulatedRunner, job, run, running
@@ -75,10 +75,10 @@ def test_speculation_is_on_by_default():
 
 def test_a_cursor_reads_text_in_any_pieces():
     text = b'call: {\n\t"a\\"{": [1, {"b": tr'
-    piecewise, style = Cursor(), Style()
+    piecewise = Cursor()
     for byte in text:
-        piecewise = piecewise.read(bytes([byte]), style)
-    assert piecewise == Cursor().read(text) == Cursor(b"{[{", b":", b"b", b" tr")
+        piecewise = piecewise.read(bytes([byte]))
+    assert piecewise == Cursor().read(text) == Cursor(b"{[{", b":", b"b", b" tr", (b"\n\t", b"", b""))
     assert Cursor().read(b'{"a": []} and on') == Cursor(last=VALUE)
 
 

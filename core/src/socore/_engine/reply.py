@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from attrs import evolve
 
 from socore._config import EngineArgs
 from socore._constraints.bitmask import Mask
@@ -12,7 +13,7 @@ from socore._engine.draws import make_draw
 from socore._engine.guided import GuidedAnswer
 from socore._engine.messages import Delta, Finished, Job, Token
 from socore._engine.thought import Thought
-from socore._engine.writer import Draft, Writer
+from socore._engine.writer import Allowance, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 from socore._plugins.vocabulary import Vocabulary
 
@@ -40,8 +41,8 @@ class Reply(Writer):
     def masked(self) -> bool:
         return self._answer.masked
 
-    def draft(self, rows: int, odds: float) -> Draft:
-        rows = min(rows, self._job.max_tokens - len(self.output.tokens) - 1)
+    def draft(self, allowance: Allowance) -> Draft:
+        rows = min(allowance.rows, self._job.max_tokens - len(self.output.tokens) - 1)
         guided = self._answer if isinstance(self._answer, GuidedAnswer) else None
         if rows < 1 or not self._args.enable_speculation or (guided and not guided.guide.can_look_ahead):
             return Draft()
@@ -49,7 +50,8 @@ class Reply(Writer):
             before = [*self._job.prompt, *self.output.tokens[: self._reasoning_tokens]]
             self._drafter = Drafter(before, self._vocabulary, guided, self._job.constraint)
         thought = self._open_thought
-        return self._drafter.draft(thought.text if thought else self._answer.transcript.text, rows, odds)
+        text = thought.text if thought else self._answer.transcript.text
+        return self._drafter.draft(text, evolve(allowance, rows=rows))
 
     def masks(self, draft: Draft) -> Mask:
         masks = np.empty((len(draft.stops), self._vocabulary.mask_words), np.int32)

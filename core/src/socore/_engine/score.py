@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from socore._engine.messages import Delta, Finished, Job, Token
-from socore._engine.writer import Draft, Writer
+from socore._engine.writer import Allowance, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 
 
@@ -16,8 +16,8 @@ class Score(Writer):
         self._logprobs = job.sampling.logprobs or 0
         self._scored: list[Token] = []
 
-    def draft(self, rows: int, odds: float) -> Draft:
-        tokens = self._script[len(self._scored) : -1][:rows]
+    def draft(self, allowance: Allowance) -> Draft:
+        tokens = self._script[len(self._scored) : -1][: allowance.rows]
         return Draft(tokens, range(len(tokens) + 1))
 
     def draws(self, draft: Draft) -> list[Draw]:

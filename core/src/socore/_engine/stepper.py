@@ -1,5 +1,6 @@
 """One step: plan, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,11 +16,11 @@ from socore._engine.scheduler import Scheduler
 from socore._engine.score import Score
 from socore._engine.sequence import Sequence
 from socore._engine.task import Task, failure, send
-from socore._engine.writer import Draft
+from socore._engine.writer import Allowance, Draft
 from socore._plugins.runner import Draw, Pick, Runner
 from socore._plugins.vocabulary import Vocabulary
 
-_TOKENS_PER_STEP = 2  # what a sequence usually gains from one step, drafts included
+_OVERHEAD = 0.35  # the share of a lone sequence's time that does not depend on its rows; measured
 
 
 class Stepper:
@@ -64,7 +65,8 @@ class Stepper:
             return False
         tasks = [self._task_of[sequence] for sequence in plan]
         sampling = [task for task in tasks if plan[task.sequence] == task.sequence.pending]
-        self._draft(sampling, spare=self._limits.tokens - sum(plan.values()))
+        if sampling:
+            self._draft(sampling, planned=sum(plan.values()))
         feeds = [self._feed(task, plan[task.sequence]) for task in tasks]
         batch = make_batch(feeds, self._limits.block_size)
         for task in sampling:
@@ -101,15 +103,16 @@ class Stepper:
         running = [self._task_of[sequence] for sequence in self._scheduler.running]
         return {task.sequence for task in running if task.masks and not task.masks.done()}
 
-    def _draft(self, tasks: list[Task], spare: int) -> None:
-        """Share the step's spare rows out among drafts.
+    def _draft(self, tasks: list[Task], planned: int) -> None:
+        """Share out among drafts the rows that the step has beyond those `planned`.
 
-        A step costs `free_rows` plus its rows, so a row pays only if its chance of giving a token beats
-        what the step gets for a row on average. That bar rises with the load.
+        While the step is bound by reading the weights, a row is almost free. Beyond that a row costs what
+        it would in a later step, and saves only that step's overhead, which counts for less the more
+        sequences share it.
         """
-        gain = _TOKENS_PER_STEP * len(tasks)
-        odds = gain / (gain + self._limits.free_rows) if tasks else 1.0
-        spare = min(spare, self._limits.logit_rows - len(tasks))
+        free = max(0, self._limits.free_rows - planned) // len(tasks)
+        odds = 1 - _OVERHEAD / math.sqrt(len(tasks))
+        spare = min(self._limits.tokens - planned, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence
             rows = min(spare // (len(tasks) - index), self._scheduler.room(sequence))
@@ -119,7 +122,7 @@ class Stepper:
                 task.draft = Draft()  # of masks made earlier, only the first is sure to have its row
             else:
                 with task.isolated():
-                    task.draft = task.writer.draft(rows, odds)
+                    task.draft = task.writer.draft(Allowance(rows, free, odds))
             sequence.reserve(len(sequence.tokens) + len(task.draft.tokens))
             spare -= len(task.draft.tokens)
 

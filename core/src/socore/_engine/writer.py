@@ -9,6 +9,22 @@ from socore._constraints.bitmask import Mask
 from socore._engine.messages import Delta, Failed, Finished
 from socore._plugins.runner import Draw, Pick
 
+_FREE_ODDS = 0.2  # even a free row needs its mask and its logits
+
+
+@frozen
+class Allowance:
+    """How long a draft may be."""
+
+    rows: int
+    free: int
+    """The step takes hardly longer for this many."""
+    odds: float
+    """Beyond those, the chance of getting so far that makes a row pay."""
+
+    def admits(self, length: int, chance: float) -> bool:
+        return length <= self.rows and chance >= (_FREE_ODDS if length <= self.free else self.odds)
+
 
 @frozen
 class Draft:
@@ -54,8 +70,7 @@ class Writer(ABC):
         return False
 
     @abstractmethod
-    def draft(self, rows: int, odds: float) -> Draft:
-        """Propose at most `rows` tokens, each of them accepted with a chance of `odds` or better."""
+    def draft(self, allowance: Allowance) -> Draft: ...
 
     def masks(self, draft: Draft) -> Mask:
         """Give a mask for each row, if `masked`. It runs on another thread, beside the forward pass."""

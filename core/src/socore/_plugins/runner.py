@@ -38,7 +38,7 @@ class Limits:
     tokens: int
     logit_rows: int
     free_rows: int = 8
-    """About how many rows double the time of a one-row step. Drafts are sized by it."""
+    """About how many rows a step can take before it costs much more than with one. Drafts are sized by it."""
 
 
 @frozen(kw_only=True)

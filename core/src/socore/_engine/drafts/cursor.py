@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 _LEXEME = re.compile(rb'(\s*+)("(?:[^"\\]++|\\.)*+"|[][{}:,]|[^][{}:,"\s]++(?=[]},\s]))', re.DOTALL)
 _OPENING = re.compile(rb"[\[{]")
+_INDENT = b"\n  "
 
 KEY, VALUE = b"key", b"value"
 
@@ -20,6 +21,10 @@ class Cursor(NamedTuple):
     """The latest key, without its quotes."""
     tail: bytes = b""
     """What follows `last`: whitespace, then an unfinished string or number."""
+    margins: tuple[bytes, ...] = ()
+    """For each open bracket that has a member, the whitespace before the first."""
+    space: bytes = b" "
+    """What followed the latest colon."""
 
     @property
     def in_object(self) -> bool:
@@ -29,8 +34,21 @@ class Cursor(NamedTuple):
     def wants_key(self) -> bool:
         return self.in_object and self.last in (b"{", b",")
 
-    def read(self, data: bytes, style: "Style | None" = None) -> Self:
-        """Move on over `data`, and show `style` the whitespace in it."""
+    def gap(self) -> bytes:
+        """Guess the whitespace before the next key or value, or after a value the closing bracket's."""
+        if self.last == b":":
+            return self.space
+        if not self.margins:
+            return _INDENT
+        margin = self.margins[-1]
+        if b"\n" not in margin:
+            return self.space if self.last == b"," else margin
+        lines = [b"\n", *(outer for outer in self.margins if b"\n" in outer)]
+        if self.last == VALUE:
+            return lines[-2]
+        return margin if self.last == b"," else margin + lines[1].rpartition(b"\n")[2]
+
+    def read(self, data: bytes) -> Self:
         cursor, text, position = self, self.tail + data, 0
         while True:
             if not cursor.brackets:
@@ -41,42 +59,18 @@ class Cursor(NamedTuple):
             lexeme = _LEXEME.match(text, position)
             if not lexeme:
                 return cursor._replace(tail=text[position:])
-            if style:
-                style.note(cursor, *lexeme.groups())
-            cursor, position = cursor._after(lexeme[2]), lexeme.end()
+            cursor, position = cursor._after_gap(lexeme[1])._after(lexeme[2]), lexeme.end()
+
+    def _after_gap(self, gap: bytes) -> Self:
+        if self.last in (b"{", b"["):
+            return self._replace(margins=(*self.margins, gap))
+        return self._replace(space=gap[:1]) if self.last == b":" else self
 
     def _after(self, lexeme: bytes) -> Self:
         if lexeme in (b"{", b"["):
             return self._replace(brackets=self.brackets + lexeme, last=lexeme)
         if lexeme in (b"}", b"]"):
-            return self._replace(brackets=self.brackets[:-1], last=VALUE)
+            return self._replace(brackets=self.brackets[:-1], margins=self.margins[:-1], last=VALUE)
         if lexeme in (b":", b","):
             return self._replace(last=lexeme)
         return self._replace(last=KEY, key=lexeme[1:-1]) if self.wants_key else self._replace(last=VALUE)
-
-
-class Style:
-    """How this reply lays out its JSON. Until it shows, the guess is two spaces of indent."""
-
-    def __init__(self) -> None:
-        self.known = False
-        self._indent = b"  "
-        self._broken = {b"{": True, b"[": False}  # whether each kind of bracket has a line per member
-        self._spaces = {b":": b" ", b",": b" "}
-
-    def note(self, cursor: Cursor, gap: bytes, lexeme: bytes) -> None:
-        """`gap` stood between `cursor` and `lexeme`."""
-        if cursor.last in self._broken and lexeme not in (b"}", b"]"):
-            self.known = True
-            _, newline, indent = gap.rpartition(b"\n")
-            self._broken[cursor.last] = bool(newline)
-            if newline:
-                self._indent = indent[: len(indent) // len(cursor.brackets)]
-        elif cursor.last in self._spaces and b"\n" not in gap:
-            self._spaces[cursor.last] = gap
-
-    def gap(self, cursor: Cursor) -> bytes:
-        """The whitespace before the next key or value, or before the closing bracket after a value."""
-        if cursor.last != b":" and self._broken[cursor.brackets[-1:]]:
-            return b"\n" + self._indent * (len(cursor.brackets) - (cursor.last == VALUE))
-        return self._spaces.get(cursor.last, b"")

@@ -6,28 +6,28 @@ from socore._constraints.prepared import Prepared
 from socore._engine.drafts.guesses import Guess, Guesser
 from socore._engine.drafts.source import Source
 from socore._engine.guided import GuidedAnswer
-from socore._engine.writer import Draft
+from socore._engine.writer import Allowance, Draft
 from socore._plugins.vocabulary import Vocabulary
 
 # The chance that a token is accepted, before this reply has shown its own: for the token that begins a
 # guess, and for each later token of it.
 _PRIORS = {
-    "skeleton": (0.96, 0.98),
-    "style": (0.6, 0.9),
-    "key": (0.92, 0.95),
-    "another item": (0.6, 0.9),
-    "named": (0.8, 0.95),
-    "named rest": (0.9, 0.95),
-    "named end": (0.9, 0.9),
-    "number end": (0.4, 0.9),
-    "long repeat": (0.75, 0.85),
+    "skeleton": (0.95, 0.99),
+    "style": (0.85, 0.98),
+    "key": (0.97, 0.99),
+    "another item": (0.7, 0.9),
+    "boolean": (0.6, 0.9),
+    "named": (0.85, 0.98),
+    "named rest": (0.95, 0.98),
+    "named end": (0.93, 0.9),
+    "number end": (0.6, 0.9),
+    "long repeat": (0.75, 0.8),
     "repeat": (0.5, 0.75),
-    "short repeat": (0.3, 0.65),
+    "short repeat": (0.35, 0.6),
     "repeat end": (0.6, 0.9),
 }
 _PRIOR_WEIGHT = 4  # in tokens observed
 _MEMORY = 0.95  # a reply may turn from prose to copying, and back
-_LONGEST = 32
 
 
 class Drafter:
@@ -47,16 +47,15 @@ class Drafter:
         )
         self._seen: dict[str, tuple[float, float]] = {}  # accepted, tried
 
-    def draft(self, text: bytes | bytearray, rows: int, odds: float) -> Draft:
-        """Draft at most `rows` tokens after `text`, while the chance of getting so far is `odds` or more."""
-        rows = min(rows, _LONGEST)
-        guesses = self._guess(bytes(text), rows, odds)
+    def draft(self, text: bytes | bytearray, allowance: Allowance) -> Draft:
+        """Draft what follows `text`."""
+        guesses = self._guess(bytes(text), allowance)
         if not guesses:
             return Draft()
         if self._answer is None:
-            return self._spell(guesses, rows, odds)
+            return self._spell(guesses, allowance)
         with self._answer.guide.looking_ahead():
-            return self._spell(guesses, rows, odds)
+            return self._spell(guesses, allowance)
 
     def learn(self, kind: str, accepted: bool) -> None:
         hits, tries = self._seen.get(kind, (0.0, 0.0))
@@ -67,14 +66,14 @@ class Drafter:
         prior = _PRIORS[kind.removesuffix("+")][kind.endswith("+")]
         return (hits + prior * _PRIOR_WEIGHT) / (tries + _PRIOR_WEIGHT)
 
-    def _guess(self, text: bytes, rows: int, odds: float) -> list[Guess]:
+    def _guess(self, text: bytes, allowance: Allowance) -> list[Guess]:
         """Chain the first guesses that the grammar allows."""
         cursor = self._guesser.follow(text)
         chain: list[Guess] = []
         tokens: list[int] = []
         ahead, chance = b"", 1.0
-        # One guess more than will be used, since a token may span two. Pieces tokenise less tightly apart.
-        while chance >= odds * 0.8 and len(tokens) < 2 * rows:
+        # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
+        while allowance.admits(len(tokens) // 2, chance * 1.1):
             for guess in self._guesser.guesses(cursor, ahead):
                 more = self._encode(guess.text)
                 if more and (self._answer is None or self._answer.guide.fits(tokens + more)):
@@ -84,11 +83,11 @@ class Drafter:
             chain.append(guess)
             tokens += more
             ahead += guess.text
-            chance *= self._chance(guess.kind)
+            chance *= self._chance(guess.kind) * self._chance(guess.kind + "+") ** (len(more) - 1)
             cursor = self._guesser.advance(cursor, guess.text)
         return chain
 
-    def _spell(self, guesses: list[Guess], rows: int, odds: float) -> Draft:
+    def _spell(self, guesses: list[Guess], allowance: Allowance) -> Draft:
         """Walk the guessed text as generation would: a sampled token, then any that are forced."""
         text = b"".join(guess.text for guess in guesses)
         kinds_at = [kind for data, kind in guesses for kind in (kind, *[kind + "+"] * (len(data) - 1))]
@@ -99,8 +98,8 @@ class Drafter:
             end = position + len(self._vocabulary.tokens[spelling[0]])
             kind = min(dict.fromkeys(kinds_at[position:end]), key=self._chance)
             chance *= self._chance(kind)
-            written = self._write(spelling[0]) if chance >= odds else None
-            if not written or len(tokens) + len(written) > rows:
+            written = self._write(spelling[0]) if allowance.admits(len(tokens) + 1, chance) else None
+            if not written or not allowance.admits(len(tokens) + len(written), chance):
                 break
             tokens += written
             stops.append(len(tokens))

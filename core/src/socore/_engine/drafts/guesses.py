@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from socore._engine.drafts.cursor import KEY, VALUE, Cursor, Style
+from socore._engine.drafts.cursor import KEY, VALUE, Cursor
 from socore._engine.drafts.source import Source
 from socore._plugins.constraint import Constraint, JsonSchema, nodes
 
@@ -35,7 +35,6 @@ class Guesser:
         self._key_after = {key: index + 1 for index, key in enumerate(self._keys)}
         self._text = b""
         self._cursor = Cursor()
-        self._style = Style()
         self._near = 0  # values tend to come in the prompt's order
         self._found: dict[bytes, int | None] = {}
 
@@ -47,7 +46,7 @@ class Guesser:
         self._source.set_reply(len(self._text), new)
         self._text = text
         if self._is_json:
-            self._cursor = self._cursor.read(new, self._style)
+            self._cursor = self._cursor.read(new)
         return self._cursor
 
     def advance(self, cursor: Cursor, data: bytes) -> Cursor:
@@ -68,7 +67,7 @@ class Guesser:
         elif cursor.wants_key:
             yield from self._key(cursor.key, word[1:])
         elif word.startswith(b'"'):
-            yield from self._string(cursor.key, word[1:], ahead)
+            yield from self._string(cursor, word[1:], ahead)
         else:
             yield from self._scalar(cursor, word)
 
@@ -77,7 +76,7 @@ class Guesser:
         if cursor.last == KEY:
             yield Guess(b":", "skeleton")
             return
-        kind = "skeleton" if self._style.known else "style"
+        kind = "skeleton" if cursor.margins else "style"
         if cursor.last == VALUE:
             yield Guess(b",", "skeleton" if cursor.in_object else "another item")
             beginnings = [Guess(b"}" if cursor.in_object else b"]", kind)]
@@ -85,9 +84,10 @@ class Guesser:
             beginnings = [Guess(b'"', kind)]
         else:
             beginnings = [Guess(mark, kind) for mark in (b'"', b"{", b"[")]
-            if scalar := self._named(cursor.key, _SCALAR):
+            beginnings.append(Guess(b"true", "boolean"))
+            if scalar := self._named(cursor, _SCALAR):
                 beginnings.insert(1, Guess(scalar, "named"))
-        gaps = dict.fromkeys([self._style.gap(cursor), b"", b" "])
+        gaps = dict.fromkeys([cursor.gap(), b"", b" "])
         for gap in gaps:
             for text, kind in beginnings:
                 yield Guess(gap + text, kind)
@@ -100,8 +100,8 @@ class Guesser:
             if key.startswith(written):
                 yield Guess(key[len(written) :] + b'"', "key")
 
-    def _string(self, key: bytes, written: bytes, ahead: bytes) -> Iterator[Guess]:
-        named = self._named(key, _CLAUSE)
+    def _string(self, cursor: Cursor, written: bytes, ahead: bytes) -> Iterator[Guess]:
+        named = self._named(cursor, _CLAUSE)
         if named and named.lower().startswith(written.lower()):
             rest = named[len(written) :]
             yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
@@ -111,7 +111,7 @@ class Guesser:
             yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
 
     def _scalar(self, cursor: Cursor, written: bytes) -> Iterator[Guess]:
-        named = self._named(cursor.key, _SCALAR)
+        named = self._named(cursor, _SCALAR)
         if named != written and named.startswith(written):
             yield Guess(named[len(written) :], "named rest")
         whole = written == named or written in (b"true", b"false", b"null")
@@ -130,8 +130,11 @@ class Guesser:
                 yield Guess(bytes(self._source.text[start : start + _REPEAT_LENGTH]), kind)
                 return
 
-    def _named(self, key: bytes, shape: re.Pattern[bytes]) -> bytes:
-        """The value of this shape that the prompt gives for `key`, or nothing."""
+    def _named(self, cursor: Cursor, shape: re.Pattern[bytes]) -> bytes:
+        """The value of this shape that the prompt gives for the cursor's key, or nothing."""
+        if cursor.last == b",":  # a later item of an array
+            return b""
+        key = cursor.key
         if key not in self._found:
             self._found[key] = self._source.value_of(key, self._near)
             self._near = self._found[key] or self._near

@@ -7,7 +7,7 @@ from socore._plugins.vocabulary import Vocabulary
 
 _WORDS = re.compile(rb"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[\x80-\xff]+")
 # What may stand between a field's name and its value: `total: 5`, `"total": 5`, `the total is 5`.
-_LINK = rb"(?:[\"'*]*\s*[:=]\s*|\s+(?:is|are|was|were|of)\s+)[\"']?"
+_LINK = rb"(?:[\"'*]*\s*[:=]\s*|\s+(?:is|are|was|were|of)\s+)[\"']?+(?![\s\[{])"
 _MAX_KEY_WORDS = 8
 
 
