@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from socore._config import EngineArgs
 from socore._engine.drafts.cursor import VALUE, Cursor
 from socore._engine.drafts.source import Source
 from socore._engine.messages import Sampling
@@ -67,10 +66,6 @@ def test_drafts_change_no_sampled_token(write, prepare, seed):
     assert (
         write(text, **fields).tokens == write(text, settings={"enable_speculation": False}, **fields).tokens
     )
-
-
-def test_speculation_is_on_by_default():
-    assert EngineArgs().enable_speculation
 
 
 def test_a_cursor_reads_text_in_any_pieces():

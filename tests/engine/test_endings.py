@@ -63,10 +63,10 @@ def test_a_wholly_forced_reply_needs_no_forward_pass(write, prepare):
     assert {token.logprob for token in written.tokens} == {0}
 
 
-def test_allowed_tokens_are_honoured_in_forced_text(write, prepare, vocabulary):
-    allowed = tuple(vocabulary.encode(letter)[0] for letter in "yes")
-    written = write(constraint=prepare(Regex("yes")), sampling=Sampling(allowed_token_ids=allowed))
-    assert written.error or tuple(token.id for token in written.tokens) == allowed
+def test_a_token_that_is_not_allowed_is_never_forced(write, prepare, vocabulary):
+    allowed = tuple(vocabulary.encode("yes"))
+    written = write(constraint=prepare(Regex("yes please")), sampling=Sampling(allowed_token_ids=allowed))
+    assert written.error.code == "no_token_allowed"
 
 
 def test_an_empty_mask_is_a_failure_and_never_a_stop(write, prepare, vocabulary):
