@@ -10,9 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Counts of polls. A thread that has waited this long offers its core to others between polls. */
 enum {
-    SPINS = 128,   /* Polls before a waiting thread starts to offer its core to others. */
-    YIELDS = 1024, /* Further polls before a worker sleeps: about the gap between two steps. */
+    IDLE_SPINS = 128,
+    TASK_SPINS = 8192,  /* Outlasts a task: on a busy machine a core given away is gone for milliseconds. */
+    IDLE_YIELDS = 1024, /* After these too, about the gap between two steps, an idle thread sleeps. */
 };
 
 typedef struct {
@@ -42,8 +44,8 @@ static _Thread_local int self;
 int pool_thread(void) { return self; }
 int pool_threads(const Pool *pool) { return pool->threads; }
 
-static void relax(unsigned polls) {
-    if (polls < SPINS)
+static void relax(unsigned polls, unsigned spins) {
+    if (polls < spins)
         _mm_pause();
     else
         sched_yield();
@@ -59,10 +61,10 @@ static void announce(Pool *pool) {
 }
 
 static void await_news(Pool *pool, unsigned seen) {
-    for (unsigned polls = 0; polls < SPINS + YIELDS; polls++) {
+    for (unsigned polls = 0; polls < IDLE_SPINS + IDLE_YIELDS; polls++) {
         if (pool->news != seen)
             return;
-        relax(polls);
+        relax(polls, IDLE_SPINS);
     }
     pthread_mutex_lock(&pool->lock);
     pool->sleepers++;
@@ -131,7 +133,7 @@ void pool_run(Pool *pool, Task *task, const void *job, int count) {
     announce(pool);
     do_tasks(pool);
     for (unsigned polls = 0; pool->unfinished; polls++)
-        relax(polls);
+        relax(polls, TASK_SPINS);
 }
 
 void pool_start(Pool *pool, Errand *errand, void *argument) {

@@ -9,7 +9,7 @@ from socore_native import library
 
 API_VERSION = 1
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("socore.native")
 
 
 @hookimpl

@@ -104,7 +104,7 @@ class NativeRunner(Runner):
         return tables.reshape(len(block_tables), -1)
 
     def _check(self, batch: Batch) -> None:
-        """The kernels trust every index, so a bad one must not reach them."""
+        """The kernels do not check indices, and one out of range would corrupt memory."""
         limits, count = self.limits, len(batch.tokens)
         if not 0 < count <= limits.tokens or batch.query_offsets[-1] != count:
             raise ValueError(f"A batch has 1 to {limits.tokens} tokens, all in its sequences, not {count}.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch_xla.debug import metrics
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("socore.tpu")
 
 
 def upload(array: NDArray[Any]) -> Tensor:

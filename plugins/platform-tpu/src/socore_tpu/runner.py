@@ -32,7 +32,7 @@ from socore_tpu.device import compilations, launch, upload, watched
 from socore_tpu.masks import apply_masks, masking_fault
 from socore_tpu.shapes import Shapes, Sweep, padded, plan_sweeps
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("socore.tpu")
 
 _STEP_TOKENS = 512
 _LOGIT_ROWS = 64
