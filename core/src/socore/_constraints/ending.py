@@ -154,7 +154,9 @@ class _Walk:
             return False
         self._guide.rewind(self._guide.tokens_before(fault.start))
         # If this fails too, the next check of the whole text says so.
-        _takes(self._guide, self._spelt(min(fault.wanted, key=len)))
+        _takes(
+            self._guide, self._spelt(min(fault.wanted, key=lambda one: (one[-1:] not in _CLOSERS, len(one))))
+        )
         return True
 
     def _choices(self) -> _Choices:

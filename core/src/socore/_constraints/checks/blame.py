@@ -3,7 +3,6 @@
 While repairs are plentiful the model is only told what not to write. After that it is given the text.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 
 from attrs import frozen
@@ -53,7 +52,7 @@ class Mismatch:
             self.subschema, value.depth() + 1, sum(1 for _ in value.backwards())
         ):
             return []
-        return self.original.violations(self.subschema, value.parse(text))
+        return self.original.violations(self.subschema, text[value.start : value.end])
 
     def _describe(self, violation: Violation) -> Cause:
         message = f"in {place([*self.path, *violation.path])}, {violation.message}"
@@ -62,10 +61,9 @@ class Mismatch:
         return Cause(violation.keyword, violation.pointer, message)
 
     def _distance(self, written: bytes, explainable: bool) -> int:
-        instance = json.loads(written.decode())
-        if self.original.accepts(self.subschema, instance):
+        if self.original.accepts_text(self.subschema, written):
             return 0
-        return max(distance(self.original.violations(self.subschema, instance)), 1) if explainable else 1
+        return max(distance(self.original.violations(self.subschema, written)), 1) if explainable else 1
 
     def _improvements(self, search: Search, text: bytes, value: Value) -> list[Edit]:
         violations = self._violations(text, value)

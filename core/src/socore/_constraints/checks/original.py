@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -19,6 +22,7 @@ _MAX_EXPLAINED = 200_000
 """Schema nodes times values. Explaining a failure visits every branch of every union again for each way
 of reaching it, so it can take exponential time and memory where `is_valid` takes none."""
 _MAX_CONSTANTS = 100
+_BEYOND_A_DOUBLE = re.compile(rb"[0-9.]{17}|[0-9][eE]")
 
 _DEFINITIONS = frozenset({"$defs", "definitions"})
 _BY_NAME = frozenset({"dependencies", "dependentSchemas", "patternProperties", "properties"})
@@ -47,6 +51,9 @@ class Original:
     def accepts(self, subschema: str, instance: Any) -> bool:
         return self._validator(subschema).is_valid(instance)
 
+    def accepts_text(self, subschema: str, written: bytes | bytearray) -> bool:
+        return all(map(self._validator(subschema).is_valid, _readings(written)))
+
     def explainable(self, subschema: str, depth: int, values: int) -> bool:
         """Whether `violations` is cheap for an instance of this depth and size."""
         try:
@@ -57,9 +64,12 @@ class Original:
         except (LookupError, TypeError, ValueError, RecursionError):
             return False
 
-    def violations(self, subschema: str, instance: Any) -> list[Violation]:
+    def violations(self, subschema: str, written: bytes) -> list[Violation]:
         """List what is wrong. Of a union, only the branch that comes nearest counts."""
-        return list(self._flatten(self._validator(subschema).iter_errors(instance)))
+        found = (
+            list(self._flatten(self._validator(subschema).iter_errors(one))) for one in _readings(written)
+        )
+        return next(filter(None, found), [])
 
     def constants(self, subschema: str) -> list[Any]:
         """The values and bounds that the schema mentions, those of `subschema` first."""
@@ -102,6 +112,13 @@ class Original:
                     max(schema.get("minContains", 1) - count, count - schema.get("maxContains", count), 1)
                 )
         return 1
+
+
+def _readings(written: bytes | bytearray) -> Iterator[Any]:
+    """Read long numbers both as the doubles that most clients will see, and as they are written."""
+    yield json.loads(written.decode())
+    if _BEYOND_A_DOUBLE.search(written):
+        yield json.loads(written.decode(), parse_float=Decimal)
 
 
 def distance(violations: list[Violation]) -> int:

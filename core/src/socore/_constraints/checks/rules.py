@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import re
 import sys
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
 from attrs import field, frozen
@@ -18,7 +15,6 @@ from socore._constraints.checks.spans import Value, canonical, kind_of, place
 from socore._constraints.schema import Check, Watch
 
 _NOTHING = sys.maxsize
-_BEYOND_A_DOUBLE = re.compile(rb"[0-9.]{17}|[0-9][eE]")
 
 
 @frozen(kw_only=True, eq=False)
@@ -122,7 +118,7 @@ class Rules:
 
     def value(self, slot: Slot, span: Value, text: bytearray) -> None:
         for check in self.checks(slot, text[span.start]):
-            if not self._accepts(check.subschema, span, text):
+            if not self.original.accepts_text(check.subschema, text[span.start : span.end]):
                 cause = Cause(check.keyword, check.pointer, f"{place(slot.path())} does not satisfy it")
                 raise Flaw(
                     Mismatch(self.original, check.subschema, span, slot.path(), cause).blame, span.start
@@ -148,18 +144,9 @@ class Rules:
             raise Flaw(self._newcomer(container, slot, span, cause).blame_repeat, slot.previous_end)
 
     def _check_whole(self, span: Value, text: bytearray) -> None:
-        if not self._accepts("", span, text):
+        if not self.original.accepts_text("", text[span.start : span.end]):
             cause = Cause("schema", "", "the reply does not satisfy it")
             raise Flaw(Mismatch(self.original, "", span, [], cause).blame, span.start if self.watch else None)
-
-    def _accepts(self, subschema: str, span: Value, text: bytearray) -> bool:
-        """Judge long numbers both as they are written and as the doubles that most clients will read."""
-        written = text[span.start : span.end]
-        if not self.original.accepts(subschema, json.loads(written.decode())):
-            return False
-        if not _BEYOND_A_DOUBLE.search(written):
-            return True
-        return self.original.accepts(subschema, json.loads(written.decode(), parse_float=Decimal))
 
     def _newcomer(self, container: Container, slot: Slot, span: Value, cause: Cause) -> Newcomer:
         each = container.each
