@@ -186,6 +186,7 @@ def test_prompts_and_keys_stay_out_of_the_log(guarded):
     ):
         guarded.request(CHAT, chat_body(messages=user("Rosebud"), **fields), headers=KEY)
     guarded.request("/Rosebud", headers={"Authorization": "Bearer Rosebud"})
+    assert guarded.request(CHAT, {}, headers={"Authorization": "Bearer " + "Rosebud" * 2000}).status == 400
     assert not re.search("Rosebud|first-key|second-key", guarded.log())
 
 

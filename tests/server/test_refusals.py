@@ -29,6 +29,7 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
         ({"max_tokens": "5"}, "max_tokens", "an integer, not a string"),
         ({"max_tokens": 0}, "max_tokens", "at least 1"),
         ({"max_tokens": 10**30}, "max_tokens", "This model's maximum context length is 8192"),
+        ({"max_completion_tokens": 8190}, "max_completion_tokens", "8190 more"),
         ({"min_tokens": 49}, "min_tokens", "48"),
         ({"temperature": math.nan}, "temperature", "finite"),
         ({"temperature": 10**400}, "temperature", "from 0 to 2"),

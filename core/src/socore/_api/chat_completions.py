@@ -3,7 +3,7 @@
 from socore._api.chat import CallArguments, CallStart, ChatPlan, Content, Piece
 from socore._api.exchange import Chunks, Exchange
 from socore._api.generation import Generation
-from socore._api.jobs import check_limit, check_text_length
+from socore._api.jobs import check_limit, check_text_length, room_after
 from socore._api.logprobs import chat_logprobs
 from socore._api.outputs import Output
 from socore._api.requests import ChatRequest
@@ -27,8 +27,8 @@ async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
 
     plan = await exchange.work(lambda: plan_chat(runtime, request, wanted))
     strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message
-    max_tokens = request.max_completion_tokens or request.max_tokens
-    generation.add(plan.prompt, "messages", max_tokens, thinking=plan.thinking, strip_leading_space=strip)
+    room = room_after(runtime, plan.prompt, "messages")
+    generation.add(plan.prompt, room, thinking=plan.thinking, strip_leading_space=strip)
     if plan.constraint is not None:
         await generation.constrain(plan.constraint)
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from socore._api.exchange import Chunks, Exchange
 from socore._api.generation import Generation
-from socore._api.jobs import check_limit, check_text_length, output_budget, token_ids
+from socore._api.jobs import check_limit, check_text_length, room_after, token_ids
 from socore._api.logprobs import CompletionLogprobs
 from socore._api.outputs import Output
 from socore._api.requests import CompletionRequest
@@ -21,7 +21,8 @@ DEFAULT_MAX_TOKENS = 16
 @frozen
 class _Prompt:
     tokens: Sequence[int]
-    text: str | None = None
+    text: str | None
+    room: int
 
 
 async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
@@ -30,17 +31,15 @@ async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
     wanted = await exchange.work(lambda: read_wanted(request, runtime))
     if wanted.show_schema:
         refuse("structured_outputs.show_schema", "needs a chat: here the prompt is taken as it is given")
-    asked = request.max_tokens if request.max_completion_tokens is None else request.max_completion_tokens
-    if asked == 0 and not request.echo:
-        refuse("max_tokens", "must be at least 1, unless `echo` is true")
+    if request.budget == 0 and not request.echo:
+        refuse(request.budget_field, "must be at least 1, unless `echo` is true")
     generation = Generation(exchange, request, wanted, request.logprobs)
     if wanted.answer is not None:
         await generation.start_compiling(wanted.answer)
 
     prompts = await exchange.work(lambda: _read_prompts(runtime, request))
     for prompt in prompts:
-        room = output_budget(runtime, prompt.tokens, "prompt", asked)
-        generation.add(prompt.tokens, "prompt", min(room, DEFAULT_MAX_TOKENS) if asked is None else room)
+        generation.add(prompt.tokens, min(prompt.room, DEFAULT_MAX_TOKENS))
     if wanted.answer is not None:
         await generation.constrain(wanted.answer)
 
@@ -63,14 +62,16 @@ def _read_prompts(runtime: Runtime, request: CompletionRequest) -> list[_Prompt]
         refuse("prompt", "must be a string, an array of token ids, or an array of several such prompts")
     several = [each for each in given if not isinstance(each, int)] or [ids]
     check_limit("prompt", len(several) * request.n, runtime.frontend.max_n, "choices", "--max-n")
-    prompts = []
-    for each in several:
-        if isinstance(each, str):
-            check_text_length(runtime, len(each), "prompt")
-            prompts.append(_Prompt(runtime.encode(each, add_special_tokens=request.add_special_tokens), each))
-        else:
-            prompts.append(_Prompt(token_ids(runtime, each, "prompt")))
-    return prompts
+    return [_read_prompt(runtime, request, each) for each in several]
+
+
+def _read_prompt(runtime: Runtime, request: CompletionRequest, given: str | list[int]) -> _Prompt:
+    text = given if isinstance(given, str) else None
+    if isinstance(given, str):
+        check_text_length(runtime, len(given), "prompt")
+        given = runtime.encode(given, add_special_tokens=request.add_special_tokens)
+    room = room_after(runtime, given, "prompt", needed=0 if request.budget == 0 else 1)
+    return _Prompt(token_ids(runtime, given, "prompt"), text, room)
 
 
 async def _echo(runtime: Runtime, generation: Generation, prompt: _Prompt, logprobs: int | None) -> Output:

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from socore._api.confidence import ALTERNATIVES, MAX_OPTIONS, leaf_confidence, option_confidence
 from socore._api.exchange import Chunks, Exchange
-from socore._api.jobs import job_template, output_budget
+from socore._api.jobs import job_template, room_after
 from socore._api.outputs import Output, follow, gather
 from socore._api.requests import SamplingRequest
 from socore._api.wanted import Wanted
@@ -62,9 +62,10 @@ class Generation:
             steer = self._runtime.args.structured_outputs_config.finish_within_budget
         self.jobs = [evolve(job, constraint=self._prepared, finish_within_budget=steer) for job in self.jobs]
 
-    def add(self, prompt: Sequence[int], param: str, max_tokens: int | None, **fields: Any) -> None:
+    def add(self, prompt: Sequence[int], default_budget: int, **fields: Any) -> None:
         """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
-        budget = output_budget(self._runtime, prompt, param, max_tokens)
+        budget = default_budget if self._request.budget is None else self._request.budget
+        room_after(self._runtime, prompt, self._request.budget_field, budget)
         if self._request.min_tokens > budget:
             refuse("min_tokens", f"must not exceed the {budget} tokens that the reply may have")
         job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, **fields)
@@ -108,10 +109,11 @@ class Generation:
 
     async def score(self, prompt: Sequence[int], script: Sequence[int], alternatives: int = 0) -> list[Token]:
         """Return the model's own log-probabilities of `script` after `prompt`."""
+        room_after(self._runtime, prompt, _CONFIDENCE, len(script))  # An echo always fits.
         job = Job(
             prompt=tuple(prompt),
             script=tuple(script),
-            max_tokens=output_budget(self._runtime, prompt, "prompt", len(script)),
+            max_tokens=len(script),
             sampling=Sampling(logprobs=alternatives),
             cache_salt=self._template.cache_salt,
         )

@@ -57,17 +57,15 @@ def check_text_length(runtime: Runtime, characters: int, param: str) -> None:
         raise _too_long(runtime, f"the prompt has at least {fewest_tokens} tokens", param)
 
 
-def output_budget(runtime: Runtime, prompt: Sequence[int], param: str, asked: int | None) -> int:
-    """Return `asked` if the context has room for it after `prompt`, or else all the room there is."""
+def room_after(runtime: Runtime, prompt: Sequence[int], param: str, needed: int = 1) -> int:
+    """Return how many tokens the context has left after `prompt`, which must be `needed` or more."""
     if not prompt:
         refuse(param, "must not be empty")
     room = runtime.engine.context - len(prompt)
-    if room < (asked != 0):
-        raise _too_long(runtime, f"the prompt has {len(prompt)} tokens, which leaves no room", param)
-    if asked is not None and asked > room:
-        detail = f"the prompt has {len(prompt)} tokens, which leaves {room} for the reply and not {asked}"
-        raise _too_long(runtime, detail, "max_tokens")
-    return room if asked is None else asked
+    if room < needed:
+        detail = f"the prompt has {len(prompt)} tokens, and {needed} more must fit after it"
+        raise _too_long(runtime, detail, param)
+    return room
 
 
 def _too_long(runtime: Runtime, detail: str, param: str) -> RequestError:

@@ -100,6 +100,16 @@ class SamplingRequest(ConstrainedRequest):
     stop_token_ids: list[int] = field(factory=list)
     ignore_eos: bool = False
     cache_salt: str = ""
+    max_tokens: _Count | None = None
+    max_completion_tokens: _Count | None = None
+
+    @property
+    def budget_field(self) -> str:
+        return "max_tokens" if self.max_completion_tokens is None else "max_completion_tokens"
+
+    @property
+    def budget(self) -> int | None:
+        return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
 
 
 @frozen(kw_only=True)
@@ -122,8 +132,6 @@ class ChatRequest(SamplingRequest):
 @frozen(kw_only=True)
 class CompletionRequest(SamplingRequest):
     prompt: str | list[str | int | list[int]]
-    max_tokens: _Count | None = None
-    max_completion_tokens: _Count | None = None
     logprobs: _Alternatives | None = None
     echo: bool = False
     add_special_tokens: bool = True

@@ -74,10 +74,10 @@ class Service:
         try:
             self._check_head(exchange, method, path, headers)
             reply = await self._post(exchange, body) if method == "POST" else self._get(exchange, path)
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit):
             self._finish(exchange, _CLIENT_GONE)
             raise
-        except Exception as error:
+        except BaseException as error:  # A panic in a Rust library is no Exception.
             failure = _reportable(exchange, error)
             reply = replies.error_reply(failure)
         if isinstance(reply.body, bytes):
@@ -217,7 +217,7 @@ def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
 
 
-def _reportable(exchange: Exchange, error: Exception) -> CoreError:
+def _reportable(exchange: Exchange, error: BaseException) -> CoreError:
     if isinstance(error, CoreError):
         return error
     logger.error("%s failed", exchange.id, exc_info=error)

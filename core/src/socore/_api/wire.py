@@ -112,8 +112,15 @@ def _inspect(value: Any, depth: int) -> None:
             raise RecursionError
         if isinstance(value, dict):
             _inspect("".join(value), depth)
+        elif _only_integers(value):
+            return
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             _at(step, _inspect, item, depth - 1)
+
+
+def _only_integers(items: list[Any]) -> bool:
+    """Token ids come by the million, too many to look at one by one in Python."""
+    return set(map(type, items)) == {int}
 
 
 def _kind(annotation: Any) -> type:
@@ -158,8 +165,15 @@ def _bounded(value: Any, annotation: Any) -> Any:
 
 def _array(annotation: Any) -> _Hook:
     (item,) = get_args(annotation)
-    hook = _converter.get_structure_hook(item)
-    return lambda value, _: [_at(index, hook, each, item) for index, each in enumerate(_require(value, list))]
+    item_hook = _converter.get_structure_hook(item)
+    takes_integers = item is int or (get_origin(item) is UnionType and int in get_args(item))
+
+    def hook(value: Any, _: Any) -> Any:
+        if _only_integers(_require(value, list)) and takes_integers:
+            return value
+        return [_at(index, item_hook, each, item) for index, each in enumerate(value)]
+
+    return hook
 
 
 def _mapping(annotation: Any) -> _Hook:

@@ -6,12 +6,13 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
 from concurrent.futures import Future
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from socore._config import EngineArgs, FrontendArgs
 from socore._server.app import make_app
@@ -31,8 +32,8 @@ def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
     with closing(Listener(frontend_args)) as listener:
         from socore._api.service import Service  # Slow to import, so a port in use is reported first.
 
-        # While loading, SIGTERM unwinds the stack, which stops the workers that have started.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        # While loading, SIGTERM unwinds the stack as Ctrl-C does, which stops the workers that have started.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         death: Future[BaseException] = Future()
         with closing(Service(engine_args, frontend_args, on_death=death.set_result)) as service:
             gc.freeze()  # A full collection would walk all of torch and transformers in mid-request.
@@ -54,6 +55,7 @@ async def _run(
     runner = web.AppRunner(
         make_app(service, args), handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_WORDS
     )
+    server_logger.addFilter(_is_ours)
     await runner.setup()
     try:
         listener.listen()
@@ -69,6 +71,13 @@ async def _run(
         await asyncio.to_thread(service.close)
     finally:
         await runner.cleanup()
+
+
+def _is_ours(record: logging.LogRecord) -> bool:
+    """aiohttp logs malformed HTTP with a traceback that quotes it, and so might quote a key or a prompt."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
 
 
 async def _drain(service: Service, timeout: float, stop: asyncio.Event) -> None:
