@@ -171,7 +171,8 @@ def test_the_workloads_of_the_project_load():
 def test_the_comparison_starts_a_server_for_each_run(tmp_path):
     program = (
         "import sys; from tests.cli.test_bench import Peer, ThreadingHTTPServer; "
-        "server = ThreadingHTTPServer(('127.0.0.1', int(sys.argv[1])), Peer); server.bodies = []; server.serve_forever()"
+        "server = ThreadingHTTPServer(('127.0.0.1', int(sys.argv[1])), Peer); "
+        "server.bodies = []; server.serve_forever()"
     )
     flags = [
         "--data",

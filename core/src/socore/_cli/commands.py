@@ -1,6 +1,7 @@
 """The table of commands, and the one place where an error becomes an exit status."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -31,6 +32,8 @@ _COMMANDS: dict[str, tuple[str, Any]] = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     _start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # As JSON is, in any locale.
     try:
         namespace = make_parser().parse_args(argv)
         return int(namespace.run(namespace))
