@@ -1,0 +1,161 @@
+"""`nox` runs lint, types and tests. `nox --list` shows the other sessions, which CI runs too.
+
+torch takes most of the time of any install, so sessions do not get an environment each from nox. They use
+those that `environment` keeps under .nox/, where one may lie on top of another and see its packages.
+"""
+
+import fcntl
+import hashlib
+import os
+import sysconfig
+import tempfile
+import tomllib
+import venv
+from pathlib import Path
+from typing import Any
+
+import nox
+
+nox.options.default_venv_backend = "none"
+nox.options.sessions = ["lint", "types", "tests"]
+
+ROOT = Path(__file__).parent.resolve()
+TORCH = "torch==2.13.0"
+TPU = ROOT / "plugins/platform-tpu"
+PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on everything, and check that imports point down."""
+    python = development(session)
+    session.run(python, "-m", "ruff", "check", ".")
+    session.run(python, "-m", "ruff", "format", "--check", ".")
+    session.run(python.with_name("lint-imports"))
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Run strict mypy on the source."""
+    sources = [*(package / "src" for package in PACKAGES), *ROOT.glob("examples/*/src")]
+    session.run(development(session), "-m", "mypy", *sources, "benchmarks", "noxfile.py")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the main suite. Arguments after -- go to pytest."""
+    session.run(development(session), "-m", "pytest", *session.posargs)
+
+
+@nox.session
+def clients(session: nox.Session) -> None:
+    """Drive a live server with the OpenAI SDK, LangChain, instructor and pydantic-ai."""
+    # They pin their own versions of the SDK. The core is named again for its `core` command.
+    libraries = (ROOT / "tests/clients/requirements.txt").read_text().splitlines()
+    requirements = [*(line for line in libraries if line[:1].isalpha()), *editable(ROOT / "core")]
+    python = environment(session, "clients", requirements, base=development(session))
+    session.run(python, "-m", "pytest", "tests/clients", *session.posargs)
+
+
+@nox.session
+def ray(session: nox.Session) -> None:
+    """Serve from two replicas on a local Ray, and kill one under load."""
+    session.run(development(session), "-m", "pytest", "tests/ray", *session.posargs)
+
+
+@nox.session
+def tpu(session: nox.Session) -> None:
+    """Serve through torch-xla on its CPU device, with the torch that it needs."""
+    requirements = [*group("tpu"), *editable(ROOT / "core", ROOT / "plugins/backend-guidance", TPU)]
+    python = environment(session, "tpu", requirements)
+    session.run(python, "-m", "pytest", "tests/tpu", *session.posargs, env={"PJRT_DEVICE": "CPU"})
+
+
+@nox.session
+def install(session: nox.Session) -> None:
+    """Install outside the checkout, from wheels and from a git URL, and serve from each."""
+    tester = development(session)
+
+    def serve(python: Path, backend: str) -> None:
+        variables = {"INSTALLED_PYTHON": str(python), "INSTALLED_BACKEND": backend}
+        session.run(tester, "-m", "pytest", ROOT / "tests/install", *session.posargs, env=variables)
+
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        session.run(
+            tester, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "-w", "dist", *PACKAGES
+        )
+        # A package of the same name on an index must not win over ours.
+        pins = [TORCH, *("{name}=={version}".format(**project(package)) for package in PACKAGES)]
+        Path("pins.txt").write_text("\n".join(pins))
+        python = create(Path(folder, "wheels"), base=torch_alone(session))
+        for backend in sorted(path.name for path in ROOT.glob("plugins/backend-*")):
+            pip(session, python, "-c", "pins.txt", "--find-links", "dist", "core", backend)
+            serve(python, backend)
+            session.run(python, "-m", "pip", "uninstall", "-q", "-y", backend)
+
+        python = create(Path(folder, "git"), base=torch_alone(session))
+        paths = ("core", "plugins/backend-guidance", "plugins/platform-native")
+        pip(
+            session,
+            python,
+            TORCH,
+            *(f"{Path(path).name} @ git+{ROOT.as_uri()}#subdirectory={path}" for path in paths),
+        )
+        serve(python, "backend-guidance")
+
+
+def torch_alone(session: nox.Session) -> Path:
+    return environment(session, "torch", [TORCH])
+
+
+def development(session: nox.Session) -> Path:
+    packages = editable(*(package for package in PACKAGES if package != TPU))
+    return environment(session, "dev", [TORCH, *group("dev"), *packages], base=torch_alone(session))
+
+
+def environment(session: nox.Session, name: str, requirements: list[str], base: Path | None = None) -> Path:
+    """Return the Python of .nox/NAME. It is built again only when what it was built from has changed."""
+    folder = ROOT / ".nox" / name
+    folder.parent.mkdir(exist_ok=True)
+    inputs = [str(ROOT), *requirements]
+    for package in PACKAGES:
+        if str(package) in requirements:
+            built = [package / "pyproject.toml", *package.glob("*.py"), *package.glob("csrc/*")]
+            inputs += [path.read_text() for path in sorted(built) if path.is_file()]
+    digest = hashlib.sha256("\n".join(inputs).encode()).hexdigest()
+    stamp = folder / "built-from"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # CI runs two of nox at once.
+        if not stamp.exists() or stamp.read_text() != digest:
+            pip(session, create(folder, base), *requirements)
+            stamp.write_text(digest)
+    return folder / "bin/python"
+
+
+def create(folder: Path, base: Path | None) -> Path:
+    venv.create(folder, clear=True, symlinks=True, with_pip=base is None)
+    if base:
+        link = f"import site; site.addsitedir({str(site_packages(base.parent.parent))!r})\n"
+        (site_packages(folder) / "~base.pth").write_text(link)  # Named to be read last.
+    return folder / "bin/python"
+
+
+def site_packages(folder: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": os.fspath(folder)}))
+
+
+def pip(session: nox.Session, python: Path, *arguments: str) -> None:
+    session.run(python, "-m", "pip", "install", "--no-compile", *arguments, silent=True)
+
+
+def editable(*packages: Path) -> list[str]:
+    return [word for package in packages for word in ("-e", str(package))]
+
+
+def group(name: str) -> list[str]:
+    return list(nox.project.dependency_groups(SETTINGS, name))
+
+
+def project(package: Path) -> Any:
+    return tomllib.loads((package / "pyproject.toml").read_text())["project"]

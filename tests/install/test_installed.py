@@ -1,0 +1,73 @@
+"""`nox -s install` runs these against each clean environment: the core beside one backend."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.live import running_server
+from tests.support import ROOT
+
+FLAG = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+CONSTRAINTS = {
+    "json_schema": ({"json": FLAG}, r'\s*\{\s*"ok"\s*:\s*(true|false)\s*\}\s*'),
+    "regex": ({"regex": "[0-9]{3}"}, "[0-9]{3}"),
+    "choice": ({"choice": ["red", "green"]}, "red|green"),
+    "gbnf": ({"grammar": 'root ::= "a" [0-9]'}, "a[0-9]"),
+    "lark": ({"grammar": 'start: "b" DIGIT\nDIGIT: /[0-9]/'}, "b[0-9]"),
+}
+
+
+@pytest.fixture(scope="module")
+def python():
+    if "INSTALLED_PYTHON" not in os.environ:
+        pytest.skip("run `nox -s install`")
+    return Path(os.environ["INSTALLED_PYTHON"])
+
+
+def output(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.fixture(scope="module")
+def backend(python):
+    listed = json.loads(output(python.with_name("core"), "plugins", "list", "--json"))
+    assert [one for one in listed if one["status"] == "failed"] == []
+    (alone,) = [one for one in listed if one["kind"] == "backend"]
+    assert (alone["distribution"], alone["status"]) == (os.environ["INSTALLED_BACKEND"], "ok")
+    return json.loads(output(python.with_name("core"), "plugins", "show", alone["name"], "--json"))
+
+
+@pytest.fixture(scope="module")
+def server(python):
+    with running_server(python=python) as server:
+        yield server
+
+
+def test_the_code_is_not_the_checkouts_and_is_typed(python):
+    package = Path(output(python, "-c", "import socore; print(socore.__file__)").strip()).parent
+    assert not package.is_relative_to(ROOT.resolve())
+    assert all((one / "py.typed").exists() for one in package.parent.glob("socore*") if one.is_dir())
+
+
+@pytest.mark.parametrize("ability", CONSTRAINTS)
+def test_it_serves_what_it_declares_and_refuses_the_rest_by_name(server, backend, ability):
+    constraint, pattern = CONSTRAINTS[ability]
+    body = {
+        "messages": [{"role": "user", "content": "Answer."}],
+        "temperature": 0,
+        "structured_outputs": constraint,
+    }
+    answer = server.request("/v1/chat/completions", body)
+    if ability in backend["abilities"]:
+        assert answer.status == 200, answer.text
+        assert answer.json()["structured_output"]["backend"] == backend["name"]
+        assert re.fullmatch(pattern, answer.json()["choices"][0]["message"]["content"])
+    else:
+        assert answer.status == 400, answer.text
+        message = answer.json()["error"]["message"].lower()
+        assert backend["name"] in message
+        assert ability in message
