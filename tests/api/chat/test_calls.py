@@ -50,16 +50,19 @@ def test_under_auto_the_model_may_just_talk(scripted, write):
     assert scripted.chat(text, tools=[LAMP]) == reply(text, finish="stop")
 
 
-@pytest.mark.parametrize("backend", ["guidance", "xgrammar"])
-def test_arguments_are_constrained_under_auto(scripted, write, backend):
+def test_arguments_are_constrained_under_auto(scripted, write):
     script = write([("set_lamp", '{"room": "cellar", "on": 1}')])
-    fields = {
-        "parallel_tool_calls": False,
-        "structured_outputs": {"backend": backend, "disable_fallback": True},
-    }
-    [(name, arguments)] = scripted.chat(script, tools=[LAMP], **fields)["calls"]
+    [(name, arguments)] = scripted.chat(script, tools=[LAMP], parallel_tool_calls=False)["calls"]
     assert name == "set_lamp"
     assert json.loads(arguments)["room"] in ("hall", "attic")
+
+
+@pytest.mark.parametrize("backend", ["xgrammar", "lm-format-enforcer"])
+def test_other_composing_backends_take_text_and_parallel_calls(scripted, backend):
+    calls = [("set_lamp", HALL), ("clock", "{}")]
+    pinned = {"backend": backend, "disable_fallback": True}
+    found = scripted.chat(f"On it. {WRITERS[None](calls)}", tools=[LAMP, CLOCK], structured_outputs=pinned)
+    assert found == reply("On it.", calls)
 
 
 def test_a_name_is_constrained_once_the_marker_is_written(scripted):

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from socore import ConfigError, EngineArgs, RequestError, ToolFormat
+from socore import ConfigError, EngineArgs, RequestError, ToolFormat, hookimpl
+from socore._api.chat import Chat
+from socore._plugins.registry import Registry
 from socore.backend import Concat, JsonSchema, Literal, SpecialToken, nodes
 from tests.api.chat.rig import CLOCK, LAMP, NOTE, USER, named, template, tool
 
@@ -174,10 +176,45 @@ def test_a_call_that_is_certain_begins_in_the_prompt_and_needs_no_composing_back
     assert tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]") in plan.prompt
 
 
-def test_a_pinned_backend_of_single_leaves_is_asked_for_one_call(make_chat):
-    config = {"backend": "outlines", "disable_fallback": True}
-    plan = make_chat(structured_outputs_config=config).plan(USER, tools=[LAMP], tool_choice="required")
-    assert isinstance(plan.constraint, JsonSchema)
+class SingleLeaves:
+    @hookimpl
+    def validate_grammar(self):
+        return []
+
+    @hookimpl
+    def compile(self):
+        raise NotImplementedError
+
+
+def test_a_pinned_backend_of_single_leaves_is_asked_for_one_call(tokenizer):
+    args = EngineArgs.from_dict(
+        {"structured_outputs_config": {"backend": "leaves", "disable_fallback": True}}
+    )
+    chat = Chat(tokenizer, args, Registry.discover({"leaves": SingleLeaves()}))
+    assert isinstance(chat.plan(USER, tools=[LAMP], tool_choice="required").constraint, JsonSchema)
+
+
+@pytest.mark.parametrize(
+    ("results", "changes", "withheld"),
+    [
+        ("aaa", {}, True),
+        ("aa", {}, False),
+        ("aab", {}, False),
+        ("aaa", {"after": USER}, False),
+        ("aaa", {"tools": [LAMP]}, False),
+        ("aaa", {"tool_choice": "auto"}, False),
+        ("aaa", {"template": "hermes"}, False),
+    ],
+)
+def test_an_untaught_model_that_must_call_is_led_out_of_a_loop(make_chat, results, changes, withheld):
+    call = {"role": "assistant", "tool_calls": HISTORY[1]["tool_calls"][:1]}
+    turns = [turn for result in results for turn in (call, HISTORY[2] | {"content": result})]
+    plan = make_chat(chat_template=template(changes.get("template"))).plan(
+        [*USER, *turns, *changes.get("after", ())],
+        tools=changes.get("tools", [LAMP, NOTE]),
+        tool_choice=changes.get("tool_choice", "required"),
+    )
+    assert (JsonSchema(LAMP["function"]["parameters"]) not in nodes(plan.constraint)) == withheld
 
 
 def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):

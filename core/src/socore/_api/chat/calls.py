@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from socore._api.chat.tools import Tool, Toolbox
 from socore._api.literals import concat, spell
@@ -64,12 +64,12 @@ class Calls:
         return self.format.before_name + tool.name + self.format.before_arguments
 
     def constraint(self, vocabulary: Vocabulary) -> Constraint:
-        calls = self._calls(vocabulary)
-        if self.toolbox.must_call:
-            return calls
-        if self.answer is not None:
-            return Choice((calls, self.answer))
-        return concat(FreeText(self.triggers), Repeat(calls, 0, 1))
+        reply = calls = self._calls(vocabulary)
+        if not self.toolbox.must_call and self.answer is not None:
+            reply = Choice((calls, self.answer))
+        elif not self.toolbox.must_call:
+            reply = concat(FreeText(self.triggers), Repeat(calls, 0, 1))
+        return evolve(reply, param="tools")
 
     def _calls(self, vocabulary: Vocabulary) -> Constraint:
         form = self.format

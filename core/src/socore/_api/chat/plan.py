@@ -9,6 +9,7 @@ from attrs import frozen
 from socore._api.chat.calls import Calls
 from socore._api.chat.control import ControlTokens, unmark
 from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
+from socore._api.chat.loops import without_loops
 from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.reader import CallReader, ReplyReader, WaryReader
 from socore._api.chat.shown import describe_answer
@@ -87,6 +88,8 @@ class Chat:
             "continue_final_message": continue_final_message,
         }
         dialect = self._dialect_for(toolbox, answer)
+        if toolbox.must_call and dialect.format is GENERIC:
+            toolbox = without_loops(toolbox, conversation)
         text = self._render(conversation, toolbox, dialect, variables | ending)
 
         thinking = None
