@@ -16,6 +16,7 @@ from socore._constraints.schema.solver import Solver
 
 CONTAINS_WINDOW = 5
 """With objects closed, the items that `contains` counts are written within this many of the first."""
+MAX_WINDOW = 20
 MAX_UNIQUE_VALUES = 4
 
 
@@ -46,28 +47,29 @@ def _placed(shape: Arrays, contains: Contains, solver: Solver, narrow: bool) -> 
     node, least, most, origin = contains
     shape = evolve(shape, least=max(shape.least, least), cuts=shape.cuts | {origin})
     limited = most < shape.most
-    other = (solver.negation(node, origin),) if limited else ()
-    if not limited and (least == 0 or solver.is_empty((*shape.items, solver.negation(node, origin)))):
-        if least == 0 or not shape.prefix:
-            return [shape]
-    window = 0 if most == 0 else int(min(shape.most, len(shape.prefix) + max(CONTAINS_WINDOW, least)))
+    failing = solver.negation(node, origin)
+    if solver.is_empty((node,)):
+        return [] if least else [shape]
+    if not limited and (least == 0 or (not shape.prefix and solver.is_empty((*shape.items, failing)))):
+        return [shape]
+    reach = shape.most if shape.most <= MAX_WINDOW else len(shape.prefix) + max(CONTAINS_WINDOW, least)
+    window = 0 if most == 0 else int(min(shape.most, reach))
     sizes = range(least, int(min(most, window)) + 1 if limited else least + 1)
-    if window > 4 * CONTAINS_WINDOW or sum(math.comb(window, size) for size in sizes) > MAX_ALTERNATIVES:
+    complete = most == 0 or window == shape.most
+    if not (complete or narrow) or window > MAX_WINDOW:
         return [shape.loosened(origin)]
-    if not (narrow or most == 0 or window == shape.most):
+    if sum(math.comb(window, size) for size in sizes) > MAX_ALTERNATIVES:
         return [shape.loosened(origin)]
-    placed = (
-        shape.meet(
-            Arrays(
-                least=max(chosen, default=-1) + 1,
-                prefix=tuple((node,) if n in chosen else other for n in range(max(chosen, default=-1) + 1)),
-                items=other,
-            )
-        )
-        for size in sizes
-        for chosen in combinations(range(window), size)
-    )
+    other = (failing,) if limited else ()
+    choices = (chosen for size in sizes for chosen in combinations(range(window), size))
+    placed = (shape.meet(_at(chosen, (node,), other)) for chosen in choices)
     return [each for each in placed if each and solver.is_possible(each)]
+
+
+def _at(positions: tuple[int, ...], there: Term, elsewhere: Term) -> Arrays:
+    length = max(positions, default=-1) + 1
+    prefix = tuple(there if index in positions else elsewhere for index in range(length))
+    return Arrays(least=length, prefix=prefix, items=elsewhere)
 
 
 def _distinct(shape: Arrays, solver: Solver) -> list[Arrays]:

@@ -31,7 +31,14 @@ def normal_form(root: Node, solver: Solver, *, close_objects: bool) -> Slot:
     slot = builder.slot((root,))
     for each, term in builder.pending:
         each.forms = builder.forms(term)
-    _prune(slot, [each for each, _ in builder.pending])
+    slots = [each for each, _ in builder.pending]
+    filled = _filled(slots)
+    if slot not in filled and close_objects:  # Closing must never be what leaves no value.
+        return normal_form(root, solver, close_objects=False)
+    if slot not in filled:
+        raise _unsatisfiable(slot, filled)
+    for each in slots:
+        each.forms = [_trimmed(form, filled) for form in each.forms if filled.issuperset(_needs(form))]
     return slot
 
 
@@ -70,7 +77,7 @@ class _Builder:
                 closed(each) if isinstance(each, Objects) and not each.loose else each for each in opened
             ]
         others = [shape for kind, shapes in union.items() if kind != "object" for shape in shapes]
-        if objects and all(shape.declared is not None for shape in given):
+        if any(map(self.solver.is_possible, objects)) and all(shape.declared is not None for shape in given):
             others = [
                 shape for shape in others if shape.sources
             ]  # `properties` without `type` means an object.
@@ -134,8 +141,8 @@ def _needs(form: Form) -> list[Slot]:
     return positions + [keywords["properties"][key] for key in keywords.get("required", ())]
 
 
-def _prune(root: Slot, slots: list[Slot]) -> None:
-    """Remove the forms that no finite value has."""
+def _filled(slots: list[Slot]) -> set[Slot]:
+    """Return the slots that some finite value can fill."""
     waiting: dict[Slot, list[tuple[Slot, Form]]] = defaultdict(list)
     missing: dict[Form, int] = {}
     found = [ANY]
@@ -152,10 +159,7 @@ def _prune(root: Slot, slots: list[Slot]) -> None:
             if not missing[form] and slot not in filled:
                 filled.add(slot)
                 found.append(slot)
-    if root not in filled:
-        raise _unsatisfiable(root, filled)
-    for slot in slots:
-        slot.forms = [_trimmed(form, filled) for form in slot.forms if not missing[form]]
+    return filled
 
 
 def _trimmed(form: Form, filled: set[Slot]) -> Form:

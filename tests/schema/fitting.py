@@ -1,0 +1,46 @@
+"""Fit a schema to a backend that lacks some keywords, and judge values by the result, with no grammar."""
+
+import jsonschema
+
+from socore._constraints import schema as schemas
+from socore._plugins.matcher import Unsupported
+from socore._plugins.subschemas import subschemas
+
+DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+DRAFT_2019 = "https://json-schema.org/draft/2019-09/schema"
+DRAFT_2020 = "https://json-schema.org/draft/2020-12/schema"
+KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+
+
+def record(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def lowered(raw, *, closed=False, lacking=()):
+    def unsupported(schema):
+        found = ((pointer, key) for pointer, each in subschemas(schema) for key in each if key in lacking)
+        return [Unsupported(key, f"{pointer}/{key}", "it lacks this") for pointer, key in found]
+
+    return schemas.lower(schemas.normalise(raw, close_objects=closed), unsupported)
+
+
+def admits(result, value):
+    return jsonschema.Draft202012Validator(result.schema).is_valid(value)
+
+
+def checked(result):
+    return [(note.keyword, note.pointer) for note in result.checked]
+
+
+def failed_checks(raw, watch, value):
+    """Yield the checks that fail as the parts of a value close, innermost first."""
+    if watch is None:
+        return
+    parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for step, part in parts:
+        yield from failed_checks(raw, watch.child(step), part)
+    for check in watch.checks:
+        applies = check.kind == KINDS.get(type(value), "number")
+        if applies and not schemas.validator(raw, check.subschema).is_valid(value):
+            yield check
