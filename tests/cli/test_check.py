@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from socore._cli.commands import main
+from tests.support import ROOT
 
 TAGS = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
 SCHEMA = {"type": "object", "properties": {"tags": TAGS}, "dependentRequired": {"tags": ["tags"]}}
@@ -72,3 +74,11 @@ def test_a_malformed_file_is_named_with_its_line(check):
     assert status == 1
     assert "schema.json" in output
     assert "line 2" in output
+
+
+def test_the_manuals_example_is_what_it_prints(check):
+    page = (ROOT / "docs/guarantees.md").read_text()
+    schema, printed = re.search(
+        r"\$ echo '(.*)' > tags.json\n\$ core check tags.json\n([^`]*)", page
+    ).groups()
+    assert check(schema)[1].startswith(printed)

@@ -39,7 +39,7 @@ def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
     if len(text) > max_size:
         raise ConstraintError(
             f"The constraint is {len(text)} bytes long, and max_constraint_size is {max_size}.",
-            code="constraint_too_large",
+            code="limit_exceeded",
         )
     if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _depth(text) > MAX_DEPTH:
         raise _too_deep()
@@ -60,5 +60,5 @@ def _depth(text: bytes) -> int:
 
 def _too_deep() -> ConstraintError:
     return ConstraintError(
-        f"The constraint is past the nesting limit of {MAX_DEPTH} levels.", code="constraint_too_large"
+        f"The constraint is past the nesting limit of {MAX_DEPTH} levels.", code="limit_exceeded"
     )

@@ -47,7 +47,7 @@ def settle(options: ConstraintOptions, config: StructuredOutputsConfig, registry
     named = _named_backend(options, config, registry)
     backends = sorted((plugin.name for plugin in registry.backends()), key=lambda name: name != named)
     if not backends:
-        raise ConstraintError(_no_backend(registry), code="no_backend")
+        raise ConstraintError(_no_backend(registry), code="structured_output_unsupported")
     pinned = config.disable_fallback or bool(options.disable_fallback)
     one_line = _either(options.disable_any_whitespace, config.disable_any_whitespace)
     return Policy(

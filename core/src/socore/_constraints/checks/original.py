@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -21,7 +22,9 @@ from socore._constraints.schema import validator
 _MAX_EXPLAINED = 200_000
 """Schema nodes times values. Explaining a failure visits every branch of every union again for each way
 of reaching it, so it can take exponential time and memory where `is_valid` takes none."""
+_MAX_UNROLLED = 5000
 _MAX_CONSTANTS = 100
+_MAX_CONSTANT_LENGTH = 200
 _BEYOND_A_DOUBLE = re.compile(rb"[0-9.]{17}|[0-9][eE]")
 
 _DEFINITIONS = frozenset({"$defs", "definitions"})
@@ -58,7 +61,8 @@ class Original:
         """Whether `violations` is cheap for an instance of this depth and size."""
         try:
             return (
-                _Unrolling(self._schema).size(_resolve(self._schema, subschema), depth) * values
+                _Unrolling(self._schema, self._rebased).size(_resolve(self._schema, subschema), depth)
+                * values
                 < _MAX_EXPLAINED
             )
         except (LookupError, TypeError, ValueError, RecursionError):
@@ -76,11 +80,17 @@ class Original:
         near: Any = None
         with suppress(LookupError, TypeError, ValueError):
             near = _resolve(self._schema, subschema)
-        return _distinct([*constants(near), *self._all_constants])
+        return _distinct([*islice(constants(near), _MAX_CONSTANTS), *self._all_constants])
 
     @cached_property
     def _all_constants(self) -> list[Any]:
-        return _distinct(list(constants(self._schema)))
+        return _distinct(list(islice(constants(self._schema), 10 * _MAX_CONSTANTS)))
+
+    @cached_property
+    def _rebased(self) -> bool:
+        """Whether a subschema is a document of its own, in which a pointer means something else."""
+        ids = (node.get("$id", node.get("id")) for node in mappings(self._schema) if node is not self._schema)
+        return any(isinstance(one, str) and not one.startswith("#") for one in ids)
 
     def _validator(self, subschema: str) -> jsonschema_rs.Validator:
         if subschema not in self._validators:
@@ -143,13 +153,15 @@ def _resolve(schema: Any, pointer: str) -> Any:
 class _Unrolling:
     """Counts the nodes of a schema with its references written out, down to a depth of instance."""
 
-    def __init__(self, root: Any) -> None:
-        self._root = root
+    def __init__(self, root: Any, rebased: bool) -> None:
+        self._root, self._rebased = root, rebased
         self._sizes: dict[tuple[int, int], float] = {}
 
     def size(self, node: Any, depth: int) -> float:
         if depth < 0 or not isinstance(node, Mapping | list):
             return 0
+        if len(self._sizes) > _MAX_UNROLLED:
+            raise ValueError("too large to measure")
         key = (id(node), depth)
         if key not in self._sizes:
             self._sizes[key] = math.inf  # what a cycle finds
@@ -172,12 +184,6 @@ class _Unrolling:
         if keyword in _BY_NAME and isinstance(value, Mapping):
             return sum(self.size(child, depth) for child in value.values())
         return self.size(value, depth)
-
-    @cached_property
-    def _rebased(self) -> bool:
-        """Whether a subschema is a document of its own, in which a pointer means something else."""
-        ids = (node.get("$id", node.get("id")) for node in mappings(self._root) if node is not self._root)
-        return any(isinstance(one, str) and not one.startswith("#") for one in ids)
 
 
 def mappings(node: Any) -> Iterator[Mapping[str, Any]]:
@@ -203,4 +209,12 @@ def constants(schema: Any) -> Iterator[Any]:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    return list({repr(value): value for value in values}.values())[:_MAX_CONSTANTS]
+    """Deep values are left out: put into a reply, they would undo the bound on explaining it."""
+    spelt = ((json.dumps(value), value) for value in values)
+    small = {text: one for text, one in spelt if len(text) <= _MAX_CONSTANT_LENGTH and _is_flat(one)}
+    return list(small.values())[:_MAX_CONSTANTS]
+
+
+def _is_flat(value: Any) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return not any(isinstance(one, dict | list) for one in inner)

@@ -139,6 +139,8 @@ class Pool:
                 raise turn.deadline.missed()
             if spent > _SLOW_AFTER and not turn.slow:
                 with self._changed:
+                    if not self._idle:
+                        self._grow()  # so that the next task need not wait for a process to start
                     turn.slow = self._room_for_slow()
                     if not turn.slow and self._crowded():
                         raise _Displaced
