@@ -28,11 +28,11 @@ USER = len(_ORDINARY) + _SPECIAL.index(b"<|user|>")
 
 
 def _longest_first(text: str) -> list[int]:
-    data, tokens = text.encode(), []
-    while data:
-        piece = next(data[:length] for length in range(8, 0, -1) if data[:length] in _IDS)
+    data, tokens, at = text.encode(), [], 0
+    while at < len(data):
+        piece = next(data[at:end] for end in range(at + 4, at, -1) if data[at:end] in _IDS)
         tokens.append(_IDS[piece])
-        data = data[len(piece) :]
+        at += len(piece)
     return tokens
 
 

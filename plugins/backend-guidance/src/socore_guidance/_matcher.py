@@ -14,6 +14,8 @@ from socore.backend import CompiledGrammar, Constraint, Matcher, SpecialToken, V
 from socore_guidance._tree import translate
 
 _STACK = 256 << 20
+_MAX_FORCED_BYTES = 100_000
+"""Forced text is tokenised whole, with the GIL held."""
 
 
 def parser_limits(options: Mapping[str, Any]) -> LLParserLimits:
@@ -58,7 +60,7 @@ class GuidanceGrammar(CompiledGrammar):
         self._start = self._build()
         self.names_special_tokens = any(isinstance(node, SpecialToken) for node in nodes(constraint))
         self.worn_out = False
-        """Whether the shared lexer has run out of states, which fails every copy for good."""
+        """Whether the shared lexer has run out of states or fuel, which fails every copy for good."""
         # Some grammars fail only when they are first used.
         trial = self.matcher()
         trial.forced_tokens()
@@ -120,7 +122,10 @@ class GuidanceMatcher(Matcher):
         # Asking for forced bytes commits the parser to them, and it cannot mask ahead of a special token.
         inner = self._inner.deep_copy() if self._grammar.names_special_tokens else self._inner
         # Under `no_forcing` the library tokenises only the bytes that were asked for first.
-        tokens = inner.compute_ff_tokens() if inner.compute_ff_bytes() else ()
+        forced = inner.compute_ff_bytes()
+        if len(forced) > _MAX_FORCED_BYTES:
+            raise RuntimeError(f"the constraint dictates over {_MAX_FORCED_BYTES} bytes in a row")
+        tokens = inner.compute_ff_tokens() if forced else ()
         self._check(inner)
         return tokens
 
@@ -130,5 +135,5 @@ class GuidanceMatcher(Matcher):
     def _check(self, inner: LLMatcher) -> None:
         if inner.is_error():
             error = brief(inner.get_error())
-            self._grammar.worn_out |= "too many states" in error
+            self._grammar.worn_out |= "lexer error" in error
             raise RuntimeError(f"llguidance failed: {error}")

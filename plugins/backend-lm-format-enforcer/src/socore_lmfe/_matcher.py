@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NoReturn, Self
 
 import numpy as np
@@ -63,7 +64,7 @@ def _walk(tree: TokenEnforcerTokenizerData, parser: Parser) -> list[int]:
 def _string_room(parser: Parser) -> tuple[int, Parser]:
     """How many characters of any kind may come next in a string, and a parser for the other ways on."""
     room, elsewhere = 0, []
-    for stack in (opened for stack in parser.stacks for opened in _innermost(stack)):
+    for stack in chain.from_iterable(map(_innermost, parser.stacks)):
         match stack:
             case (rules.Times(rules.STRING_CHARACTER, _, most), int(count), _):
                 room = max(room, sys.maxsize if most is None else most - count)

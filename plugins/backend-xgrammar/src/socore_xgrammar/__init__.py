@@ -46,7 +46,7 @@ def options_schema() -> Mapping[str, Any]:
             "enable_dynamic_compilation": {
                 "type": "boolean",
                 "default": False,
-                "description": "Work out masks on first use. Compiling is quicker, but a mask can take seconds.",
+                "description": "Work out masks on first use: quicker to compile, but one can take seconds.",
             },
         },
         "additionalProperties": False,

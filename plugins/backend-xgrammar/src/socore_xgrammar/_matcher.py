@@ -19,7 +19,7 @@ _MERGING_TOKENS = 4
 
 @lru_cache(maxsize=4)
 def _tokenizer(vocabulary: Vocabulary) -> xgrammar.TokenizerInfo:
-    # A special token is allowed wherever its bytes are, and cannot be named if it has none: these are no text.
+    # A special token is allowed where its bytes are, and cannot be named if it has none. No text has 0xFF.
     tokens = [
         b"\xff%d" % token if token in vocabulary.special_ids else data
         for token, data in enumerate(vocabulary.tokens)

@@ -6,12 +6,15 @@ and ignores keywords that it cannot combine.
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from socore.backend import Grammar, SpecialToken, StructuralTag, rules
 
 _BLOCK = 32
 _MAX_REGEX_DEPTH = 40
+_UTF8_LENGTHS = ((0, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
+"""In a regex, a class that crosses these borders admits overlong UTF-8."""
 _GBNF_TOKEN = re.compile(
     r""" "(?:[^"\\]|\\.)*" | \[(?:[^\]\\]|\\.)*\] | \#[^\n]* | \.
       | (?P<empty>::=|[(|]) (?=(?:\s|\#[^\n]*+)*+ (?:[|)]|[\w-]+\s*::=|\Z))""",
@@ -20,7 +23,7 @@ _GBNF_TOKEN = re.compile(
 
 
 def tag_format(expression: rules.Expression) -> dict[str, Any]:
-    """Return a structural tag format, which is the one way to nest grammars and keep their rule names apart."""
+    """Return a structural tag format, the one way to nest grammars with their rule names apart."""
     if not _has_leaves(expression):
         return {"type": "grammar", "grammar": _Ebnf().write(expression)}
     match expression:
@@ -67,6 +70,12 @@ def _regex_character(code: int) -> str:
     return chr(code) if code < 128 and chr(code).isalnum() else f"\\u{{{code:x}}}"
 
 
+def _class(ranges: Iterable[tuple[int, int]], first: int, last: int) -> str:
+    kept = [(max(low, first), min(high, last)) for low, high in ranges if low <= last and high >= first]
+    members = "".join(f"{_regex_character(low)}-{_regex_character(high)}" for low, high in kept)
+    return members and f"[{members}]"
+
+
 def _regex(expression: rules.Expression, depth: int = 0) -> str | None:
     """Return a regex for an expression that neither counts nor recurs, and so has a small automaton."""
     match expression:
@@ -75,7 +84,7 @@ def _regex(expression: rules.Expression, depth: int = 0) -> str | None:
         case str():
             return "".join(_regex_character(ord(char)) for char in expression)
         case rules.Characters(ranges):
-            return "[" + "".join(f"{_regex_character(a)}-{_regex_character(b)}" for a, b in ranges) + "]"
+            return "(" + "|".join(filter(None, (_class(ranges, *span) for span in _UTF8_LENGTHS))) + ")"
         case rules.Series(children) | rules.Either(children) if children:
             texts = []
             for child in children:

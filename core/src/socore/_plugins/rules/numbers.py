@@ -53,7 +53,7 @@ def _between(low: int, high: int, places: int) -> Expression:
 
 
 def _digits(low: str, high: str, places: int) -> Expression:
-    """Digit strings from `low` to `high`. The last `places` follow a point, and zeros there may be left off."""
+    """Digits from `low` to `high`. The last `places` follow a point, where zeros may be left off."""
     if not low:
         return ""
     from_zero = not low.strip("0")
