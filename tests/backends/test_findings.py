@@ -38,7 +38,9 @@ def test_a_schema_cannot_set_a_librarys_options(load, name):
 @pytest.mark.parametrize(
     ("keyword", "subschema"),
     [
-        ("multipleOf", {"type": "number", "multipleOf": 1e12}),
+        ("multipleOf", {"type": "number", "multipleOf": 0.07}),
+        ("multipleOf", {"type": "integer", "multipleOf": 123456789}),
+        ("maxLength", STRING | {"pattern": "^(([^ ]+ ){0,49}[^ ]+)$", "maxLength": 500}),
         ("pattern", STRING | {"pattern": "^((?=a)a)$"}),
         ("patternProperties", {"type": "object", "patternProperties": {"^(a+)$": STRING, "^(aa)$": STRING}}),
         ("maxProperties", {"type": "object", "properties": dict.fromkeys("abc", STRING), "maxProperties": 2}),

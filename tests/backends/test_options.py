@@ -5,6 +5,7 @@ import json
 import pytest
 
 from socore.backend import JsonSchema, Regex
+from tests.support import ROOT
 
 LIST = JsonSchema({"type": "array", "items": {"type": "null"}})
 NESTED = JsonSchema({"$ref": "#/$defs/a", "$defs": {"a": {"type": "array", "items": {"$ref": "#/$defs/a"}}}})
@@ -46,3 +47,11 @@ def test_xgrammar_does_not_serialise_what_it_compiles_lazily(load):
     assert lazy.compile(LIST).serialize() is None
     assert lazy.admitted(LIST, ["[null]", "[1]"]) == ["[null]"]
     assert load("xgrammar").compile(LIST).serialize()
+
+
+def test_the_manual_lists_every_option(load, name):
+    page = (ROOT / "docs/backends.md").read_text()
+    for option, about in load(name).plugin.options_schema["properties"].items():
+        assert (
+            f"| `{name}` | `{option}` | `{json.dumps(about['default'])}` | {about['description']} |" in page
+        )

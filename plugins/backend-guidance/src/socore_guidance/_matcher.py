@@ -61,10 +61,10 @@ class GuidanceGrammar(CompiledGrammar):
         self.names_special_tokens = any(isinstance(node, SpecialToken) for node in nodes(constraint))
         self.worn_out = False
         """Whether the shared lexer has run out of states or fuel, which fails every copy for good."""
-        # Some grammars fail only when they are first used.
+        # Some grammars fail only when they are first used. The lexer has no limits until its first mask.
         trial = self.matcher()
-        trial.forced_tokens()
         trial.fill_mask(np.empty(vocabulary.mask_words, np.int32))
+        trial.forced_tokens()
 
     def _build(self) -> LLMatcher:
         start = LLMatcher(*self._arguments, log_level=0, limits=self._limits)
@@ -124,6 +124,7 @@ class GuidanceMatcher(Matcher):
         # Under `no_forcing` the library tokenises only the bytes that were asked for first.
         forced = inner.compute_ff_bytes()
         if len(forced) > _MAX_FORCED_BYTES:
+            self._grammar.worn_out = True  # each byte took a state
             raise RuntimeError(f"the constraint dictates over {_MAX_FORCED_BYTES} bytes in a row")
         tokens = inner.compute_ff_tokens() if forced else ()
         self._check(inner)

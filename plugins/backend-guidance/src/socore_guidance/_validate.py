@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 import attrs
@@ -33,6 +34,9 @@ _ENFORCED = frozenset(
 )
 _EXACT = 2**53
 """The library holds numbers as doubles, in which every integer below this is exact."""
+
+_MAX_DIVISOR = 100_000
+_COUNTED_GROUP = re.compile(r"\)\{\d*,?([5-9]|\d\d+),?\}")
 
 # Words in an error, and the keywords that may be behind it when it arises only as subschemas are merged.
 _BLAMED = {
@@ -121,6 +125,13 @@ def _objection(keyword: str, schema: Mapping[str, Any]) -> str | None:
     if keyword in ("const", "enum", *_BOUNDS) and _inexact(value):
         is_int64 = keyword == "maximum" and value == 2**63 - 1 and schema.get("type") == "integer"
         return None if is_int64 else "llguidance rounds numbers this large"
+    if (
+        keyword == "multipleOf"
+        and int(f"{Decimal(str(value)).normalize():f}".replace(".", "")) > _MAX_DIVISOR
+    ):
+        return "llguidance takes a state for each remainder"
+    if keyword in ("minLength", "maxLength") and _COUNTED_GROUP.search(schema.get("pattern", "")):
+        return "beside a pattern that counts a group, llguidance runs out of fuel"
     if keyword.startswith("exclusive") and value == int(value):
         others = [schema[bound] for bound in _BOUNDS if bound in schema and bound != keyword]
         if any(0 < abs(other - value) < 1 for other in others):
