@@ -19,6 +19,9 @@ import nox
 nox.options.default_venv_backend = "none"
 nox.options.sessions = ["lint", "types", "tests"]
 
+# pip compiles nothing here, to save time, so Python must be free to keep what it does compile.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 ROOT = Path(__file__).parent.resolve()
 TORCH = "torch==2.13.0"
 TPU = ROOT / "plugins/platform-tpu"
@@ -39,7 +42,7 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source."""
     sources = [*(package / "src" for package in PACKAGES), *ROOT.glob("examples/*/src")]
-    session.run(development(session), "-m", "mypy", *sources, "benchmarks", "noxfile.py")
+    session.run(development(session), "-m", "mypy", *sources, "benchmarks/compare.py", "noxfile.py")
 
 
 @nox.session

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import re
 import subprocess
 from contextlib import closing, contextmanager
@@ -9,6 +10,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from socore import Service
+from socore._cli import main
 from tests.config.launch import parse
 from tests.live import running_server, serve_command
 from tests.support import MODEL
@@ -177,3 +179,16 @@ def test_a_wrong_name_stops_start_up_before_the_model_is_looked_for():
     assert ended.returncode == 1
     assert ended.stderr.splitlines()[-1].startswith("core: error: No backend named 'guidanse'")
     assert "Did you mean 'guidance'?" in ended.stderr
+
+
+@pytest.mark.parametrize(("flags", "logged"), [([], ["ready", "odd"]), (["--log-level", "WARNING"], ["odd"])])
+def test_the_log_level(flags, logged, caplog, monkeypatch):
+    def serve(*_):
+        logging.getLogger("socore.server").info("ready")
+        logging.getLogger("socore.server").warning("odd")
+        return 0
+
+    monkeypatch.setattr("socore._server.serve", serve)
+    with caplog.at_level("DEBUG", "socore"):
+        assert main(["serve", *flags]) == 0
+    assert caplog.messages == logged

@@ -14,7 +14,8 @@ class Record(argparse.Action):
     """Note a setting as it was written. Reading it is left to the config layer, as for any other source."""
 
     def __init__(self, *, key: str, **keywords: Any) -> None:
-        super().__init__(**keywords | {"dest": argparse.SUPPRESS, "default": argparse.SUPPRESS})
+        keywords.update(dest=argparse.SUPPRESS, default=argparse.SUPPRESS)
+        super().__init__(**keywords)
         self.key = key
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:

@@ -59,7 +59,7 @@ def file_entries(path: str) -> list[Entry]:
         raise ConfigError(f"{path} is nested too deeply.") from None
     if root is None or root.tag.endswith(":null"):
         return []
-    if root.id != "mapping":
+    if not isinstance(root, yaml.MappingNode):
         raise ConfigError(f"{path}, line {root.start_mark.line + 1}: expected lines such as `port: 8000`.")
     return list(_node_entries(root, path, ()))
 
@@ -69,7 +69,7 @@ def _node_entries(mapping: yaml.Node, path: str, parents: tuple[str, ...]) -> It
     for key_node, node in mapping.value:
         keys = (*parents, str(key_node.value))
         place = f"{path}, line {key_node.start_mark.line + 1}: {keys[-1]}"
-        if node.id == "mapping" and node.value and not _is_option(keys):
+        if node.tag.endswith(":map") and node.value and not _is_option(keys):
             yield from _node_entries(node, path, keys)
         else:
             yield Entry(".".join(keys), _plain(node, place, _DEEPEST), place)
