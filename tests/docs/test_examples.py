@@ -13,7 +13,10 @@ from tests.support import MODEL, ROOT
 # Named one by one, because the examples of other pages install packages or start a cluster.
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("requests", "python", "operations", "tools", "configuration", "guarantees")),
+    *(
+        f"docs/{name}.md"
+        for name in ("requests", "python", "operations", "tools", "configuration", "guarantees")
+    ),
 ]
 
 

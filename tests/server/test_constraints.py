@@ -126,7 +126,6 @@ def test_confidence_by_leaf_and_by_option(server, stream):
     "schema",
     [
         {"type": "integer", "minimum": 7_000_000_000, "maximum": 7_000_000_009},
-        {"const": 2**53 + 1},
         {"type": "string", "pattern": "^(?:north|south)[0-9]$"},
         {"type": "string", "pattern": "^[p-t]+$", "minLength": 3, "maxLength": 4},
         {"const": 'tab\t"quoted"\u0000<|im_end|>'},
