@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -26,6 +26,10 @@ hookspec = pluggy.HookspecMarker("socore")
 hookimpl = pluggy.HookimplMarker("socore")
 
 
+def _names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(names)
+
+
 @frozen(kw_only=True)
 class Description:
     """What a plugin says of itself."""
@@ -33,7 +37,7 @@ class Description:
     summary: str = ""
     priority: int = 0
     """`auto` tries higher priorities first."""
-    abilities: frozenset[str] = field(factory=frozenset, converter=frozenset[str])
+    abilities: frozenset[str] = field(factory=frozenset, converter=_names)
     """For a backend, the constraints and the optional matcher methods that it has.
 
     Constraints: `json_schema`, `regex`, `choice` (a `Choice` of `Literal`s, or one `Literal`), `gbnf`,
