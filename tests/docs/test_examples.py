@@ -11,13 +11,8 @@ from tests.live import PATIENCE
 from tests.support import MODEL, ROOT
 
 # Named one by one, because the examples of other pages install packages or start a cluster.
-PAGES = [
-    "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in ("requests", "python", "operations", "tools", "configuration", "guarantees")
-    ),
-]
+MANUAL = ["requests", "guarantees", "tools", "python", "configuration", "operations"]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in MANUAL)]
 
 
 def examples(page):
