@@ -131,7 +131,9 @@ def environment(session: nox.Session, name: str, requirements: list[str], base: 
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # CI runs two of nox at once.
         if not stamp.exists() or stamp.read_text() != digest:
-            pip(session, create(folder, base), *requirements)
+            python = create(folder, base)
+            pip(session, python, *group("build"))  # Once, instead of once for each package.
+            pip(session, python, "--no-build-isolation", *requirements)
             stamp.write_text(digest)
     return folder / "bin/python"
 
