@@ -166,11 +166,16 @@ def test_no_additional_properties_closes_what_a_file_opened(favouring, tmp_path)
         assert ask(tools=tools)["error"]["param"] == "tool_choice"
 
 
-def test_a_reasoning_parser_lets_the_model_think_first():
-    with launched("--reasoning-parser deepseek_r1") as ask:
-        message = ask({"grammar": GRAMMAR}, thinking_token_budget=6)["choices"][0]["message"]
-    assert message["reasoning"]
-    assert message["content"] in ("yes", "no")
+def test_a_reasoning_parser_lets_the_model_think_and_a_seed_repeats_its_thoughts():
+    def two_messages():
+        with launched("--reasoning-parser deepseek_r1 --seed 7") as ask:
+            replies = [ask({"grammar": GRAMMAR}, thinking_token_budget=8, temperature=1.5) for _ in range(2)]
+        return [reply["choices"][0]["message"] for reply in replies]
+
+    first, second = two_messages()
+    assert first["content"] in ("yes", "no")
+    assert first["reasoning"] != second["reasoning"]
+    assert two_messages() == [first, second]
 
 
 def test_a_wrong_name_stops_start_up_before_the_model_is_looked_for():
