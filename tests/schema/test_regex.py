@@ -52,7 +52,7 @@ def test_a_pattern_has_its_ecma_meaning(pattern):
         (r"(?<q>[ab])-\k<q>", "a-a", "a-b"),
         (r"[ab](?<!a)c", "bc", "ac"),
         (r".\b.", "a-", "ab"),
-        ("(?m)a$.?\nb", "a\nb", "ax\nb"),
+        ("(?m)a\n?^b", "a\nb", "ab"),
     ],
 )
 def test_what_has_no_grammar_is_loosened_and_left_to_the_check(pattern, matching, other):
@@ -95,9 +95,11 @@ def test_matching_gives_up_on_endless_backtracking():
 
 def random_pattern(rng, depth):
     if not depth or rng.random() < 0.15:
-        return rng.choice(
-            ["a", "b", "-", ".", "[ab]", "[^a]", r"\w", "a", "b", "^", "$", r"\b", "(?<!a)", ""]
+        plain, asserting = (
+            ["a", "b", "-", ".", "[ab]", "[^a]", r"\w", ""],
+            ["^", "$", "^", "$", r"\b", "(?<!a)"],
         )
+        return rng.choice(asserting if rng.random() < 0.2 else plain)
     first, second = random_pattern(rng, depth - 1), random_pattern(rng, depth - 1)
     quantifier = rng.choice(["*", "+", "?", "{2}", "{0,2}", "{2,}"])
     joined = [first + second] * 3

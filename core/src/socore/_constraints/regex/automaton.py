@@ -46,7 +46,7 @@ class _TooLargeError(Exception):
 @lru_cache(maxsize=512)
 def is_empty(expr: Expr) -> bool:
     """Whether `expr` is known to match no text."""
-    if _is_plain(expr):
+    if is_plain(expr):
         return expr == NOTHING
     try:
         return not any(_Explorer(expr).explore(until_accepting=True)[1])
@@ -57,7 +57,7 @@ def is_empty(expr: Expr) -> bool:
 @lru_cache(maxsize=512)
 def plain(expr: Expr) -> Expr | None:
     """Return a tree with the same texts and without `Both` or `Not`, or None if it would be too large."""
-    if _is_plain(expr):
+    if is_plain(expr):
         return expr
     if isinstance(expr, Both | Not):
         try:
@@ -73,7 +73,7 @@ def plain(expr: Expr) -> Expr | None:
     return seq(*parts) if isinstance(expr, Seq) else alt(*parts)
 
 
-def _is_plain(expr: Expr) -> bool:
+def is_plain(expr: Expr) -> bool:
     return not any(isinstance(each, Both | Not) for each in descendants(expr))
 
 

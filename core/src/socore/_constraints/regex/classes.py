@@ -28,7 +28,7 @@ SHORTHANDS = {
 @lru_cache(maxsize=64)
 def unicode_property(name: str) -> Chars | None:
     """Return the characters of `\\p{name}`, or None if there is no such property."""
-    import regex
+    import regex  # type: ignore[import-untyped]
 
     try:
         runs = regex.compile(rf"\p{{{name}}}+")

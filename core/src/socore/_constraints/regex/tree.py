@@ -150,7 +150,7 @@ def alt(*options: Expr) -> Expr:
     if ANYTHING in flat:
         return ANYTHING
     single = chars(span for item in flat if isinstance(item, Chars) for span in item.ranges)
-    rest = [item for item in flat if not isinstance(item, Chars) and item != EMPTY]
+    rest: list[Expr] = [item for item in flat if not isinstance(item, Chars) and item != EMPTY]
     if single.ranges or not rest:
         rest.insert(0, single)
     either = rest[0] if len(rest) == 1 else Alt(tuple(rest))

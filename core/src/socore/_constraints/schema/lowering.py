@@ -42,7 +42,8 @@ class Lowering:
         """Each round makes some form simpler, so the rounds come to an end."""
         while findings := unsupported(self.written.schema):
             places = [(finding, *self._locate(finding)) for finding in findings]
-            if not any([self._answer(*place) for place in places]):
+            answered = [place for place in places if self._answer(*place)]
+            if not answered:
                 self.refused = places
                 return
             self.written = Writer(self._root, self._replaced)
@@ -119,7 +120,8 @@ def _with_other_keys_as_pattern(form: Form) -> list[Form] | None:
 
 def _by_keys_present(form: Form) -> list[Form] | None:
     """Split on each optional key, present or absent, until the number of keys takes care of itself."""
-    done, pending = [], [form]
+    done: list[Form] = []
+    pending = [form]
     while pending:
         if len(done) + len(pending) > MAX_ALTERNATIVES:
             return None

@@ -66,7 +66,7 @@ FALSE = Node("", {"type": []})
 
 def simplified(term: Term) -> Term:
     """Follow bare references, and leave out repeats and nodes that say nothing."""
-    targets = {}
+    targets: dict[Node, None] = {}
     for node in term:
         while len(node.keywords) == 1 and "$ref" in node.keywords:
             node = node.keywords["$ref"]

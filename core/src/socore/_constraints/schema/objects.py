@@ -55,7 +55,7 @@ class _Region(NamedTuple):
 
 
 def object_forms(shape: Objects, solver: Solver, slot: Callable[[Term], Slot]) -> list[Form]:
-    names = ANYTHING
+    names: Expr = ANYTHING
     if shape.names:
         shape, names = _with_names(shape, solver)
     members = {key: shape.member(key) for key in shape.listed()}
@@ -91,7 +91,8 @@ def _with_names(shape: Objects, solver: Solver) -> tuple[Objects, Expr]:
     origins = shape.origins("propertyNames")
     properties = dict(shape.properties)
     properties |= {key: (FALSE,) for key in shape.listed() if not solver.accepts(shape.names, key)}
-    options, exact = [], True
+    options: list[Expr] = []
+    exact = True
     for each in solver.shapes(shape.names):
         if not isinstance(each, Strings):
             continue

@@ -23,10 +23,10 @@ def string_forms(shape: Strings) -> list[Form]:
         *shape.patterns,
         *(formats.tree(p) for each in wanted for p in each.written or (each.outline,)),
     ]
-    if any(automaton.plain(pattern) is not pattern for pattern in shape.patterns):
-        # Beside the other patterns, a complement is often far simpler than it is alone.
-        if (whole := automaton.plain(both(*patterns))) is not None:
-            patterns = [whole]
+    # Beside the other patterns, a complement is often far simpler than it is alone.
+    has_complement = any(not automaton.is_plain(pattern) for pattern in shape.patterns)
+    if has_complement and (whole := automaton.plain(both(*patterns))) is not None:
+        patterns = [whole]
     spelt = [automaton.plain(pattern) for pattern in patterns]
     if NOTHING in spelt:
         return []

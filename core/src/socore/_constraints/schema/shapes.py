@@ -83,7 +83,7 @@ class Shape:
         """List the shape's values, or more, if they are few."""
         if self.values is not None:
             return list(self.values.values())
-        return {"boolean": [True, False], "null": [None]}.get(self.kind)
+        return [True, False] if self.kind == "boolean" else [None] if self.kind == "null" else None
 
     def loosened(self, *origins: Origin) -> Self:
         return evolve(self, loose=self.loose.union(origins))
@@ -97,11 +97,14 @@ class Bound(NamedTuple):
     exclusive: bool = False
 
 
+_NO_LOW, _NO_HIGH = Bound(-math.inf), Bound(math.inf)
+
+
 @frozen(eq=False, kw_only=True)
 class Numbers(Shape):
     kind: str = "number"
-    low: Bound = Bound(-math.inf)
-    high: Bound = Bound(math.inf)
+    low: Bound = _NO_LOW
+    high: Bound = _NO_HIGH
     step: Fraction | None = None
     """Every value is a multiple of it. Integers have a step of 1."""
 

@@ -38,7 +38,7 @@ def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
         registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
         return _build({"$ref": f"{_ORIGINAL}#{quote(pointer)}"}, draft, registry)
     except (ValueError, jsonschema_rs.ReferencingError):
-        return validator_of((next(node for node in read(raw).nodes if node.pointer == pointer),))
+        return validator_of(({node.pointer: node for node in reversed(read(raw).nodes)}[pointer],))
 
 
 def validator_of(term: Term, *, scalars_only: bool = False) -> Validator:
