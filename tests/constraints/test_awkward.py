@@ -51,7 +51,7 @@ AWKWARD = {
 }
 # Each kill costs a new worker and a new import, so the other backends get only what troubles them most.
 WORST = {
-    "outlines": ["nested arrays", "long maxLength"],
+    "outlines": ["nested arrays", "long enum", "long maxLength", "optional properties"],
     "lm-format-enforcer": ["optional properties"],
     "xgrammar": ["long enum"],
 }

@@ -172,12 +172,13 @@ def test_a_malformed_constraint_is_refused_in_its_own_words(compiler, constraint
 
 
 def test_text_checks_are_refused_where_a_grammar_hides_the_place_of_the_text(compiler):
-    grammar = Grammar('root ::= "a" | "b"', "gbnf")
-    assert prepare(compiler, Concat((JsonSchema(array(STRING)), grammar))).backend == "guidance"
+    def before_a_grammar(schema):
+        tree = Concat((JsonSchema(schema), Grammar('root ::= "a" | "b"', "gbnf")))
+        return prepare(compiler, tree, backend="xgrammar")
+
+    assert before_a_grammar(array(STRING)).backend == "xgrammar"
     with pytest.raises(ConstraintError, match=r"`uniqueItems`.*beside a grammar"):
-        prepare(
-            compiler, Concat((JsonSchema(array(STRING, uniqueItems=True)), grammar)), disable_fallback=True
-        )
+        before_a_grammar(array(STRING, uniqueItems=True))
 
 
 @pytest.mark.parametrize(

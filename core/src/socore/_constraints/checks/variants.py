@@ -10,6 +10,7 @@ from typing import Any
 _MAX_POSITIONS = 48
 _MAX_PADDING = 256
 _PIECES = ("a", "b", "A", *"0123456789", "_", "-", ".", " ", "A1", "a1", "aA1")
+_PRINTABLE = [chr(code) for code in range(0x7E, 0x1F, -1)]
 _OTHER_KINDS: tuple[Any, ...] = (True, False, 0, 1, 0.5, "a", None, [], {})
 
 
@@ -38,6 +39,8 @@ def near_strings(text: str, constants: Sequence[Any]) -> Iterator[list[str]]:
         swapped = [head + piece + tail[len(piece) :] for piece in pieces]
         yield [head + tail[1:], head, *swapped, *(head + piece + tail for piece in pieces)]
     yield [one for one in known if one != text]
+    for head, tail in ((text, ""), (text[:-1], ""), ("", text), ("", text[1:])):
+        yield [head + char + tail for char in _PRINTABLE]
     yield [piece.ljust(n, piece[0]) for piece in pieces if piece for n in (1, *lengths[:4], 8, 16)]
 
 
