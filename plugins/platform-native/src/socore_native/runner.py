@@ -100,7 +100,7 @@ class NativeRunner(Runner):
 
     def _page_tables(self, block_tables: NDArray[np.int32]) -> NDArray[np.int32]:
         pages = self.limits.block_size // PAGE
-        tables = block_tables[:, :, None] * pages + np.arange(pages, dtype=np.int32)
+        tables: NDArray[np.int32] = np.add.outer(block_tables * pages, np.arange(pages, dtype=np.int32))
         return tables.reshape(len(block_tables), -1)
 
     def _check(self, batch: Batch) -> None:

@@ -72,7 +72,7 @@ def _attend(
 ) -> Tensor:
     """l: lanes, q: depth, c: context, k: KV heads, g: the query heads of one KV head, d: head size."""
     lanes, depth = queries.shape
-    blocks = store.unflatten(0, (-1, block_size)).index_select(0, tables.flatten())
+    blocks = store.view(-1, block_size, *store.shape[1:]).index_select(0, tables.flatten())
     keys, values = blocks.view(lanes, -1, 2 * layer.kv_heads, layer.head_size).chunk(2, 2)
     asked = rows.index_select(0, queries.flatten()).view(lanes, depth, layer.kv_heads, -1, layer.head_size)
 
