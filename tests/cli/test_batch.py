@@ -179,3 +179,8 @@ def test_a_missing_input_is_named_and_makes_no_output(files, capsys):
     assert batch(files) == 1
     assert "in.jsonl: No such file" in capsys.readouterr().err
     assert not files[1].exists()
+
+
+def test_an_output_that_cannot_be_resumed_from_is_refused(echo, files, capsys):
+    assert batch((files[0], "/dev/null")) == 1
+    assert "/dev/null must be a regular file" in capsys.readouterr().err

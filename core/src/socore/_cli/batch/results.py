@@ -20,10 +20,12 @@ class ResultFile:
         self._path = path
         self.rows = 0
         self.errors = 0
+        if path.exists() and not path.is_file():
+            raise ConfigError(f"{path} must be a regular file, since a job resumes from its output.")
         try:
             self._file = path.open("a+b")
         except OSError as error:
-            raise ConfigError(f"Cannot write {path}: {error.strerror or error}.") from None
+            raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
         try:
             fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
