@@ -80,5 +80,5 @@ def test_xgrammar_reports_what_its_own_converter_would_ignore_in_a_tag(load):
 
     backend, texts = load("xgrammar"), ["<parameter=n>1</parameter>", "<parameter=n>x</parameter>"]
     assert backend.admitted(tag({"type": "integer"}), texts) == texts[:1]
-    (finding,) = backend.findings(tag({"allOf": [{"type": "integer"}, {"minimum": 1}]}))
+    finding, _ = backend.findings(tag({"allOf": [{"type": "integer"}, {"minimum": 1}]}))
     assert "/properties/n/allOf" in finding.reason

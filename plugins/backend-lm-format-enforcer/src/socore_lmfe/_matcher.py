@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NoReturn, Self
 
 import numpy as np
-from lmformatenforcer import TokenEnforcer, TokenEnforcerTokenizerData
+from lmformatenforcer import TokenEnforcer, TokenEnforcerTokenizerData  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from socore.backend import CompiledGrammar, Matcher, Vocabulary, rules
@@ -32,7 +32,8 @@ class _Tokens:
         self.texts = {t: vocabulary.tokens[t].decode("latin-1") for t in vocabulary.starting_with(b"")}
         self.plain_lengths = np.zeros(vocabulary.mask_words * 32, np.int64)
         """Characters in each token that needs no escaping in a string, and 0 for the others."""
-        plain, other = [], []
+        plain: list[tuple[int, str, bool]] = []
+        other: list[tuple[int, str, bool]] = []
         for token, text in self.texts.items():
             if match := _PLAIN.fullmatch(vocabulary.tokens[token].decode(errors="replace")):
                 self.plain_lengths[token] = match.end()

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from lmformatenforcer import CharacterLevelParser, LMFormatEnforcerException
+from lmformatenforcer import CharacterLevelParser, LMFormatEnforcerException  # type: ignore[import-untyped]
 
 from socore.backend import rules
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-import outlines_core
+import outlines_core  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 from outlines_core import Guide, Index
 
