@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from attrs import evolve
 
-from socore._constraints.schema.assertions import own_shapes
 from socore._constraints.schema.node import FALSE, IN_PLACE, KINDS, TRUE, Node, Term, identity, simplified
+from socore._constraints.schema.own_keywords import own_shapes
 from socore._constraints.schema.shapes import EVERY, Arrays, Exclusion, KeyRule, Objects, Shape
 
 MAX_ALTERNATIVES = 48
@@ -89,9 +89,8 @@ class Expander:
             case "not":
                 yield _excluding(_EVERYTHING, Exclusion(node, keyword))
             case "if" if annotated or "then" in node.keywords or "else" in node.keywords:
-                then, otherwise = (
-                    self.expand(node.keywords.get(k, TRUE), annotated) for k in ("then", "else")
-                )
+                then = self.expand(node.keywords.get("then", TRUE), annotated)
+                otherwise = self.expand(node.keywords.get("else", TRUE), annotated)
                 holds = self._both(self.expand(value, annotated), then, node, keyword)
                 yield _either([holds, _excluding(otherwise, Exclusion(node, keyword))], node, keyword)
             case "dependentRequired":
@@ -221,11 +220,8 @@ def _rest_constrained(shape: Shape, node: Node, keyword: str) -> Shape:
     origin, rest = node.origin(keyword, shape.kind), node.keywords[keyword]
     cuts = shape.cuts | {origin}
     if isinstance(shape, Arrays) and not shape.items:
-        return (
-            shape.loosened(origin)
-            if shape.loose or shape.contains
-            else evolve(shape, items=(rest,), cuts=cuts)
-        )
+        unknown = shape.loose or shape.contains
+        return shape.loosened(origin) if unknown else evolve(shape, items=(rest,), cuts=cuts)
     if isinstance(shape, Objects) and not any(rule.other for rule in shape.rules):
         patterns = {pattern: TRUE for rule in shape.rules for pattern in rule.patterns}
         rule = KeyRule(frozenset(shape.declared or ()), patterns, rest)

@@ -58,7 +58,7 @@ class Lowering:
         return None, keyword
 
     def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
-        """Replace the form. A finding on a type, a union or a reference has no answer."""
+        """Replace the form, or return False: a type, a union or a reference cannot be done without."""
         named = finding.feature == keyword or (finding.feature, keyword) == ("pattern", "allOf")
         if form is None or not named or keyword == "type" or keyword not in form.keywords:
             return False

@@ -12,6 +12,7 @@ from socore._constraints.schema.objects import closed, object_forms
 from socore._constraints.schema.scalars import number_form, string_forms
 from socore._constraints.schema.shapes import Arrays, Numbers, Objects, Shape, Strings
 from socore._constraints.schema.solver import Solver
+from socore._errors import ConstraintError
 
 MAX_FURTHER_PATTERNS = 16
 """Over all the alternatives for one value. A lexer that intersects many more takes seconds to build."""
@@ -77,10 +78,9 @@ class _Builder:
                 closed(each) if isinstance(each, Objects) and not each.loose else each for each in opened
             ]
         others = [shape for kind, shapes in union.items() if kind != "object" for shape in shapes]
+        # `properties` without `type` is meant to describe an object.
         if any(map(self.solver.is_possible, objects)) and all(shape.declared is not None for shape in given):
-            others = [
-                shape for shape in others if shape.sources
-            ]  # `properties` without `type` means an object.
+            others = [shape for shape in others if shape.sources]
         return objects + self.solver.solve(term, others)
 
     def forms_of(self, shape: Shape) -> list[Form]:
@@ -107,9 +107,8 @@ def _enum_form(shape: Shape, values: list[Any]) -> Form:
 
 def _with_first_pattern(form: Form) -> Form:
     shape = form.shape
-    return evolve(
-        form.changed("allOf"), shape=shape.loosened(*shape.origins("pattern", "format"), *shape.cuts)
-    )
+    loosened = shape.loosened(*shape.origins("pattern", "format"), *shape.cuts)
+    return evolve(form.changed("allOf"), shape=loosened)
 
 
 def _with_enums_joined(shapes: list[Shape]) -> list[Shape]:
@@ -174,18 +173,15 @@ def _trimmed(form: Form, filled: set[Slot]) -> Form:
         return form.changed("prefixItems", "items", **kept, maxItems=length)
     if keywords.get("additionalProperties", ANY) in filled or "patternProperties" in keywords:
         return form
-    return form.changed(
-        properties={k: slot for k, slot in keywords.get("properties", {}).items() if slot in filled}
-    )
+    possible = {key: slot for key, slot in keywords.get("properties", {}).items() if slot in filled}
+    return form.changed(properties=possible)
 
 
-def _unsatisfiable(root: Slot, filled: set[Slot]) -> Exception:
+def _unsatisfiable(root: Slot, filled: set[Slot]) -> ConstraintError:
     slot, seen = root, set()
     while slot.forms and slot not in seen:
         seen.add(slot)
         cause = next(need for need in _needs(slot.forms[0]) if need not in filled)
         slot = Slot([], slot.pointer) if cause is NEVER else cause
-    why = (
-        "each would have to contain another, without end" if slot.forms else "its keywords rule out every one"
-    )
+    why = "each must contain another, without end" if slot.forms else "its keywords rule out every one"
     return schema_error(slot.pointer, f"no value can satisfy the schema: {why}.")
