@@ -99,12 +99,7 @@ def install(session: nox.Session) -> None:
 
         python = create(Path(folder, "git"), base=torch_alone(session))
         paths = ("core", "plugins/backend-guidance", "plugins/platform-native")
-        pip(
-            session,
-            python,
-            TORCH,
-            *(f"{Path(path).name} @ git+{ROOT.as_uri()}#subdirectory={path}" for path in paths),
-        )
+        pip(session, python, TORCH, *(f"git+{ROOT.as_uri()}#subdirectory={path}" for path in paths))
         serve(python, "backend-guidance")
 
 
