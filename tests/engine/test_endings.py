@@ -1,7 +1,9 @@
 import json
+import threading
 
 import pytest
 
+from socore._engine import steering
 from socore._engine.messages import Sampling
 from socore.backend import Choice, Literal, Regex
 
@@ -95,3 +97,44 @@ def test_finish_within_budget_admits_when_no_ending_fits(write, prepare):
 def test_finish_within_budget_leaves_a_reply_that_fits_alone(write, prepare):
     written = write('{"note": "x"}', constraint=prepare(NOTE), finish_within_budget=True, stream=True)
     assert (written.text, written.end.steered) == ('{"note": "x"}', False)
+
+
+def test_a_stop_string_may_follow_a_streamed_token_that_has_no_text(write, vocabulary):
+    # The model would end at once, and after that it writes noise.
+    fields = {"ignore_eos": True, "max_tokens": 4, "stream": True}
+    noise = write("one", **fields).text.removeprefix("one")
+    written = write("one", stop=(noise,), **fields)
+    assert (written.text, written.end.reason) == ("one", "stop")
+
+
+def test_every_stop_string_inside_one_token_is_tried(write, prepare, vocabulary):
+    assert len(vocabulary.encode("..")) == 1
+    written = write("a..b", constraint=prepare(Regex(r"[a-z]+\.+b?")), stop=(".",))
+    assert written.text == "a."
+
+
+def test_finish_within_budget_writes_only_allowed_tokens(write, prepare, vocabulary):
+    only_x = Sampling(allowed_token_ids=tuple(vocabulary.encode("x")))
+    written = write(
+        constraint=prepare(Regex("x+y")), sampling=only_x, max_tokens=5, finish_within_budget=True
+    )
+    assert (written.text, written.end.reason) == ("xxxxx", "length")
+
+
+def test_finish_within_budget_may_find_that_only_the_empty_text_fits(write, prepare):
+    written = write("123", constraint=prepare(Regex(r"(\d{3})?")), max_tokens=2, finish_within_budget=True)
+    assert (written.text, written.end.reason) == ("", "stop")
+
+
+def test_the_search_for_an_ending_is_short_and_leaves_the_engine_free(write, prepare, monkeypatch):
+    threads, search = [], steering.shortest_ending
+    monkeypatch.setattr(
+        steering,
+        "shortest_ending",
+        lambda *args: threads.append(threading.current_thread().name) or search(*args),
+    )
+    digits = prepare(Regex(r"\d{101}"))
+    written = write("1" * 101, constraint=digits, max_tokens=100, finish_within_budget=True)
+    assert written.end.reason == "length"
+    assert 0 < len(threads) < 30
+    assert "engine" not in threads

@@ -55,22 +55,27 @@ def test_a_matcher_that_refuses_what_it_allowed_fails_the_request(write, prepare
     assert written.error.code == "backend_failed"
 
 
-def test_a_slow_grammar_sits_out_while_the_others_go_on(vocabulary, prepare):
-    entered, go = threading.Event(), threading.Event()
+def stalling(prepared, go):
+    return troubled(prepared, lambda name: (name == "fill_mask" and go.wait(2 * PATIENCE)) or None)
 
-    def stall(name):
-        if name == "fill_mask":
-            entered.set()
-            go.wait(PATIENCE)
 
-    digits = prepare(Regex(r"\d+"))
-    with running(SimulatedRunner(vocabulary, ["12345"]), vocabulary) as engine:
-        slow = submit(engine, job(vocabulary, constraint=troubled(digits, stall)))
-        entered.wait(PATIENCE)
-        assert run(engine, job(vocabulary, constraint=digits))[0].text == "12345"
-        assert slow.empty()
-        go.set()
-        assert collect(slow).text == "12345"
+# Nine are more than there are quick threads. With six blocks, the slow one is preempted and comes back.
+@pytest.mark.parametrize(("count", "blocks"), [(1, 256), (9, 256), (1, 6)])
+def test_slow_grammars_sit_out_while_the_others_go_on(vocabulary, prepare, count, blocks):
+    go, digits, text = threading.Event(), prepare(Regex(r"\d+")), "1234567890" * 2
+    with running(SimulatedRunner(vocabulary, [text], blocks=blocks), vocabulary) as engine:
+        try:
+            first = submit(engine, job(vocabulary, max_tokens=20, constraint=digits))
+            slow = [
+                submit(engine, job(vocabulary, max_tokens=20, constraint=stalling(digits, go)))
+                for _ in range(count)
+            ]
+            assert collect(first).text == text
+            assert run(engine, job(vocabulary, max_tokens=5, constraint=digits))[0].text == text[:5]
+            assert all(events.empty() for events in slow)
+        finally:
+            go.set()
+        assert {collect(events).text for events in slow} == {text}
 
 
 def test_a_sink_that_raises_does_not_stop_the_engine(vocabulary):

@@ -56,3 +56,9 @@ def test_a_repair_leaves_cached_blocks_as_they_were(vocabulary, prepare):
         # A later turn that quotes the text which was taken back finds it in the cache, unharmed.
         [quoted] = run(engine, job(vocabulary, max_tokens=len(first.tokens) + 20))
     assert quoted.text == texts[0]
+
+
+def test_a_repair_may_go_on_with_a_space_that_is_part_of_a_value(write, prepare):
+    schema = {"type": "array", "items": {"enum": ["New", "New York"]}, "uniqueItems": True}
+    written = write('["New", "New"]', '["New", "New York"]', constraint=prepare(schema))
+    assert written.text == '["New", "New York"]'

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from socore._engine.messages import Sampling
+from socore.backend import Regex
 from tests.engine.simulated import SimulatedRunner, job, run, running, submit
 from tests.live import wait_until
 
@@ -80,3 +81,10 @@ def test_a_script_longer_than_a_step_is_scored_token_by_token(vocabulary):
         [scored] = run(engine, job(vocabulary, max_tokens=10, script=script, sampling=Sampling(logprobs=2)))
     assert scored.tokens == made.tokens
     assert scored.end.forward_passes == 4
+
+
+def test_cached_tokens_are_counted_for_a_reply_that_begins_with_forced_tokens(vocabulary, prepare):
+    prepared = prepare(Regex(r"The number that you asked for is \d"))
+    with running(SimulatedRunner(vocabulary), vocabulary) as engine:
+        jobs = [job(vocabulary, LONG, constraint=prepared) for _ in range(2)]
+        assert [run(engine, one)[0].end.cached_tokens for one in jobs] == [0, len(jobs[0].prompt)]

@@ -151,8 +151,7 @@ class Guide:
     def retreat(self, floor: int) -> bool:
         """Rewind to the last token from which an exclusion-free way leads on, keeping `floor` bytes.
 
-        Each dead end on the way back is excluded too. Whitespace is not a way on: it leads to the same
-        choice again.
+        Each dead end on the way back is excluded too.
         """
         if self._wanted:
             return True
@@ -163,11 +162,30 @@ class Guide:
             self.rewind(count)
             with self.looking_ahead():
                 arrived = all(map(self.step, self._spell(text[len(self.text) : length])))
-                alive = arrived and bool((self._mask() & ~_blank(self._vocabulary)).any())
+                alive = arrived and self._leads_on()
             if alive:
                 return True
+            self._bad_starts.discard(text[: length + 1])  # or a long way back would pile them up
             self._bad_starts.add(text[:length])
         return False
+
+    def _leads_on(self) -> bool:
+        """Whether there is a way on. Whitespace is one only if it does not lead to the same choice again."""
+        if (self._mask() & ~_blank(self._vocabulary)).any():
+            return True
+        choice = self._next_bytes()
+        for token in self._spell(b" \t\n\r"):
+            with self.looking_ahead():
+                if self.step(token) and self._next_bytes() - choice:
+                    return True
+        return False
+
+    def _next_bytes(self) -> set[int]:
+        """Those that the grammar alone allows, apart from whitespace."""
+        row = np.empty(self._vocabulary.mask_words, np.int32)
+        self._matcher.fill_mask(row)
+        row &= ~_blank(self._vocabulary)
+        return {byte for byte, token in _single_bytes(self._vocabulary).items() if has(row, token)}
 
     def _spell(self, data: bytes | bytearray) -> list[int]:
         """Give one token for each byte. A byte that has none gives a token that no grammar takes."""
@@ -193,7 +211,11 @@ class Guide:
         text = bytes(self.text)
         for bad in self._bad_starts:
             if bad.startswith(text):
-                yield from self._vocabulary.starting_with(bad[len(text) :])
+                rest = bad[len(text) :]
+                yield from self._vocabulary.starting_with(rest)
+                yield from (
+                    t for t in self._prepared.special_ids if self._vocabulary.tokens[t].startswith(rest)
+                )
         if text in self._bad_endings:
             yield from self._vocabulary.end_ids
 

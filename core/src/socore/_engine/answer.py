@@ -35,6 +35,11 @@ class Answer:
     def masked(self) -> bool:
         return self._allowed is not None or len(self._output.tokens) < self._job.min_tokens
 
+    @property
+    def steers(self) -> bool:
+        """Whether reaching `max_tokens` takes one more step, in which `steer` stands in for a token."""
+        return False
+
     def fill_masks(self, draft: Draft, masks: Mask) -> None:
         masks[:] = -1
         for stop, row in zip(draft.stops, masks, strict=True):
@@ -57,11 +62,13 @@ class Answer:
             code="no_token_allowed",
         )
 
-    def run_out(self) -> None:
-        """`max_tokens` has been reached."""
+    def steer(self) -> None:
+        """Write an ending that fits `max_tokens`, if there is one."""
 
     def release(self, final: bool) -> tuple[str, Sequence[Token]]:
-        return self.transcript.release(len(self.transcript.text) if final else self._safe_length())
+        transcript = self.transcript
+        length = len(transcript.text) if final else transcript.clear_of(self._stops, self._lasting())
+        return transcript.release(length)
 
     def _ends(self, token: int) -> bool:
         if token in self._vocabulary.end_ids and not self._job.ignore_eos:
@@ -88,5 +95,6 @@ class Answer:
     def _could_end_at(self, length: int) -> bool:
         return True
 
-    def _safe_length(self) -> int:
-        return self.transcript.clear_of(self._stops)
+    def _lasting(self) -> int:
+        """How many tokens only a stop string could take back."""
+        return len(self.transcript.tokens)

@@ -1,39 +1,58 @@
 """A request's sampling settings, as one `Draw` for each position."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 from socore._engine.messages import Job
+from socore._engine.writer import Draft
 from socore._plugins.runner import Draw
 
 
-def make_draw(job: Job, written: Sequence[int], drafted: Sequence[int], attempt: int) -> Draw:
-    """Say how to pick the token after `written` and `drafted`.
+class Draws:
+    """A draw depends on the tokens and the attempt alone, so neither drafts nor load can change a reply."""
 
-    It is a function of the tokens alone, so a rollback has no penalties to undo, and neither drafts nor
-    other requests can change a reply.
-    """
-    sampling = job.sampling
-    bias = sampling.logit_bias
-    if sampling.presence_penalty or sampling.frequency_penalty:
-        bias = dict(bias)
-        for token, count in Counter([*written, *drafted]).items():
-            bias[token] = (
-                bias.get(token, 0.0) - sampling.presence_penalty - sampling.frequency_penalty * count
-            )
-    position = len(written) + len(drafted)
-    return Draw(
-        temperature=sampling.temperature,
-        uniform=_uniform(sampling.seed, job.choice, position, attempt) if sampling.temperature else 0.0,
-        top_k=sampling.top_k,
-        top_p=sampling.top_p,
-        min_p=sampling.min_p,
-        repetition_penalty=sampling.repetition_penalty,
-        repeated={*job.prompt, *written, *drafted} if sampling.repetition_penalty != 1 else (),
-        bias=bias,
-        logprobs=sampling.logprobs,
-    )
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._prompt = frozenset(job.prompt if job.sampling.repetition_penalty != 1 else ())
+        self._attempt = 0
+        self._counts: Counter[int] = Counter()
+        self._counted = 0
+
+    def along(self, written: Sequence[int], draft: Draft, attempt: int) -> list[Draw]:
+        """Say how to pick each token after `written`, which only grows within one `attempt`."""
+        if attempt != self._attempt:
+            self._attempt, self._counts, self._counted = attempt, Counter(), 0
+        self._counts.update(written[self._counted :])
+        self._counted = len(written)
+        return [self._draw(draft.tokens[:stop]) for stop in draft.stops]
+
+    def _draw(self, drafted: Sequence[int]) -> Draw:
+        sampling = self._job.sampling
+        key = (sampling.seed, self._job.choice, self._counted + len(drafted), self._attempt)
+        return Draw(
+            temperature=sampling.temperature,
+            uniform=_uniform(*key) if sampling.temperature else 0.0,
+            top_k=sampling.top_k,
+            top_p=sampling.top_p,
+            min_p=sampling.min_p,
+            repetition_penalty=sampling.repetition_penalty,
+            repeated=self._prompt.union(self._counts, drafted) if sampling.repetition_penalty != 1 else (),
+            bias=self._bias(drafted),
+            logprobs=sampling.logprobs,
+        )
+
+    def _bias(self, drafted: Sequence[int]) -> Mapping[int, float]:
+        sampling = self._job.sampling
+        presence, frequency = sampling.presence_penalty, sampling.frequency_penalty
+        if not (presence or frequency):
+            return sampling.logit_bias
+        counts = self._counts.copy()
+        counts.update(drafted)
+        bias = dict(sampling.logit_bias)
+        for token, count in counts.items():
+            bias[token] = bias.get(token, 0.0) - presence - frequency * count
+        return bias
 
 
 def _uniform(*key: int) -> float:

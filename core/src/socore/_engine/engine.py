@@ -75,9 +75,11 @@ class Engine:
             death = error
         with self._lock:
             self.alive = False
-        self._fail_all("The engine died." if death else "The server is shutting down.")
-        if death and self._on_death:
-            self._on_death(death)
+        try:
+            self._fail_all("The engine died." if death else "The server is shutting down.")
+        finally:  # a death may have left the accounts broken
+            if death and self._on_death:
+                self._on_death(death)
         self._stepper.close()
         self._runner.close()
 

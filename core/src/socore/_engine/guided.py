@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from socore._constraints.bitmask import Mask, has, pack
-from socore._constraints.ending import shortest_ending
 from socore._constraints.guide import Guide
 from socore._constraints.inspector import Fault
 from socore._constraints.prepared import Prepared
 from socore._engine.answer import Answer
 from socore._engine.messages import Job, Token
+from socore._engine.steering import Steering
 from socore._engine.writer import Draft, Output, agreement
 from socore._errors import GenerationError
 from socore._plugins.vocabulary import Vocabulary
@@ -31,17 +31,23 @@ class GuidedAnswer(Answer):
         self._budget = job.max_tokens - self._base
         self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
         self._fault: Fault | None = None
-        # A stream under finish_within_budget releases only tokens of a whole answer that is known to fit.
-        self._fallback: list[int] = []
-        self._next_fallback = 0
+        self._steering = Steering(prepared, self._budget, self._allowed)
         self._force()
 
     @property
     def masked(self) -> bool:
         return True
 
+    @property
+    def steers(self) -> bool:
+        return self._job.finish_within_budget
+
     def fill_masks(self, draft: Draft, masks: Mask) -> None:
         start = len(self.guide.tokens)
+        if self.steers and start == self._budget:
+            self._steering.conclude(self.guide.tokens)
+        elif self.steers and self._job.stream:
+            self._steering.secure(self.guide.tokens, self._settled())
         with self.guide.looking_ahead():
             for stop, row in zip(draft.stops, masks, strict=True):
                 for token in draft.tokens[len(self.guide.tokens) - start : stop]:
@@ -74,9 +80,18 @@ class GuidedAnswer(Answer):
             self.guide.stop_wanting()
             self._back_out(self._fault, len(self.guide.text))
 
-    def run_out(self) -> None:
-        if self._job.finish_within_budget:
-            self._steer()
+    def steer(self) -> None:
+        whole = self._steering.whole
+        if whole is None:
+            return
+        kept = agreement(self.guide.tokens, whole)
+        self._rewind(kept)
+        for token in whole[kept:]:
+            self._output.tokens.append(token)
+            self.transcript.append(
+                _certain(token, self._job.sampling.logprobs), self._vocabulary.tokens[token]
+            )
+        self.ended = self.steered = True
 
     def _narrow(self, row: Mask, ahead: int) -> None:
         complete = has(row, self._vocabulary.end_ids[0])
@@ -144,6 +159,7 @@ class GuidedAnswer(Answer):
         self.guide.rewind(count)
         self.transcript.rewind(count)
         self._output.rewind(self._base + count)
+        self._steering.rewind(count)
 
     def _give_up(self, fault: Fault) -> GenerationError:
         return GenerationError(
@@ -162,42 +178,11 @@ class GuidedAnswer(Answer):
     def _could_end_at(self, length: int) -> bool:
         return self.guide.could_end_at(length)
 
-    def _safe_length(self) -> int:
-        length = min(super()._safe_length(), self.guide.settled)
-        if not self._job.finish_within_budget:
-            return length
-        tokens = self.guide.tokens
-        if len(tokens) >= self._next_fallback:
-            self._next_fallback = len(tokens) + max(4, len(tokens) // 8)  # each search replays the text
-            self._fallback = self._completed(len(tokens), self._budget) or self._fallback
-        return min(length, self.transcript.offset(agreement(tokens, self._fallback)))
+    def _settled(self) -> int:
+        return self.guide.tokens_before(self.guide.settled)
 
-    def _steer(self) -> None:
-        """Keep as much as leaves room for an ending, and write that ending."""
-        count, whole = len(self.guide.tokens), None
-        while count >= self.transcript.released:
-            whole = self._completed(count, count + self._budget)
-            if whole and len(whole) <= self._budget:
-                break
-            excess = len(whole) - self._budget if whole else 1 + count // 4
-            count, whole = max(count - excess, 0) if count else -1, None
-        whole = whole or self._fallback
-        if not whole:
-            return
-        kept = agreement(self.guide.tokens, whole)
-        self._rewind(kept)
-        for token in whole[kept:]:
-            self._output.tokens.append(token)
-            self.transcript.append(
-                _certain(token, self._job.sampling.logprobs), self._vocabulary.tokens[token]
-            )
-        self.ended = self.steered = True
-
-    def _completed(self, count: int, limit: int) -> list[int] | None:
-        """The first `count` tokens and their shortest valid ending, if that makes at most `limit`."""
-        head = self.guide.tokens[:count]
-        ending = shortest_ending(self._prepared, self._vocabulary, head, limit - count)
-        return None if ending is None else [*head, *ending]
+    def _lasting(self) -> int:
+        return min(self._settled(), self._steering.kept) if self.steers else self._settled()
 
 
 def _certain(token: int, logprobs: int | None) -> Token:

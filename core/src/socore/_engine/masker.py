@@ -22,9 +22,13 @@ class Masker:
         self._slow = ThreadPoolExecutor(sequences, "slow-masks")
 
     def start(self, task: Task) -> None:
-        task.masks = (self._slow if task.slow else self._quick).submit(self._fill, task)
-        if task.slow:
-            task.masks.add_done_callback(lambda _: self._wake())
+        """Fill masks beside this step's forward pass."""
+        task.masks = self._quick.submit(self._fill, task)
+
+    def start_aside(self, task: Task) -> None:
+        """Fill masks for whichever step comes once they are ready."""
+        task.masks = self._slow.submit(self._fill, task)
+        task.masks.add_done_callback(lambda _: self._wake())
 
     def wait(self, tasks: Sequence[Task]) -> set[Task]:
         """Return the tasks whose masks are too late for this step."""
@@ -33,7 +37,10 @@ class Masker:
             return set()
         late = wait(pending, timeout=PATIENCE).not_done
         for masks in late:
-            masks.add_done_callback(lambda _: self._wake())
+            if masks.cancel():  # it is queued behind slow grammars
+                self.start_aside(pending[masks])
+            else:
+                masks.add_done_callback(lambda _: self._wake())
         return {pending[masks] for masks in late}
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from socore._config import EngineArgs
 from socore._constraints.bitmask import Mask
 from socore._engine.answer import Answer
 from socore._engine.drafts.drafter import Drafter
-from socore._engine.draws import make_draw
+from socore._engine.draws import Draws
 from socore._engine.guided import GuidedAnswer
 from socore._engine.messages import Delta, Finished, Job, Token
 from socore._engine.thought import Thought
@@ -28,6 +28,7 @@ class Reply(Writer):
         self._undecided: list[Token] = []  # which may yet turn out to be the answer
         self._reasoning_tokens = 0
         self._dead_rows: Sequence[bool] = ()
+        self._draws = Draws(job)
         self._drafter: Drafter | None = None
         # While the model thinks, an empty answer stands in to apply the request's own masks.
         self._answer = Answer(job, vocabulary, self.output)
@@ -62,13 +63,15 @@ class Reply(Writer):
         return masks
 
     def draws(self, draft: Draft) -> list[Draw]:
-        written, attempt = self.output.tokens, self._answer.attempt
-        return [make_draw(self._job, written, draft.tokens[:stop], attempt) for stop in draft.stops]
+        return self._draws.along(self.output.tokens, draft, self._answer.attempt)
 
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
         tokens, start = self.output.tokens, len(self.output.tokens)
         answer, attempt = self._answer, self._answer.attempt
         dead_rows, self._dead_rows = self._dead_rows, ()
+        if start == self._job.max_tokens:
+            answer.steer()
+            self._end()
         for row, (stop, pick) in enumerate(zip(draft.stops, picks, strict=True)):
             on_course = self._answer is answer and answer.attempt == attempt
             if self.outcome or not on_course or tokens[start:] != list(draft.tokens[:stop]):
@@ -127,15 +130,15 @@ class Reply(Writer):
             self._answer = Answer(job, self._vocabulary, output)
 
     def _conclude(self) -> None:
-        answer, limit = self._answer, self._job.max_tokens
-        if not answer.ended and len(self.output.tokens) < limit:
-            return
-        if not answer.ended:
-            answer.run_out()
-        count = len(self.output.tokens)
+        answer = self._answer
+        if answer.ended or (len(self.output.tokens) == self._job.max_tokens and not answer.steers):
+            self._end()
+
+    def _end(self) -> None:
+        answer, count = self._answer, len(self.output.tokens)
         self.outcome = Finished(
             reason="stop" if answer.ended else "length",
-            completion_tokens=min(count + answer.ended_by_token, limit),
+            completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
             reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
             repairs=answer.repairs,
             steered=answer.steered,

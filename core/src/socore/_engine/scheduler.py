@@ -37,7 +37,7 @@ class Scheduler:
                 plan[sequence] = min(sequence.pending, budget)
                 budget -= plan[sequence]
         if not preempted:
-            self._admit(plan, budget)
+            self._admit(plan, budget, sitting_out)
         return plan
 
     def room(self, sequence: Sequence) -> int:
@@ -57,7 +57,7 @@ class Scheduler:
             sequence.reserve(len(sequence.tokens))
         return self.preemptions > before
 
-    def _admit(self, plan: dict[Sequence, int], budget: int) -> None:
+    def _admit(self, plan: dict[Sequence, int], budget: int, sitting_out: Collection[Sequence]) -> None:
         while budget and self.waiting and len(self.running) < self._seats:
             sequence = self.waiting[0]
             sequence.adopt_prefix()
@@ -67,9 +67,10 @@ class Scheduler:
             if under_way or sequence.blocks_short(len(sequence.tokens)) > self._pool.available:
                 sequence.release()
                 return
-            if len(sequence.tokens) == sequence.prompt_length:
-                sequence.cached = sequence.computed
+            if sequence.cached is None:
+                sequence.cached = min(sequence.computed, sequence.prompt_length)
             sequence.reserve(len(sequence.tokens))
             self.running.append(self.waiting.popleft())
-            plan[sequence] = min(sequence.pending, budget)
-            budget -= plan[sequence]
+            if sequence not in sitting_out:
+                plan[sequence] = min(sequence.pending, budget)
+                budget -= plan[sequence]

@@ -16,8 +16,8 @@ class Sequence:
         self.prompt_length = len(self.tokens)
         self.computed = 0
         """How many tokens have their KV written."""
-        self.cached = 0
-        """How many tokens of the prompt came from the prefix cache."""
+        self.cached: int | None = None
+        """How many tokens of the prompt came from the prefix cache, when it was first admitted."""
         self.blocks: list[int] = []
         self._pool = pool
         self._block_size = block_size

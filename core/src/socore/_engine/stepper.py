@@ -100,8 +100,7 @@ class Stepper:
         self._masker.close()
 
     def _sitting_out(self) -> set[Sequence]:
-        running = [self._task_of[sequence] for sequence in self._scheduler.running]
-        return {task.sequence for task in running if task.masks and not task.masks.done()}
+        return {task.sequence for task in self.tasks.values() if task.masks and not task.masks.done()}
 
     def _draft(self, tasks: list[Task], planned: int) -> None:
         """Share out among drafts the rows that the step has beyond those `planned`.
@@ -170,7 +169,7 @@ class Stepper:
         task.draft, task.masks = Draft(), None
         self._report(task)
         if task.slow and not task.writer.outcome and task.writer.masked:
-            self._masker.start(task)
+            self._masker.start_aside(task)
 
     def _report(self, task: Task) -> None:
         output = task.writer.output

@@ -65,7 +65,7 @@ class Task:
         if isinstance(outcome, Finished):
             outcome = evolve(
                 outcome,
-                cached_tokens=self.sequence.cached,
+                cached_tokens=self.sequence.cached or 0,
                 forward_passes=self.forward_passes,
                 first_token_at=self.first_token_at,
             )

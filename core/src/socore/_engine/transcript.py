@@ -30,22 +30,28 @@ class Transcript:
 
     def cut(self, length: int) -> None:
         """End the text after `length` bytes, inside a token if need be."""
-        self.rewind(bisect_left(self._offsets, length))
+        with_textless = bisect_right(self._offsets, length) - 1  # which may have been released
+        self.rewind(max(with_textless, bisect_left(self._offsets, length)))
         del self.text[length:]
         self._offsets[-1] = length
 
     def find_new(self, markers: Iterable[bytes]) -> list[int]:
         """List where the markers that the last token completed begin, in order."""
-        found = (self.text.find(marker, max(0, self._offsets[-2] - len(marker) + 1)) for marker in markers)
-        return sorted(start for start in found if start >= 0)
-
-    def clear_of(self, markers: Iterable[bytes]) -> int:
-        """How many bytes are sure not to be the beginning of a marker."""
-        length = len(self.text)
+        starts = set()
         for marker in markers:
-            start = self.text.find(marker[0], max(0, len(self.text) - len(marker) + 1))
-            while start >= 0 and not marker.startswith(self.text[start:]):
-                start = self.text.find(marker[0], start + 1)
+            start = self.text.find(marker, self._earliest(marker, self._offsets[-2]))
+            while start >= 0:
+                starts.add(start)
+                start = self.text.find(marker, start + 1)
+        return sorted(starts)
+
+    def clear_of(self, markers: Iterable[bytes], count: int) -> int:
+        """How many bytes cannot be the beginning of a marker, whatever follows the first `count` tokens."""
+        length = end = self._offsets[count]
+        for marker in markers:
+            start = self.text.find(marker[0], self._earliest(marker, end), end)
+            while start >= 0 and not marker.startswith(self.text[start:end]):
+                start = self.text.find(marker[0], start + 1, end)
             if start >= 0:
                 length = min(length, start)
         return length
@@ -55,3 +61,7 @@ class Transcript:
         first, self.released = self.released, max(self.released, bisect_right(self._offsets, length) - 1)
         data = self.text[self._offsets[first] : self._offsets[self.released]]
         return self._decoder.decode(data), tuple(self.tokens[first : self.released])
+
+    def _earliest(self, marker: bytes, end: int) -> int:
+        """Where a `marker` that reaches beyond `end` can begin."""
+        return max(self._offsets[self.released], end - len(marker) + 1)

@@ -1,0 +1,109 @@
+"""Whatever options come together, a reply is valid, and the same however it was served."""
+
+import json
+import random
+import re
+
+import jsonschema_rs
+import pytest
+from attrs import evolve
+
+from socore._engine import masker
+from socore._engine.messages import Sampling, Thinking
+from socore.backend import Regex
+from tests.engine.simulated import SimulatedRunner, job, run, running
+
+TREE = {"type": "string", "maxLength": 9}
+TREES = {"type": "array", "items": TREE, "uniqueItems": True, "minItems": 2}
+WOOD = {
+    "type": "object",
+    "properties": {"trees": TREES, "age": {"type": "integer"}},
+    "required": ["trees", "age"],
+}
+CASES = [
+    (WOOD, '{"trees": ["oak", "oak", "é🦊 ash"], "age": 120}'),
+    (WOOD, json.dumps({"trees": ["elm", "oak", "elm"], "age": 7}, indent=2)),
+    ({**TREES, "items": {"enum": ["oak", "oak tree", "ash"]}}, '["oak", "oak", "ash", "ash"]'),
+    (r"[a-z]+(; [a-z]+)+", "oak; ash; elm; oak; ash; elm"),
+    (r"(?!.*elm)([a-z]+, )*", "oak, ash, elm, oak, "),
+    (None, "oak, ash; é🦊 and oak, ash; elm and oak, ash"),
+]
+
+
+def random_job(rng, vocabulary, prepared, text, thinking):
+    def sometimes(value, otherwise):
+        return value if rng.random() < 0.25 else otherwise
+
+    max_tokens = rng.randint(1, 45)
+    pieces = {token for piece in (text, *text, "<think>so</think>") for token in vocabulary.encode(piece)}
+    sampling = Sampling(
+        temperature=sometimes(70, 0),  # so hot that the model now and then leaves its text
+        top_k=30,
+        seed=rng.randrange(99),
+        frequency_penalty=sometimes(2, 0),
+        repetition_penalty=sometimes(1.01, 1),
+        logit_bias=sometimes({rng.choice(vocabulary.encode(text)): -100, 0: 100}, {}),
+        allowed_token_ids=sometimes((*pieces, *vocabulary.end_ids), None),
+        logprobs=sometimes(1, None),
+    )
+    starts = [rng.randrange(len(text)) for _ in range(rng.choice([0, 0, 1, 3]))]
+    return job(
+        vocabulary,
+        f"Some trees: {text[: rng.choice([9, 99])]}",
+        max_tokens,
+        sampling=sampling,
+        constraint=prepared,
+        min_tokens=sometimes(rng.randint(0, max_tokens), 0),
+        stop=tuple(text[start : start + rng.randint(1, 6)] for start in starts),
+        stop_token_ids=frozenset(sometimes([rng.choice(vocabulary.encode(text))], [])),
+        ignore_eos=sometimes(True, False),
+        finish_within_budget=rng.random() < 0.5,
+        thinking=thinking and evolve(thinking, budget=sometimes(rng.randrange(6), None)),
+    )
+
+
+def outcome(written):
+    if written.error:
+        return written.error.message
+    end = evolve(written.end, cached_tokens=0, forward_passes=0, first_token_at=None)
+    return written.reasoning, written.text, written.tokens, end
+
+
+def check_alone(one, written, constraint):
+    if written.error:
+        assert (written.error.status, written.error.code != "backend_failed") == (422, True)
+        return
+    end, allowed = written.end, one.sampling.allowed_token_ids
+    assert end.reasoning_tokens + len(written.tokens) <= end.completion_tokens <= one.max_tokens
+    assert allowed is None or {token.id for token in written.tokens} <= set(allowed)
+    assert all((token.logprob is None) == (one.sampling.logprobs is None) for token in written.tokens)
+    if end.reason == "length":
+        assert end.completion_tokens == one.max_tokens
+    elif isinstance(constraint, dict):
+        jsonschema_rs.validate(constraint, json.loads(written.text))
+    elif constraint:
+        assert re.fullmatch(constraint, written.text)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_reply_is_valid_and_the_same_however_it_is_served(vocabulary, prepare, monkeypatch, seed):
+    rng = random.Random(seed)
+    constraint, text = CASES[seed % len(CASES)]
+    leaf = Regex(constraint) if isinstance(constraint, str) else constraint
+    prepared = leaf and prepare(leaf, backend=rng.choice(["guidance", "xgrammar"]))
+    thinking = Thinking(start="<think>", end="</think>", opened=False) if rng.random() < 0.3 else None
+    texts = [f"<think>so</think>\n\n{text}" if thinking else text]
+    jobs = [random_job(rng, vocabulary, prepared, text, thinking) for _ in range(8)]
+
+    plain = {"enable_prefix_caching": False, "enable_speculation": False}
+    with running(SimulatedRunner(vocabulary, texts), vocabulary, **plain) as engine:
+        expected = run(engine, *jobs)
+    monkeypatch.setattr(masker, "PATIENCE", rng.choice([0.0001, 1]))  # late masks, or none
+    with running(SimulatedRunner(vocabulary, texts, blocks=30, tokens=24), vocabulary) as engine:
+        streamed = run(engine, *(evolve(one, stream=True) for one in jobs))
+
+    for one, alone, crowded in zip(jobs, expected, streamed, strict=True):
+        check_alone(one, alone, constraint)
+        if crowded.error and "repairs" in crowded.error.message:
+            continue  # a stream cannot go back as far to repair a value
+        assert outcome(crowded) == outcome(alone)
