@@ -184,3 +184,22 @@ def test_forced_tokens_are_those_of_the_real_tokenizer(load, name, vocabulary):
         for _ in forced or [None]:
             assert matcher.accept(tokens.pop(0))
     assert sampled <= 6
+
+
+def test_an_open_object_takes_any_key_but_the_listed_ones(load, name):
+    listed = ["a", "abb", 'b"']
+    schema = {
+        "type": "object",
+        "properties": dict.fromkeys(listed, False),
+        "additionalProperties": {"type": "null"},
+    }
+    texts = {json.dumps({key: None}): key for key in texts_over('ab"', 4)}
+    assert load(name).admitted(JsonSchema(schema), texts) == [
+        text for text in texts if texts[text] not in listed
+    ]
+
+
+@pytest.mark.parametrize("schema", [{}, {"type": "object"}])
+def test_values_of_any_type_nest(load, name, schema):
+    texts = ['{"a": [1, "x"], "b": {"c": null}}']
+    assert load(name).admitted(JsonSchema(schema), texts) == texts

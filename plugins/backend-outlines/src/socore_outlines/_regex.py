@@ -20,7 +20,7 @@ from socore.backend import (
 )
 
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
-_QUICK_STATES = 3_000
+_QUICK_STATES = 6_000
 """Recursion is cut shorter than the options allow, to keep an automaton to about this size."""
 
 
@@ -50,13 +50,13 @@ def unsupported(constraint: Constraint, options: Mapping[str, Any]) -> Iterator[
 def to_regex(constraint: Constraint, options: Mapping[str, Any]) -> str:
     expression = rules.spell(constraint, max_whitespace=options["max_whitespace"])
     problem = "nothing satisfies the constraint within max_recursion_depth"
-    best = None
+    best, limit = None, options["max_states"]
     for depth in range(options["max_recursion_depth"] + 1):
-        writer = _Writer(depth, options["max_states"] if best is None else _QUICK_STATES)
+        writer = _Writer(depth, limit if best is None else min(limit, _QUICK_STATES))
         try:
             best = writer.text(expression)
         except (_TooLargeError, RecursionError):
-            problem = f"the automaton would have more than max_states, {options['max_states']}"
+            problem = f"the automaton would have more than max_states, {limit}"
             break
         if not writer.was_cut:
             break

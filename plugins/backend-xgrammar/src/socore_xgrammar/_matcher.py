@@ -1,5 +1,6 @@
 """xgrammar's compiler and matcher."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -13,6 +14,8 @@ from socore.backend import CompiledGrammar, Constraint, Matcher, Vocabulary, rul
 from socore_xgrammar._translate import tag_format
 
 _LOG_PREFIX = re.compile(r"\[[\d:]+\] \S+:\d+: ")
+_MAX_SERIALISED_SOURCE = 3_000
+"""The serialised form grows with the square of a grammar's size, so a larger one is compiled again."""
 _MERGING_TOKENS = 4
 """How many tokens at the end of forced text might merge with what follows."""
 
@@ -35,31 +38,29 @@ def _compiler(vocabulary: Vocabulary, **options: Any) -> xgrammar.GrammarCompile
 
 
 class XGrammar(CompiledGrammar):
-    def __init__(
-        self, inner: xgrammar.CompiledGrammar, vocabulary: Vocabulary, *, lazy: bool = False
-    ) -> None:
+    def __init__(self, inner: xgrammar.CompiledGrammar, vocabulary: Vocabulary, *, portable: bool) -> None:
         self._inner = inner
         self._vocabulary = vocabulary
-        self._lazy = lazy
+        self._portable = portable
 
     @classmethod
     def compile(cls, constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> Self:
-        tag = {"type": "structural_tag", "format": tag_format(rules.spell(constraint))}
+        tag = json.dumps({"type": "structural_tag", "format": tag_format(rules.spell(constraint))})
         try:
             inner = _compiler(vocabulary, **options).compile_structural_tag(tag)
         except (RuntimeError, ValueError) as error:
             raise ValueError(" ".join(_LOG_PREFIX.sub("", str(error)).split())[:300]) from None
-        return cls(inner, vocabulary, lazy=options["enable_dynamic_compilation"])
+        # Serialising works out every mask, which is what dynamic compilation is there to avoid.
+        portable = len(tag) <= _MAX_SERIALISED_SOURCE and not options["enable_dynamic_compilation"]
+        return cls(inner, vocabulary, portable=portable)
 
     @classmethod
     def load(cls, data: bytes, vocabulary: Vocabulary) -> Self:
-        return cls(
-            xgrammar.CompiledGrammar.deserialize_json(data.decode(), _tokenizer(vocabulary)), vocabulary
-        )
+        inner = xgrammar.CompiledGrammar.deserialize_json(data.decode(), _tokenizer(vocabulary))
+        return cls(inner, vocabulary, portable=True)
 
     def serialize(self) -> bytes | None:
-        # Serialising works out every mask, which is what dynamic compilation is there to avoid.
-        return None if self._lazy else self._inner.serialize_json().encode()
+        return self._inner.serialize_json().encode() if self._portable else None
 
     def matcher(self) -> "XGrammarMatcher":
         return XGrammarMatcher(xgrammar.GrammarMatcher(self._inner), self._vocabulary)

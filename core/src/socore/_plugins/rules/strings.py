@@ -6,7 +6,6 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from socore._plugins.rules.expression import (
-    NOTHING,
     UNICODE,
     Expression,
     Ranges,
@@ -54,21 +53,24 @@ def is_anchored(pattern: str) -> bool:
 
 
 def other_than(names: Collection[str]) -> Expression:
-    """Any string but these."""
-    return series('"', _rest_other_than(names))
-
-
-def _rest_other_than(names: Collection[str]) -> Expression:
+    """Any string but these: it departs from them all, or stops short of one."""
     if not names:
-        return _REST
+        return ANY_STRING
+    departs, stops = _ways_past(names)
+    return series('"', either(series(departs, _REST), series(stops, '"')))
+
+
+def _ways_past(names: Collection[str]) -> tuple[Expression, Expression]:
+    """The texts whose last character is the first that no name has there, and the names' other prefixes."""
     rests: dict[str, list[str]] = {}
     for name in filter(None, names):
         rests.setdefault(name[0], []).append(name[1:])
-    return either(
-        NOTHING if "" in names else '"',
-        series(_character(without(UNICODE, ((ord(first), ord(first)) for first in rests))), _REST),
-        *(series(quoted(first)[1:-1], _rest_other_than(rest)) for first, rest in rests.items()),
-    )
+    departs = [_character(without(UNICODE, ((ord(first), ord(first)) for first in rests)))]
+    stops: list[Expression] = [] if "" in names else [""]
+    for first, rest in rests.items():
+        for ways, onward in zip((departs, stops), _ways_past(rest), strict=True):
+            ways.append(series(quoted(first)[1:-1], onward))
+    return either(*departs), either(*stops)
 
 
 @lru_cache(maxsize=1024)
