@@ -138,3 +138,11 @@ def test_a_script_needs_no_main_guard_and_nothing_loads_torch_or_a_lower_backend
     with run_script(tmp_path / "script.py", script) as process:
         assert process.communicate(timeout=PATIENCE)[0].split() == ["started", "guidance", "llguidance"]
     assert process.returncode == 0
+
+
+def test_waiting_behind_other_compiles_is_not_charged_to_the_deadline():
+    with compiler_of(
+        {"only": Serialising(faults=("dawdle",))}, compile_workers=1, compile_timeout=2
+    ) as compiler:
+        futures = [compiler.prepare(Regex(f"dawdle{n}")) for n in range(9)]
+        assert {future.result(PATIENCE).backend for future in futures} == {"only"}

@@ -36,8 +36,8 @@ class _Displaced(Exception):
 class Pool:
     """Up to `size` workers, of which slow tasks may hold all but one.
 
-    A slow task that finds their share taken is killed as soon as a fresh task needs its worker, and
-    waits to start again. One worker is kept warm; the others start when it is stuck.
+    A slow task that finds their share taken is killed when a fresh task needs its worker, and waits to
+    start again. One worker is kept warm; the others start when it is stuck.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Pool:
             worker = self._acquire(turn)
             sound = False
             try:
-                outcome: T = worker.run(task, deadline, self._overseer(turn, share))
+                outcome: T = worker.run(task, deadline, self._overseer(turn, worker, share))
                 sound = True
             except _Displaced:
                 turn.slow = True
@@ -121,16 +121,15 @@ class Pool:
         if turn.deadline.remaining() <= 0:
             if turn.slow:
                 raise turn.deadline.missed()
-            raise UnavailableError("Every compile worker stayed busy until compile_timeout ran out.")
+            raise UnavailableError("Every compile worker has been busy for too long. Try again later.")
         now = time.monotonic()
         if not self._idle and all(now - other.started > _GROW_AFTER for other in self._running):
             self._grow()
-        only_loading = self._starting and not self._running
         self._changed.wait(_TICK)
-        if only_loading:
+        if not turn.slow:  # it has done nothing to earn the wait
             turn.deadline.extend(time.monotonic() - now)
 
-    def _overseer(self, turn: _Turn, share: float) -> Callable[[], None]:
+    def _overseer(self, turn: _Turn, worker: Worker, share: float) -> Callable[[], None]:
         allowed = turn.deadline.remaining()
 
         def tick() -> None:
@@ -142,7 +141,8 @@ class Pool:
                     if not self._idle:
                         self._grow()  # so that the next task need not wait for a process to start
                     turn.slow = self._room_for_slow()
-                    if not turn.slow and self._crowded():
+                    # A kill that costs more than the wait would, on a busy machine, leave every worker cold.
+                    if not turn.slow and self._crowded() and spent > _SLOW_AFTER + worker.loading_seconds:
                         raise _Displaced
 
         return tick

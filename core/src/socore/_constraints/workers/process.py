@@ -32,7 +32,7 @@ class WorkerFailure(Exception):
 
 
 class Deadline:
-    """The time that one request may spend on compiling. Loading a process or a library is not counted."""
+    """The time that one request may spend on compiling. Waiting and loading extend it, up to a point."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -66,6 +66,8 @@ class Worker:
             )
         self._usage = psutil.Process(self._process.pid)
         self._loaded_size = 0
+        self.loading_seconds = 0.0
+        """The time spent on imports, which a replacement would have to spend again."""
 
     @property
     def usable(self) -> bool:
@@ -97,7 +99,9 @@ class Worker:
                 if message != child.IMPORTING:
                     return message
                 now = time.monotonic()
-                deadline.extend(min(now - reported, _MAX_IMPORT_GAP))
+                gap = min(now - reported, _MAX_IMPORT_GAP)
+                deadline.extend(gap)
+                self.loading_seconds += gap
                 reported, self._loaded_size = now, self._size()
             elif self._growth() > self._max_memory:
                 # Resident size, because libraries reserve far more address space than they use.
