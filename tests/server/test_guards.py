@@ -11,6 +11,7 @@ import pytest
 from socore._api.routes import HANDLERS
 from tests.live import running_server, wait_until
 from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, begin, chat_body, connect, refusal, user
+from tests.server.faulty_platform import WORD
 
 KEY = {"Authorization": "Bearer second-key"}
 ORIGIN = "https://app.example"
@@ -141,6 +142,27 @@ def test_a_client_that_stops_sending_is_dropped(guarded):
         connection.request("POST", CHAT, b"{", KEY | {"Content-Length": "2"})
         with pytest.raises(ConnectionError):
             connection.getresponse()
+
+
+@pytest.mark.parametrize("sent", [b"", b"POST /tokenize HTTP/1.1\r\nHost: a"])
+def test_a_client_that_never_ends_its_headers_is_dropped(guarded, sent):
+    with closing(connect(guarded)) as connection:
+        connection.connect()
+        connection.sock.sendall(sent)
+        assert connection.sock.recv(1) == b""
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [(CHAT, {"messages": user("Hi")}), ("/v1/responses", {"input": "Hi"})]
+)
+def test_a_stream_that_fails_midway_counts_under_its_error(guarded, path, body):
+    failed = guarded.metric("core_http_requests_total", route=path, status=422)
+    dead_end = {"guided_regex": "[a-z]{20}[0-9]", "allowed_token_ids": [WORD], "reasoning_effort": "none"}
+    answer = guarded.request(path, body | dead_end | {"stream": True}, headers=KEY)
+    assert answer.status == 200
+    assert [event["error"]["code"] for event in answer.events() if "error" in event] == ["no_token_allowed"]
+    assert guarded.metric("core_http_requests_total", route=path, status=422) == failed + 1
+    assert f"{answer.headers['x-request-id']} {path} 422 no_token_allowed" in guarded.log()
 
 
 @pytest.mark.parametrize(("fault", "status"), [("raises", 400), ("killed", 400), ("a bad mask", 422)])

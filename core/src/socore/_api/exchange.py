@@ -1,6 +1,7 @@
 """One request on its way through the api layer."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeAlias, TypeVar
@@ -11,6 +12,9 @@ from socore._api.replies import NotFoundError
 from socore._api.requests import R, read_request
 from socore._api.runtime import Runtime
 from socore._api.wire import Json
+from socore._errors import CoreError
+
+logger = logging.getLogger("socore.api")
 
 T = TypeVar("T")
 
@@ -34,6 +38,15 @@ class Exchange:
     arrived: float = field(factory=time.monotonic)
     model: str = ""
     """The name by which the request called the model."""
+    failure: CoreError | None = None
+
+    def fail(self, error: BaseException) -> CoreError:
+        """Record why the request failed, and return what its client may be told."""
+        if not isinstance(error, CoreError):
+            logger.error("%s failed", self.id, exc_info=error)
+            error = CoreError(f"The server failed on this request. Its log has the cause, under {self.id}.")
+        self.failure = error
+        return error
 
     async def work(self, function: Callable[[], T], size: int = 0) -> T:
         """Call `function`, on a thread if the body or `size` is so large that other streams would stall."""

@@ -23,19 +23,22 @@ async def responses(exchange: Exchange, body: Json) -> Json | Chunks:
     async def chat(chat_body: Json) -> Json | AsyncGenerator[Json, None]:
         reply = await chat_completions(exchange, chat_body)
         # The first chunks are awaited here, so that an early failure is an HTTP status and not an event.
-        return reply if isinstance(reply, dict) else _one_by_one(await anext(reply), reply)
+        return reply if isinstance(reply, dict) else _one_by_one(exchange, await anext(reply), reply)
 
     reply = await respond(body, chat)
     return reply if isinstance(reply, dict) else _as_chunks(reply)
 
 
-async def _one_by_one(first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
+async def _one_by_one(exchange: Exchange, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
     async with aclosing(rest):
-        ready: list[Json] | None = first
-        while ready is not None:
-            for chunk in ready:
-                yield chunk
-            ready = await anext(rest, None)
+        for chunk in first:
+            yield chunk
+        try:
+            async for ready in rest:
+                for chunk in ready:
+                    yield chunk
+        except Exception as error:
+            raise exchange.fail(error) from None
 
 
 async def _as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:

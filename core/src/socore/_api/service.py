@@ -21,7 +21,7 @@ from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
 from socore._config import EngineArgs, FrontendArgs
-from socore._errors import CoreError, UnavailableError
+from socore._errors import UnavailableError
 from socore._plugins.registry import Registry
 
 logger = logging.getLogger("socore.api")
@@ -70,7 +70,6 @@ class Service:
             route=_route(path),
             size=len(body),
         )
-        failure = None
         try:
             self._check_head(exchange, method, path, headers)
             reply = await self._post(exchange, body) if method == "POST" else self._get(exchange, path)
@@ -78,10 +77,9 @@ class Service:
             self._finish(exchange, _CLIENT_GONE)
             raise
         except BaseException as error:  # A panic in a Rust library is no Exception.
-            failure = _reportable(exchange, error)
-            reply = replies.error_reply(failure)
+            reply = replies.error_reply(exchange.fail(error))
         if isinstance(reply.body, bytes):
-            self._finish(exchange, reply.status, failure)
+            self._finish(exchange, reply.status)
         reply.headers["x-request-id"] = exchange.id
         return reply
 
@@ -161,7 +159,7 @@ class Service:
     async def _stream(
         self, exchange: Exchange, chunks: Chunks, first: list[Json]
     ) -> AsyncGenerator[bytes, None]:
-        status, failure = _CLIENT_GONE, None
+        status, last_words = _CLIENT_GONE, b""
         try:
             async with aclosing(chunks):
                 yield b""  # `_post` takes this: a generator that has not started would not clean up.
@@ -170,12 +168,12 @@ class Service:
                     yield replies.events(ready)
             status = 200
         except Exception as error:
-            failure = _reportable(exchange, error)
-            status = failure.status
+            last_words = replies.events([replies.error_body(exchange.fail(error))])
         finally:
-            self._finish(exchange, status, failure)
-        if failure:
-            yield replies.events([replies.error_body(failure)])
+            # A Responses stream tells of its failure in events of its own, and then ends as any other does.
+            self._finish(exchange, exchange.failure.status if exchange.failure else status)
+        if last_words:
+            yield last_words
         if exchange.route != RESPONSES:
             yield replies.DONE
 
@@ -195,14 +193,15 @@ class Service:
             )
         self._open.add(exchange)
 
-    def _finish(self, exchange: Exchange, status: int, failure: CoreError | None = None) -> None:
+    def _finish(self, exchange: Exchange, status: int) -> None:
         self._open.discard(exchange)
         if not self._open:
             self._idle.set()
         self._runtime.metrics.replied(exchange.route, status)
         if exchange.route not in _OPEN_ROUTES:
             # An error's message may quote the request, so only its code is logged.
-            seconds, code = time.monotonic() - exchange.arrived, f" {failure.code}" if failure else ""
+            code = f" {exchange.failure.code}" if exchange.failure else ""
+            seconds = time.monotonic() - exchange.arrived
             logger.info("%s %s %d%s %.3fs", exchange.id, exchange.route, status, code, seconds)
 
 
@@ -215,10 +214,3 @@ def _route(path: str) -> str:
 def _digest(key: str) -> bytes:
     """Digests are all of one length, so comparing them does not even give away the length of a key."""
     return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
-
-
-def _reportable(exchange: Exchange, error: BaseException) -> CoreError:
-    if isinstance(error, CoreError):
-        return error
-    logger.error("%s failed", exchange.id, exc_info=error)
-    return CoreError(f"The server failed on this request. Its log has the cause, under {exchange.id}.")

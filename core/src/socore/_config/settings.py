@@ -229,7 +229,7 @@ class FrontendArgs(_Settings):
         HTTP,
         60.0,
         Number("SECONDS"),
-        "How long a client may take to send its body, or stall while reading a reply, before it is dropped.",
+        "How long a client may take over its headers or its body, stall while reading, or sit idle.",
     )
     log_level: str = setting(
         HTTP, "info", OneOf(("debug", "info", "warning", "error")), "The least level that `core serve` logs."

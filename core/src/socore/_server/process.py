@@ -51,9 +51,12 @@ async def _run(
         loop.add_signal_handler(number, stop.set)
     death.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
 
-    # Cancelling the handler of a client that has gone is what aborts its jobs.
     runner = web.AppRunner(
-        make_app(service, args), handler_cancellation=True, access_log=None, shutdown_timeout=_LAST_WORDS
+        make_app(service, args),
+        handler_cancellation=True,  # This is what aborts the jobs of a client that has gone.
+        keepalive_timeout=args.client_timeout,  # It runs until the next request's headers are complete.
+        access_log=None,
+        shutdown_timeout=_LAST_WORDS,
     )
     server_logger.addFilter(_is_ours)
     await runner.setup()
