@@ -99,6 +99,7 @@ def test_log_probabilities_come_on_request(server):
         ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input[0].content[0].type"),
         ({"text": {"format": {"type": "json_schema", "schema": {"type": "pear"}}}}, "text.format.schema"),
         ({"text": {"format": {"type": "yaml"}}}, "text.format.type"),
+        ({"text": {"type": "json_object"}}, "text.type"),
         ({"max_output_tokens": 10**6}, "max_output_tokens"),
         ({"temperature": "warm"}, "temperature"),
     ],

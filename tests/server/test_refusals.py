@@ -4,11 +4,16 @@ import gzip
 import json
 import math
 
+import attrs
 import openai
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from openai.types.chat.completion_create_params import CompletionCreateParamsBase as ChatParams
+from openai.types.completion_create_params import CompletionCreateParamsBase as CompletionParams
 
+from socore import RequestError
+from socore._api.requests import ChatRequest, CompletionRequest, read_request
 from socore._api.routes import HANDLERS
 from tests.server.asking import CHAT, COMPLETIONS, FRUIT, chat_body, json_schema, refusal, user
 from tests.support import MODEL
@@ -57,6 +62,13 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
         ({"guided_jsno": FRUIT}, "guided_jsno", "guided_json"),
         ({"structured_output": {"regex": "a"}}, "structured_output", "`structured_outputs`"),
         ({"responseFormat": {"type": "json_object"}}, "responseFormat", "`response_format`"),
+        ({"maxTokens": 5}, "maxTokens", "`max_tokens`"),
+        ({"tool_choise": "required"}, "tool_choise", "`tool_choice`"),
+        ({"max_new_tokens": 5}, "max_new_tokens", "`max_tokens`"),
+        ({"choice": ["a"]}, "choice", "`structured_outputs`"),
+        ({"disable_any_whitespace": True}, "disable_any_whitespace", "`structured_outputs`"),
+        ({"response_schema": FRUIT}, "response_schema", "`response_format`"),
+        ({f"x{index}": 1 for index in range(129)}, None, "128 unknown fields"),
         ({"structured_outputs": {"regexp": "a"}}, "structured_outputs.regexp", "'regex'"),
         ({"structured_outputs": {"choice": []}}, "structured_outputs.choice", "empty"),
         ({"structured_outputs": {"grammar": " "}}, "structured_outputs.grammar", "empty"),
@@ -99,6 +111,21 @@ def test_the_error_names_the_field(server, fields, param, words):
     error = refusal(server.request(CHAT, chat_body(**fields)))
     assert (error["param"], error["type"]) == (param, "invalid_request_error")
     assert words in error["message"]
+
+
+def test_the_format_of_a_responses_request_is_not_dropped_by_chat(server):
+    body = chat_body() | {"text": {"format": {"type": "json_object"}}}
+    assert "`response_format`" in refusal(server.request(CHAT, body))["message"]
+
+
+def test_the_other_fields_of_the_sdk_are_not_taken_for_misspellings():
+    """Each is known, refused for what it does, or passed over."""
+    for wire, cls in ((ChatParams, ChatRequest), (CompletionParams, CompletionRequest)):
+        for name in wire.__annotations__.keys() - attrs.fields_dict(cls).keys():
+            try:
+                read_request({"messages": [], "prompt": "", name: "value"}, cls)
+            except RequestError as error:
+                assert error.code == "unsupported_parameter"
 
 
 def test_an_unknown_backend_is_refused_with_the_nearest(server):
@@ -200,7 +227,6 @@ SOUND_BODIES = {
     "/tokenize": RICH_CHAT,
     "/detokenize": {"model": MODEL, "tokens": [1, 2]},
 }
-SHORT = {"max_tokens": 1, "max_output_tokens": 1}
 
 junk = st.recursive(
     st.sampled_from(
@@ -233,13 +259,14 @@ def replaced(value, path, new):
 @pytest.mark.parametrize("route", HANDLERS)
 def test_malformed_bodies_get_no_500(server, route):
     sound = SOUND_BODIES[route]
-    assert server.request(route, sound | SHORT).status == 200
+    short = {"max_output_tokens" if route == "/v1/responses" else "max_tokens": 1}
+    assert server.request(route, sound | short).status == 200
 
     @settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(list(places(sound))), junk, st.sampled_from([0] * 9 + [5]))
     def throw(place, new, cut):
         body = replaced(sound, place, new)
-        data = json.dumps(body | SHORT if isinstance(body, dict) else body).encode()
+        data = json.dumps(body | short if isinstance(body, dict) else body).encode()
         answer = server.request(route, data[: len(data) - cut])
         assert answer.status < 500, answer.text
         assert '"server_error"' not in answer.text
@@ -247,4 +274,4 @@ def test_malformed_bodies_get_no_500(server, route):
             assert refusal(answer, answer.status)["message"]
 
     throw()
-    assert server.request(route, sound | SHORT).status == 200
+    assert server.request(route, sound | short).status == 200

@@ -116,6 +116,26 @@ def test_keywords_that_are_checked_on_the_text_hold_in_arguments_too(scripted, s
     assert [(name, json.loads(text)) for name, text in found["calls"]] == [("pick", {"pair": [1, 2]})]
 
 
+def test_arguments_are_an_object_where_a_draft_ignores_what_stands_beside_a_reference(scripted):
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "$ref": "#/definitions/Either",
+        "definitions": {"Either": {"anyOf": [{"const": "text"}, record(on={"const": True})]}},
+    }
+    [(_, arguments)] = scripted.chat(
+        WRITERS[None]([("f", '"text"')]),
+        tools=[tool("f", **schema), LAMP],
+        tool_choice="required",
+        parallel_tool_calls=False,
+    )["calls"]
+    assert json.loads(arguments) == {"on": True}
+
+
+def test_a_tool_and_its_choice_may_leave_out_their_type(scripted):
+    bare = {"function": CLOCK["function"]}
+    assert scripted.chat("", tools=[bare], tool_choice=bare) == reply(calls=[("clock", "{}")])
+
+
 def test_allowed_tools_narrows_the_calls(scripted):
     choice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [named("clock")]}}
     script = WRITERS[None]([("set_lamp", HALL)])

@@ -43,6 +43,16 @@ def test_the_constraint_starts_at_once_where_the_prompt_is_past_thinking(thinker
     assert list(json.loads(found["content"])) == ["ripe"]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_thinking_can_be_left_out_of_the_reply(thinker, stream):
+    found = thinker.chat(THOUGHT + ANSWER, response_format=RIPE, include_reasoning=False, stream=stream)
+    assert (found["reasoning"], found["content"]) == ("", ANSWER)
+
+
+def test_with_no_parser_a_constraint_keeps_to_any_budget(scripted):
+    assert scripted.chat(ANSWER, response_format=RIPE, thinking_token_budget=0)["content"] == ANSWER
+
+
 def test_continued_thinking_stays_thinking(thinker):
     messages = [*USER, {"role": "assistant", "content": "<think>\nIt is"}]
     found = thinker.chat(

@@ -33,7 +33,7 @@ async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
         await generation.constrain(plan.constraint)
 
     vocabulary = runtime.vocabulary if request.logprobs else None
-    choices = [_Choice(index, plan, vocabulary) for index in range(request.n)]
+    choices = [_Choice(index, plan, vocabulary, request.include_reasoning) for index in range(request.n)]
     if request.stream:
         opening = [choice.chunk({"role": "assistant", "content": ""}) for choice in choices]
         return generation.stream(
@@ -76,10 +76,13 @@ def _characters(value: object) -> int:
 class _Choice:
     """Writes one choice, whole or as chunks. With a vocabulary, it writes log-probabilities too."""
 
-    def __init__(self, index: int, plan: ChatPlan, vocabulary: Vocabulary | None) -> None:
+    def __init__(
+        self, index: int, plan: ChatPlan, vocabulary: Vocabulary | None, with_reasoning: bool
+    ) -> None:
         self._index = index
         self._reader = plan.reader()
         self._vocabulary = vocabulary
+        self._with_reasoning = with_reasoning
 
     def whole(self, output: Output) -> Json:
         content = ""
@@ -92,7 +95,7 @@ class _Choice:
                     calls.append(_call(piece))
                 case CallArguments(index, text):
                     calls[index]["function"]["arguments"] += text
-        message: Json = {"role": "assistant", "content": content, "refusal": None, **_reasoning(output)}
+        message: Json = {"role": "assistant", "content": content, "refusal": None, **self._reasoning(output)}
         if calls:
             message |= {"content": content or None, "tool_calls": calls}
         return {
@@ -103,7 +106,7 @@ class _Choice:
         }
 
     def chunks(self, new: Output) -> list[Json]:
-        deltas = [_reasoning(new)] if new.reasoning else []
+        deltas = filter(None, [self._reasoning(new)])
         chunks = [self.chunk(delta) for delta in (*deltas, *map(_delta, self._read(new)))]
         if self._vocabulary and new.tokens:
             chunks = chunks or [self.chunk({})]
@@ -122,9 +125,9 @@ class _Choice:
         reason = output.finished.reason if output.finished else None
         return "tool_calls" if reason == "stop" and self._reader.called else reason
 
-
-def _reasoning(output: Output) -> Json:
-    return dict.fromkeys(("reasoning", "reasoning_content"), output.reasoning) if output.reasoning else {}
+    def _reasoning(self, output: Output) -> Json:
+        shown = self._with_reasoning and output.reasoning
+        return dict.fromkeys(("reasoning", "reasoning_content"), shown) if shown else {}
 
 
 def _call(start: CallStart) -> Json:

@@ -1,13 +1,15 @@
 """The fields of each request. None means that a field was left out."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from attrs import field, fields, frozen
+from attrs import field, fields_dict, frozen
 
 from socore._api.wire import Closed, Json, Within, refuse, structure
 
 MAX_TOP_LOGPROBS = 20
+MAX_UNKNOWN_FIELDS = 128
 
 _Count: TypeAlias = Annotated[int, Within(0)]
 _Positive: TypeAlias = Annotated[int, Within(1)]
@@ -125,6 +127,7 @@ class ChatRequest(SamplingRequest):
     chat_template_kwargs: Json = field(factory=dict)
     reasoning_effort: str | None = None
     thinking_token_budget: _Count | None = None
+    include_reasoning: bool = True
     add_generation_prompt: bool | None = None
     continue_final_message: bool = False
 
@@ -177,24 +180,30 @@ _UNSUPPORTED: dict[str, tuple[object, str]] = {
     "format": (None, _USE_STRUCTURED_OUTPUTS),
     "function_call": (None, "use `tool_choice`"),
     "functions": ([], "use `tools`"),
-    "grammar": (None, _USE_STRUCTURED_OUTPUTS),
     "include_stop_str_in_output": (False, ""),
     "json_schema": (None, _USE_STRUCTURED_OUTPUTS),
     "length_penalty": (1, "there is no beam search"),
     "logits_processors": ([], "use `logit_bias` or a constraint"),
+    "max_new_tokens": (None, "use `max_tokens`"),
+    "max_output_tokens": (None, "use `max_tokens`"),
     "mirostat": (0, ""),
     "modalities": (["text"], "the server writes text only"),
     "n_predict": (-1, "use `max_tokens`"),
+    "nvext": ({}, "put its fields at the top level of the request"),
+    "output_config": (None, _USE_STRUCTURED_OUTPUTS),
     "priority": (0, "requests are served in the order in which they come"),
     "prompt_embeds": (None, ""),
     "prompt_logprobs": (None, "use `echo` with `logprobs` on /v1/completions"),
-    "regex": (None, _USE_STRUCTURED_OUTPUTS),
     "repeat_penalty": (1, "use `repetition_penalty`"),
+    "response_schema": (None, _USE_STRUCTURED_OUTPUTS),
     "return_token_ids": (False, "use /tokenize"),
     "return_tokens_as_token_ids": (False, ""),
+    "sampling_params": ({}, "put its fields at the top level of the request"),
     "schema": (None, _USE_STRUCTURED_OUTPUTS),
     "skip_special_tokens": (True, ""),
+    "stop_sequences": ([], "use `stop`"),
     "suffix": ("", ""),
+    "text": (None, "use `response_format`, or /v1/responses"),
     "thinking_token_budget": (None, _USE_CHAT),
     "tool_choice": ("none", _USE_CHAT),
     "tools": ([], _USE_CHAT),
@@ -203,8 +212,7 @@ _UNSUPPORTED: dict[str, tuple[object, str]] = {
     "typical_p": (1, ""),
     "use_beam_search": (False, ""),
     "web_search_options": (None, "the server runs no tools itself"),
-}
-_CONSTRAINT_FIELDS = ("response_format", "structured_outputs", "structural_tag")
+} | dict.fromkeys(fields_dict(StructuredOutputs), (None, "put it in `structured_outputs`"))
 _GUIDED_FIELDS = [name for name in dir(ConstrainedRequest) if name.startswith("guided_")]
 
 R = TypeVar("R", bound=Request)
@@ -214,19 +222,21 @@ def read_request(body: Json, cls: type[R]) -> R:
     """Read `body`, passing over unknown fields unless the caller would miss their effect."""
     request = structure(body, cls)
     if isinstance(request, ConstrainedRequest):
-        known = {each.name for each in fields(cls)}
-        for name, value in body.items():
-            if value is not None and name not in known:
-                _check_unknown(name[:80], value)
+        known = fields_dict(cls)
+        unknown = [name for name, value in body.items() if value is not None and name not in known]
+        if len(unknown) > MAX_UNKNOWN_FIELDS:  # Each is compared with every known name.
+            refuse("", f"has more than the limit of {MAX_UNKNOWN_FIELDS} unknown fields", "limit_exceeded")
+        for name in unknown:
+            _check_unknown(name[:80], body[name], known)
     return request
 
 
-def _check_unknown(name: str, value: object) -> None:
+def _check_unknown(name: str, value: object, known: Collection[str]) -> None:
     if name in _UNSUPPORTED:
         neutral, advice = _UNSUPPORTED[name]
         if value != neutral:
             refuse(name, f"is not supported here{advice and ': '}{advice}", "unsupported_parameter")
     elif name.lower().startswith("guided"):
         refuse(name, f"is not a known field. These are: {', '.join(_GUIDED_FIELDS)}")
-    elif meant := get_close_matches(name.lower(), _CONSTRAINT_FIELDS, n=1, cutoff=0.85):
+    elif meant := get_close_matches(name.lower(), known, n=1, cutoff=0.85):
         refuse(name, f"is not a known field. Did you mean `{meant[0]}`?")

@@ -1,13 +1,14 @@
 """Keeps the text of control tokens in a request from becoming those tokens in the prompt.
 
 A template mixes its own control tokens with the request's strings. So the request's strings are marked
-before rendering, wherever a control token could begin, and the marks say afterwards who wrote what.
+before rendering, wherever a control token could begin or go on, and the marks say afterwards who wrote what.
 """
 
 import re
 import secrets
+import string
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -38,12 +39,16 @@ class ControlTokens:
         openers = {text[0] for text in self._texts.values()} & set("<[")
         starts = [rf"{re.escape(opener)}(?!/?\w{{1,40}}>)" for opener in openers]
         self._start = re.compile("|".join([*starts, *map(re.escape, self._texts.values())]) or "(?!)")
+        names = {name for text in self._texts.values() for name in _completions(text, template)}
+        self._name = re.compile(rf"\s*(?=(?:{'|'.join(map(re.escape, names)) or '(?!)'})(?!\w)).")
 
     def mark(self, value: Any) -> Any:
         """Return a JSON value with every string marked, keys included."""
         match value:
             case str():
-                return self._start.sub(lambda found: found[0][0] + _MARK + found[0][1:], value)
+                value = self._start.sub(lambda found: found[0][0] + _MARK + found[0][1:], value)
+                name = self._name.match(value)
+                return name[0] + _MARK + value[name.end() :] if name else value
             case dict():
                 return {self.mark(key): self.mark(item) for key, item in value.items()}
             case list():
@@ -81,6 +86,16 @@ class ControlTokens:
             else:
                 ids.append(id_)
         return ids
+
+
+def _completions(token: str, template: str) -> Iterator[str]:
+    """The words that would make `token` out of a start that `template` writes, as in `<{{ key }}>`."""
+    for length in range(1, len(token)):
+        start, rest = token[:length], token[length:].rstrip(string.punctuation)
+        if start not in template:
+            return
+        if rest and re.search(rf"""{re.escape(start)}(?:['"]|\s*\{{[{{%#])""", template):
+            yield rest
 
 
 def unmark(text: str) -> str:

@@ -17,7 +17,7 @@ _ARGUMENTS_NESTING = 64
 
 @frozen
 class _Part:
-    type: Literal["text", "refusal"]
+    type: Literal["text", "input_text", "output_text", "refusal"]
     text: str | None = None
     refusal: str | None = None
 
@@ -37,7 +37,7 @@ class _Call:
 @frozen
 class _Message:
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] = ""
+    content: str | list[str | _Part] = ""
     name: str = ""
     refusal: str = ""
     reasoning: str = ""
@@ -75,13 +75,16 @@ def read_messages(wire: object) -> list[Message]:
 def _text(message: _Message, param: str) -> str:
     if isinstance(message.content, str):
         return message.content or message.refusal
-    texts = []
-    for index, part in enumerate(message.content):
-        text = part.text if part.type == "text" else part.refusal
-        if text is None:
-            refuse(f"{param}[{index}].{part.type}", "is required")
-        texts.append(text)
-    return "\n".join(texts)
+    return "\n".join(_part_text(part, f"{param}[{index}]") for index, part in enumerate(message.content))
+
+
+def _part_text(part: str | _Part, param: str) -> str:
+    if isinstance(part, str):
+        return part
+    key, text = ("refusal", part.refusal) if part.type == "refusal" else ("text", part.text)
+    if text is None:
+        refuse(f"{param}.{key}", "is required")
+    return text
 
 
 def _call(call: _Call) -> Json:

@@ -79,7 +79,9 @@ class Chat:
         self._template.check_variables(variables)
         if continue_final_message and add_generation_prompt:
             refuse("continue_final_message", "needs `add_generation_prompt` to be false")
-        if thinking_token_budget is not None and self._reasoning is None:
+        # With no parser a constraint starts at once, and so keeps to any budget.
+        at_once = answer is not None or toolbox.must_call
+        if thinking_token_budget is not None and self._reasoning is None and not at_once:
             refuse("thinking_token_budget", "needs a server that was started with --reasoning-parser")
         if show_schema and answer and not toolbox.must_call and (words := describe_answer(answer)):
             conversation = instruct(conversation, words)
@@ -115,7 +117,9 @@ class Chat:
     ) -> str:
         """Return the prompt's text, with the request's own strings marked."""
         tools = [tool.definition for tool in toolbox.shown]
-        messages, tools, variables = self._control.mark([list(messages), tools, variables])
+        tools, variables = self._control.mark([tools, variables])
+        # A role is one of a few known words, and templates do build control tokens from it.
+        messages = [self._control.mark(message) | {"role": message["role"]} for message in messages]
 
         def render(chosen: Dialect) -> str:
             listed = tools if chosen.lists_tools else []

@@ -52,8 +52,8 @@ class _Function:
 
 @frozen
 class _Tool:
-    type: OneOf["function"]
     function: _Function
+    type: OneOf["function"] = "function"
 
 
 @frozen
@@ -64,7 +64,7 @@ class _Allowed:
 
 @frozen
 class _Choice:
-    type: OneOf["function", "allowed_tools"]
+    type: OneOf["function", "allowed_tools"] = "function"
     function: _Function | None = None
     allowed_tools: _Allowed | None = None
 
@@ -120,6 +120,10 @@ def _arguments(schema: Json, param: str) -> JsonSchema | Literal:
     # A bare {"type": "object"} takes any keys. With an empty `properties`, or nothing at all, it takes none.
     if keywords != {"type": "object"} and _EMPTY_OBJECT | keywords == _EMPTY_OBJECT:
         return Literal("{}", param=param)
+    if "$ref" in schema and "/draft-0" in str(schema.get("$schema")):
+        # These drafts pass over whatever stands beside a `$ref`, and would pass over the type.
+        kept = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
+        schema = kept | {"allOf": [{"$ref": schema["$ref"]}]}
     return JsonSchema(schema | {"type": "object"}, param=param)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from attrs import field, fields_dict, frozen
 
-from socore._api.wire import Json, Within, refuse, structure
+from socore._api.wire import Closed, Json, Within, refuse, structure
 from socore._errors import CoreError
 
 _STATELESS = "this server stores nothing, so send the whole conversation in `input`"
@@ -20,8 +20,9 @@ _LOGPROBS = "message.output_text.logprobs"
 
 
 @frozen(kw_only=True)
-class _Text:
+class _Text(Closed):
     format: Json = field(factory=lambda: {"type": "text"})
+    verbosity: str | None = None
 
 
 @frozen(kw_only=True)
