@@ -70,6 +70,8 @@ def test_it_works_inside_a_running_event_loop(llm):
         ({"stream": True}, RequestError, "not an argument"),
         ({"choices": "ab"}, RequestError, "an array"),
         ({"regex": "a", "schema": {}}, RequestError, "only one"),
+        ({"regex": "a", "structured_outputs": {"regex": "b"}}, RequestError, "only one"),
+        ({"schema": list[Verdict]}, RequestError, "JSON values and Pydantic models"),
         ({"regex": "(a"}, ConstraintError, None),
     ],
 )

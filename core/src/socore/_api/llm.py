@@ -18,22 +18,15 @@ from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
 from socore._config import EngineArgs, FrontendArgs
 from socore._config.suggest import nearest
-from socore._errors import UnavailableError
+from socore._errors import RequestError, UnavailableError
 
 Conversation: TypeAlias = Sequence[Mapping[str, Any]]
 
 # A `Result` is one whole text, so it has no place for what these fields of a chat request would bring.
 _NOT_FOR_RESULTS = {
-    "model",
-    "messages",
-    "stream",
-    "stream_options",
-    "n",
-    "best_of",
-    "logprobs",
-    "top_logprobs",
+    *("model", "messages", "stream", "stream_options", "n", "best_of"),
+    *("logprobs", "top_logprobs", "tools", "tool_choice", "parallel_tool_calls"),
 }
-_NOT_FOR_RESULTS |= {"tools", "tool_choice", "parallel_tool_calls"}
 _FIELDS = fields_dict(ChatRequest).keys() - _NOT_FOR_RESULTS
 _CONSTRAINTS = {"schema", "regex", "choices", "grammar"}
 
@@ -111,7 +104,10 @@ class LLM:
         as_json = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
         constraint = {"json": as_json, "regex": regex, "choice": choices, "grammar": grammar}
         given = {kind: value for kind, value in constraint.items() if value is not None}
-        fields["structured_outputs"] = {**(fields.get("structured_outputs") or {}), **given}
+        options = fields.get("structured_outputs") or {}
+        for kind in given.keys() & options.keys():
+            refuse(f"structured_outputs.{kind}", "is given twice: a request can have only one constraint")
+        fields["structured_outputs"] = {**options, **given}
 
         single = isinstance(prompts, str) or _is_conversation(prompts := list(prompts))
         answering = self._answer_all([prompts] if single else prompts, fields)
@@ -146,8 +142,14 @@ class LLM:
             messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
             handler, body = chat_completions, {"messages": messages, **fields}
         # By way of JSON, so that arguments are checked and converted exactly as a request's are.
-        data = read_json(json.dumps(body), self._runtime.frontend.max_nesting)
+        data = read_json(json.dumps(body, default=_plain), self._runtime.frontend.max_nesting)
         return cast(Json, await handler(Exchange(self._runtime), data))
+
+
+def _plain(value: object) -> Json:
+    if not isinstance(value, Mapping):
+        raise RequestError(f"`generate` takes JSON values and Pydantic models, but was given {value!r:.80}.")
+    return dict(value)
 
 
 def _is_conversation(items: list[Any]) -> bool:
