@@ -3,7 +3,11 @@ import json
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._engine.messages import Sampling
+from socore._constraints.guide import Guide
+from socore._constraints.inspector import Fault
+from socore._engine.messages import Sampling, Token
+from socore._engine.transcript import Transcript
+from socore.backend import Regex
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
 UNIQUE = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
@@ -58,7 +62,17 @@ def test_a_repair_leaves_cached_blocks_as_they_were(vocabulary, prepare):
     assert quoted.text == texts[0]
 
 
-def test_a_repair_may_go_on_with_a_space_that_is_part_of_a_value(write, prepare):
-    schema = {"type": "array", "items": {"enum": ["New", "New York"]}, "uniqueItems": True}
-    written = write('["New", "New"]', '["New", "New York"]', constraint=prepare(schema))
-    assert written.text == '["New", "New York"]'
+@pytest.mark.parametrize(("pattern", "kept"), [("(Old|New|New York);", b"New"), ("(Old|New) *;", b"")])
+def test_whitespace_is_a_way_on_only_where_it_leads_to_another_choice(prepare, vocabulary, pattern, kept):
+    guide = Guide(prepare(Regex(pattern)), vocabulary)
+    assert all(map(guide.advance, vocabulary.encode("New;")))
+    guide.heed(Fault(0, (b"New;",), "not", "", ""))
+    assert guide.retreat(0)
+    assert guide.text == kept
+
+
+def test_a_stream_holds_what_a_repair_could_turn_into_a_stop_string():
+    transcript = Transcript()
+    for data in (b"one", b";", b"two"):
+        transcript.append(Token(0), data)
+    assert [transcript.clear_of([b";;"], count) for count in (2, 3)] == [3, 7]

@@ -27,7 +27,7 @@ class Reply(Writer):
         self._thought = job.thinking and Thought(job, job.thinking, vocabulary)
         self._undecided: list[Token] = []  # which may yet turn out to be the answer
         self._reasoning_tokens = 0
-        self._dead_rows: Sequence[bool] = ()
+        self._dead_rows: list[int] = []
         self._draws = Draws(job)
         self._drafter: Drafter | None = None
         # While the model thinks, an empty answer stands in to apply the request's own masks.
@@ -57,9 +57,8 @@ class Reply(Writer):
     def masks(self, draft: Draft) -> Mask:
         masks = np.empty((len(draft.stops), self._vocabulary.mask_words), np.int32)
         self._answer.fill_masks(draft, masks)
-        dead = ~masks.any(axis=1)
-        masks[dead, 0] = 1  # a runner needs something to pick
-        self._dead_rows = dead.tolist()
+        self._dead_rows = [index for index, row in enumerate(masks) if not row.any()]
+        masks[self._dead_rows, 0] = 1  # a runner needs something to pick
         return masks
 
     def draws(self, draft: Draft) -> list[Draw]:
@@ -68,7 +67,7 @@ class Reply(Writer):
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
         tokens, start = self.output.tokens, len(self.output.tokens)
         answer, attempt = self._answer, self._answer.attempt
-        dead_rows, self._dead_rows = self._dead_rows, ()
+        dead_rows, self._dead_rows = self._dead_rows, []
         if start == self._job.max_tokens:
             answer.steer()
             self._end()
@@ -79,7 +78,7 @@ class Reply(Writer):
             if self._drafter and row < len(draft.kinds):
                 self._drafter.learn(draft.kinds[row], pick.token == draft.tokens[stop])
             token = Token(pick.token, pick.logprob, pick.top)
-            if dead_rows and dead_rows[row]:
+            if row in dead_rows:
                 answer.dead_end()
             elif thought := self._open_thought:
                 self._think(thought, token)
