@@ -42,10 +42,10 @@ _stack_setting = threading.Lock()
 _SERVERS_OWN = ConstraintOptions()
 _WARM_UP_SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "number"}}}
 
-# A library does not say how much a grammar holds. These are rounded up from measurements of all four.
+# A library does not say how much a grammar holds. These cover ordinary schemas on all four.
 _ENTRY_BYTES = 1024
 _GRAMMAR_BYTES = 256 << 10
-_BYTES_PER_SOURCE_BYTE = 256
+_BYTES_PER_SOURCE_BYTE = 100
 _BYTES_PER_SERIALISED_BYTE = 3
 
 
@@ -156,9 +156,8 @@ class Compiler:
         chosen = self._choose(constraint, policy)
         size = _ENTRY_BYTES + len(policy.whitespace_pattern or "")
         if isinstance(chosen, Refused):
-            return _Entry(
-                Refused(evolve(chosen.refusal, notes=()), chosen.lasting), size + len(chosen.refusal.reason)
-            )
+            refusal = evolve(chosen.refusal, notes=())  # only `check` reads them, and it asks again
+            return _Entry(Refused(refusal, chosen.lasting), size + len(refusal.reason))
         if chosen.fallback_reason:
             level = logging.WARNING if policy.named else logging.INFO
             logger.log(level, "Falling back to the backend %s: %r", chosen.backend, chosen.fallback_reason)

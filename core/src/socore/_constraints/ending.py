@@ -11,7 +11,6 @@ import string
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import compress, groupby
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from socore._constraints.checks.spans import spell
 from socore._constraints.checks.variants import words
 from socore._constraints.guide import Guide
 from socore._constraints.inspector import Fault
-from socore._constraints.prepared import Prepared
+from socore._constraints.prepared import Prepared, single_bytes
 from socore._plugins.constraint import Constraint, Grammar, JsonSchema, Literal, Regex, nodes
 from socore._plugins.vocabulary import Vocabulary
 
@@ -73,7 +72,7 @@ class _Walk:
     def __init__(self, guide: Guide, prepared: Prepared, vocabulary: Vocabulary) -> None:
         self._guide, self._vocabulary = guide, vocabulary
         self._floor = len(guide.text)
-        self._singles = _single_bytes(vocabulary)
+        self._singles = single_bytes(vocabulary)
         self._named = sorted(prepared.special_ids)
         self._watched = np.array([*self._singles.values(), *self._named, vocabulary.end_ids[0]])
         self._phrases = [self._spelt(phrase) for phrase in _phrases(prepared.constraint)]
@@ -196,7 +195,7 @@ def _phrases(constraint: Constraint) -> list[bytes]:
 
 def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:
     """Respell tokens of one byte each as the tokenizer would."""
-    singles = _single_bytes(vocabulary)
+    singles = single_bytes(vocabulary)
     for special, run in groupby(ending, vocabulary.special_ids.__contains__):
         if special:
             yield from run
@@ -205,9 +204,3 @@ def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:
         whole = data.lstrip(bytes(range(0x80, 0xC0)))  # the rest of a character that the model began
         yield from (singles[byte] for byte in data[: len(data) - len(whole)])
         yield from vocabulary.encode(whole.decode(errors="replace"))
-
-
-@lru_cache(maxsize=4)
-def _single_bytes(vocabulary: Vocabulary) -> dict[int, int]:
-    ordinary = (pair for pair in enumerate(vocabulary.tokens) if pair[0] not in vocabulary.special_ids)
-    return {data[0]: token for token, data in ordinary if len(data) == 1}

@@ -1,6 +1,7 @@
 """A constraint that is ready for the engine."""
 
 import re
+from functools import lru_cache
 
 from attrs import field, frozen
 
@@ -70,3 +71,10 @@ class Probe:
         parts = re.split(b"(%s)" % b"|".join(map(re.escape, named)), text) if named else [text]
         spelt = ([named[part]] if part in named else vocabulary.encode(part.decode()) for part in parts)
         return [token for tokens in spelt for token in tokens]
+
+
+@lru_cache(maxsize=4)
+def single_bytes(vocabulary: Vocabulary) -> dict[int, int]:
+    """The token for each byte that has one to itself."""
+    ordinary = (pair for pair in enumerate(vocabulary.tokens) if pair[0] not in vocabulary.special_ids)
+    return {data[0]: token for token, data in ordinary if len(data) == 1}

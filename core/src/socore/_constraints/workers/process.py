@@ -16,6 +16,8 @@ from socore._constraints.workers import child
 _TICK = 0.02
 _MAX_IMPORT_GAP = 2.0
 _MAX_GRACE = 60.0
+_MAX_LEFTOVER = 512 << 20
+"""What an idle worker may hold beyond its imports. Setting up a large vocabulary has to fit."""
 
 # Not multiprocessing, which would import the caller's main module and refuses to start under a daemon.
 _LAUNCH = f"import sys; sys.path[:] = sys.argv[2:]; from {child.__name__} import main; main(int(sys.argv[1]))"
@@ -72,7 +74,7 @@ class Worker:
     @property
     def usable(self) -> bool:
         """False once it is dead, or holds on to much of the memory that a past task took."""
-        return self._process.poll() is None and self._growth() < self._max_memory // 8
+        return self._process.poll() is None and self._size() - self._loaded_size < _MAX_LEFTOVER
 
     def run(self, task: Callable[..., Any], deadline: Deadline, tick: Callable[[], None]) -> Any:
         """Return the task's outcome. `tick` is called while waiting, and raises to give up."""
@@ -92,7 +94,7 @@ class Worker:
             self.kill()
 
     def _outcome(self, deadline: Deadline, tick: Callable[[], None]) -> Any:
-        reported = time.monotonic()
+        reported, baseline = time.monotonic(), self._size()
         while True:
             if self._connection.poll(_TICK):
                 message = self._connection.recv()
@@ -102,8 +104,9 @@ class Worker:
                 gap = min(now - reported, _MAX_IMPORT_GAP)
                 deadline.extend(gap)
                 self.loading_seconds += gap
-                reported, self._loaded_size = now, self._size()
-            elif self._growth() > self._max_memory:
+                reported = now
+                self._loaded_size = baseline = self._size()
+            elif self._size() - baseline > self._max_memory:
                 # Resident size, because libraries reserve far more address space than they use.
                 raise WorkerFailure(
                     f"took more memory than compile_memory ({self._max_memory} bytes)", lasting=True
@@ -115,9 +118,6 @@ class Worker:
             return self._usage.memory_info().rss
         except psutil.Error:
             return 0
-
-    def _growth(self) -> int:
-        return self._size() - self._loaded_size
 
     def _death(self) -> WorkerFailure:
         self.kill()
