@@ -138,3 +138,18 @@ def test_the_search_for_an_ending_is_short_and_leaves_the_engine_free(write, pre
     assert written.end.reason == "length"
     assert 0 < len(threads) < 30
     assert "engine" not in threads
+
+
+def test_a_model_that_dawdles_between_json_tokens_is_moved_on(write, prepare, vocabulary):
+    [tab] = vocabulary.encode("\t")
+    schema = {"type": "array", "items": {"type": "boolean"}, "minItems": 3, "maxItems": 3}
+    written = write(constraint=prepare(schema), sampling=Sampling(logit_bias={tab: 100}), max_tokens=48)
+    assert written.end.reason == "stop"
+    assert "\t" * 4 in written.text
+
+
+def test_blanks_inside_a_string_or_a_regex_are_left_to_the_model(write, prepare, vocabulary):
+    spaces = Sampling(logit_bias={vocabulary.encode(" ")[0]: 100})
+    string = prepare({"type": "string", "maxLength": 9})
+    assert write('"', constraint=string, sampling=spaces).text == json.dumps(" " * 9)
+    assert write(constraint=prepare(Regex(r"\s{0,9}x")), sampling=spaces).text == " " * 9 + "x"

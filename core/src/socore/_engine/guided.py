@@ -8,6 +8,7 @@ from socore._constraints.guide import Guide
 from socore._constraints.inspector import Fault
 from socore._constraints.prepared import Prepared
 from socore._engine.answer import Answer
+from socore._engine.dawdling import hurry, only_lays_out
 from socore._engine.messages import Job, Token
 from socore._engine.steering import Steering
 from socore._engine.writer import Draft, Output, agreement
@@ -31,6 +32,7 @@ class GuidedAnswer(Answer):
         self._budget = job.max_tokens - self._base
         self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
         self._fault: Fault | None = None
+        self._hurries = only_lays_out(prepared.constraint)
         self._steering = Steering(prepared, self._budget, self._allowed)
         self._force()
 
@@ -54,6 +56,8 @@ class GuidedAnswer(Answer):
                     self._check(self.guide.step(token), token)
                 self.guide.fill_mask(row)
                 self._narrow(row, stop)
+                if self._hurries:
+                    hurry(row, self.guide.tokens, self._vocabulary)
 
     def forced_tokens(self) -> Iterator[int]:
         """The tokens that follow with no need to ask the model. The rule never depends on load."""

@@ -115,8 +115,6 @@ class Stepper:
         for index, task in enumerate(tasks):
             sequence = task.sequence
             rows = min(spare // (len(tasks) - index), self._scheduler.room(sequence))
-            if task.masks and not task.masks.done():  # it was preempted while late, and is back
-                task.masks.exception()
             if task.masks:
                 task.draft = Draft()  # of masks made earlier, only the first is sure to have its row
             else:
