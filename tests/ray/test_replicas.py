@@ -57,15 +57,16 @@ def replicas():
 
 
 def metrics_of_both(server):
-    """Each replica counts for itself, so ask until both have answered."""
+    """Each replica counts for itself. Ray picks the less busy one, so it takes a burst to reach both."""
     pages = {}
 
     def both():
-        page = server.request("/metrics").text
-        pages[re.search(r"^\w+_created(\{.*\})? (\S+)$", page, re.MULTILINE)[2]] = page
+        for answer in pool.map(server.request, ["/metrics"] * 16):
+            pages[re.search(r"^\S+_created\S* (\S+)$", answer.text, re.MULTILINE)[1]] = answer.text
         return len(pages) == 2
 
-    wait_until(both)
+    with ThreadPoolExecutor(16) as pool:
+        wait_until(both)
     return "".join(pages.values())
 
 
