@@ -25,7 +25,7 @@ def module(**members):
 
 
 def backend(answer=None, priority=0, **members):
-    hooks = {"validate_grammar": list, "compile": lambda: answer}
+    hooks = {"validate_grammar": lambda: (), "compile": lambda: answer}
     return module(**hooks | {"describe": lambda: Description(priority=priority)} | members)
 
 
@@ -58,7 +58,10 @@ def test_backends_come_by_priority_and_each_is_called_alone(discover):
 @pytest.mark.parametrize(
     ("broken", "reason"),
     [
-        (backend(validate_gramar=list), "unknown hook 'validate_gramar'. Did you mean 'validate_grammar'?"),
+        (
+            backend(validate_gramar=lambda: ()),
+            "unknown hook 'validate_gramar'. Did you mean 'validate_grammar'?",
+        ),
         (backend(compile=lambda grammar: None), "{'grammar'} are declared in the hookimpl"),
         (backend(compile=lambda options=None: None), "gives 'options' a default"),
         (backend(API_VERSION=2), "built for plugin API version 2"),
