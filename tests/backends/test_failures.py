@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from socore.backend import Grammar, JsonSchema, Regex
+from socore.backend import Grammar, JsonSchema, Regex, StructuralTag
 
 BILLION = Regex("((a{1000}){1000}){1000}")
 
@@ -38,6 +38,37 @@ def test_guidance_raises_in_mid_reply_and_serves_the_next_one(load):
 def test_a_billion_fold_repeat_is_refused_when_compiling(load, name, reason):
     with pytest.raises((RuntimeError, ValueError), match=reason):
         load(name).compile(BILLION)
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Regex("[xy]((a{100}){100}){100}"),
+        Grammar('root ::= [xy] loop\nloop ::= "a" loop', "gbnf"),
+        Grammar('start: /[xy]/ loop\nloop: "a" loop', "lark"),
+    ],
+)
+def test_xgrammar_does_not_follow_forced_text_that_may_have_no_end(load, constraint):
+    backend = load("xgrammar")
+    compiled = backend.compile(constraint)
+    loaded = backend.plugin.call(
+        "deserialize", data=compiled.serialize(), vocabulary=backend.vocabulary, options=backend.options
+    )
+    for matcher in (compiled.matcher(), loaded.matcher().fork()):
+        assert matcher.accept(ord("x")) and not matcher.forced_tokens()
+        assert matcher.accept(ord("a"))
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        (StructuralTag({"type": "poem"}), "^Invalid structural tag error: .* poem$"),
+        (Grammar("root ::= é", "gbnf"), "^EBNF lexer error at line 1"),
+    ],
+)
+def test_xgrammars_errors_come_without_their_cpp_source(load, constraint, message):
+    with pytest.raises(ValueError, match=message):
+        load("xgrammar").compile(constraint)
 
 
 def test_outlines_refuses_deep_arrays_before_it_runs_out_of_memory(load):

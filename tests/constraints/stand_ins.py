@@ -49,6 +49,17 @@ class Dead(CompiledGrammar, Matcher):
         return False
 
 
+class Dictating(Dead):
+    def fill_mask(self, row):
+        row[:] = -1
+
+    def accept(self, token):
+        return True
+
+    def forced_tokens(self):
+        time.sleep(600)
+
+
 @frozen
 class StandIn:
     """llguidance under another name. A regex that begins with one of its `faults` sets that off."""
@@ -111,6 +122,8 @@ def _commit(fault):
             raise ValueError("out of ideas")
         case "panic":
             raise Panic("index out of bounds")
+        case "dictate":
+            return Dictating(raises=False)
         case "empty" | "error":
             return Dead(raises=fault == "error")
     return None

@@ -146,3 +146,9 @@ def test_waiting_behind_other_compiles_is_not_charged_to_the_deadline():
     ) as compiler:
         futures = [compiler.prepare(Regex(f"dawdle{n}")) for n in range(9)]
         assert {future.result(PATIENCE).backend for future in futures} == {"only"}
+
+
+def test_forced_text_that_never_ends_is_met_in_the_worker():
+    backend = StandIn(faults=("dictate",), abilities=("regex", "forced_tokens"))
+    with compiler_of({"only": backend}, compile_timeout=1) as compiler:
+        assert "did not finish" in compiler.prepare(Regex("dictate")).exception(PATIENCE).message

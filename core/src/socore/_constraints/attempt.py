@@ -98,8 +98,10 @@ def build(workshop: Workshop, backend: str, plan: Plan) -> Built | Refusal:
         seconds = time.thread_time() - started
         steps = 1 if seconds < _QUICK_SECONDS else _LONG_TRIAL
         _try_out(grammar, workshop.vocabulary, named_tokens(plan.constraint), steps)
-        portable = workshop.registry.backend(backend).implements("deserialize")
-        return Built(plan, grammar.serialize() if portable else None, seconds)
+        plugin = workshop.registry.backend(backend)
+        if "forced_tokens" in plugin.description.abilities:
+            grammar.matcher().forced_tokens()  # it may never return, and the engine cannot be killed
+        return Built(plan, grammar.serialize() if plugin.implements("deserialize") else None, seconds)
     except BaseException as error:
         return failure(error)
 

@@ -11,9 +11,10 @@ import xgrammar
 from numpy.typing import NDArray
 
 from socore.backend import CompiledGrammar, Constraint, Matcher, Vocabulary, rules
+from socore_xgrammar._dictated import dictates_little
 from socore_xgrammar._translate import tag_format
 
-_LOG_PREFIX = re.compile(r"\[[\d:]+\] \S+:\d+: ")
+_LOG_PREFIX = re.compile(r"\[[\d:]+\] \S+:\d+: |Check failed: .*? is false: ")
 _MAX_SERIALISED_SOURCE = 3_000
 """The serialised form grows with the square of a grammar's size, so a larger one is compiled again."""
 _MERGING_TOKENS = 4
@@ -37,39 +38,51 @@ def _compiler(vocabulary: Vocabulary, **options: Any) -> xgrammar.GrammarCompile
     )
 
 
+def _cause(error: Exception) -> str:
+    """Return a library error as one line, without the C++ source that raised it."""
+    # A message that quotes half of a character fails to decode on its way out of the library.
+    text = error.object.decode(errors="replace") if isinstance(error, UnicodeDecodeError) else str(error)
+    return " ".join(_LOG_PREFIX.sub("", text).split())[:300]
+
+
 class XGrammar(CompiledGrammar):
-    def __init__(self, inner: xgrammar.CompiledGrammar, vocabulary: Vocabulary, *, portable: bool) -> None:
+    def __init__(
+        self, inner: xgrammar.CompiledGrammar, vocabulary: Vocabulary, *, portable: bool, jumps: bool
+    ) -> None:
         self._inner = inner
         self._vocabulary = vocabulary
         self._portable = portable
+        self._jumps = jumps
 
     @classmethod
     def compile(cls, constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> Self:
-        tag = json.dumps({"type": "structural_tag", "format": tag_format(rules.spell(constraint))})
+        expression = rules.spell(constraint)
+        tag = json.dumps({"type": "structural_tag", "format": tag_format(expression)})
         try:
             inner = _compiler(vocabulary, **options).compile_structural_tag(tag)
         except (RuntimeError, ValueError) as error:
-            raise ValueError(" ".join(_LOG_PREFIX.sub("", str(error)).split())[:300]) from None
+            raise ValueError(_cause(error)) from None
         # Serialising works out every mask, which is what dynamic compilation is there to avoid.
         portable = len(tag) <= _MAX_SERIALISED_SOURCE and not options["enable_dynamic_compilation"]
-        return cls(inner, vocabulary, portable=portable)
+        return cls(inner, vocabulary, portable=portable, jumps=dictates_little(expression))
 
     @classmethod
     def load(cls, data: bytes, vocabulary: Vocabulary) -> Self:
-        inner = xgrammar.CompiledGrammar.deserialize_json(data.decode(), _tokenizer(vocabulary))
-        return cls(inner, vocabulary, portable=True)
+        inner = xgrammar.CompiledGrammar.deserialize_json(data[1:].decode(), _tokenizer(vocabulary))
+        return cls(inner, vocabulary, portable=True, jumps=bool(data[0]))
 
     def serialize(self) -> bytes | None:
-        return self._inner.serialize_json().encode() if self._portable else None
+        return bytes([self._jumps]) + self._inner.serialize_json().encode() if self._portable else None
 
     def matcher(self) -> "XGrammarMatcher":
-        return XGrammarMatcher(xgrammar.GrammarMatcher(self._inner), self._vocabulary)
+        return XGrammarMatcher(xgrammar.GrammarMatcher(self._inner), self._vocabulary, jumps=self._jumps)
 
 
 class XGrammarMatcher(Matcher):
-    def __init__(self, inner: xgrammar.GrammarMatcher, vocabulary: Vocabulary) -> None:
+    def __init__(self, inner: xgrammar.GrammarMatcher, vocabulary: Vocabulary, *, jumps: bool) -> None:
         self._inner = inner
         self._vocabulary = vocabulary
+        self._jumps = jumps
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
         self._inner.fill_next_token_bitmask(row)
@@ -88,9 +101,11 @@ class XGrammarMatcher(Matcher):
         self._inner.rollback(count)
 
     def fork(self) -> Self:
-        return type(self)(self._inner.fork(), self._vocabulary)
+        return type(self)(self._inner.fork(), self._vocabulary, jumps=self._jumps)
 
     def forced_tokens(self) -> Sequence[int]:
+        if not self._jumps:
+            return ()
         # The library's own forced tokens are not the ones that the tokenizer would choose.
         try:
             text = self._inner.find_jump_forward_string()
