@@ -2,7 +2,6 @@ import logging
 
 import pytest
 
-from socore._constraints.grammars import grammar_syntax
 from socore._errors import ConstraintError, RequestError
 from socore.backend import Choice, Concat, Grammar, JsonSchema, Literal, Regex
 from tests.constraints.compiling import STRING, array, compiler_of, prepare, record
@@ -195,16 +194,3 @@ def test_a_whitespace_pattern_that_cannot_be_honoured_is_refused(auto, pattern):
     with pytest.raises(ConstraintError, match="whitespace_pattern") as caught:
         prepare(auto, STRING, whitespace_pattern=pattern)
     assert caught.value.param == "structured_outputs.whitespace_pattern"
-
-
-@pytest.mark.parametrize(
-    ("source", "syntax"),
-    [
-        ('root ::= hour ":" hour', "gbnf"),
-        ('# note: a comment\nroot ::= "a"', "gbnf"),
-        ('start: "::=" word\nword: /a::=b/', "lark"),
-        ("// a ::= b\n%import common.INT\n?start : INT", "lark"),
-    ],
-)
-def test_a_grammars_language_is_told_by_its_first_rule(source, syntax):
-    assert grammar_syntax(source) == syntax

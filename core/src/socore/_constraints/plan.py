@@ -12,6 +12,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from socore._constraints import regex
+from socore._constraints.grammars import tidied
 from socore._constraints.options import Policy
 from socore._constraints.schema import Note, Watch, lower, normalise, validator
 from socore._constraints.whitespace import whitespace_only
@@ -124,8 +125,8 @@ class _Planner:
                 return self._schema(constraint, node)
             case Regex():
                 return self._regex(constraint, node)
-            case Grammar(source) if not source.strip():
-                raise ConstraintError("The grammar is empty.")
+            case Grammar():
+                return tidied(constraint)
             case Choice(()):
                 raise ConstraintError("A choice must not be empty.")
             case Choice(options):
