@@ -9,7 +9,7 @@ import numpy as np
 
 from socore._constraints.bitmask import Mask, has, pack
 from socore._constraints.inspector import Fault
-from socore._constraints.prepared import Prepared
+from socore._constraints.prepared import Prepared, single_bytes
 from socore._plugins.vocabulary import Vocabulary
 
 
@@ -185,11 +185,11 @@ class Guide:
         row = np.empty(self._vocabulary.mask_words, np.int32)
         self._matcher.fill_mask(row)
         row &= ~_blank(self._vocabulary)
-        return {byte for byte, token in _single_bytes(self._vocabulary).items() if has(row, token)}
+        return {byte for byte, token in single_bytes(self._vocabulary).items() if has(row, token)}
 
     def _spell(self, data: bytes | bytearray) -> list[int]:
         """Give one token for each byte. A byte that has none gives a token that no grammar takes."""
-        single = _single_bytes(self._vocabulary)
+        single = single_bytes(self._vocabulary)
         return [single.get(byte, self._vocabulary.end_ids[0]) for byte in data]
 
     def _mask(self) -> Mask:
@@ -234,9 +234,3 @@ def _usable(vocabulary: Vocabulary, named: frozenset[int]) -> Mask:
 def _blank(vocabulary: Vocabulary) -> Mask:
     """The tokens that begin with whitespace."""
     return pack((t for t, data in enumerate(vocabulary.tokens) if data[:1].isspace()), vocabulary.mask_words)
-
-
-@lru_cache(maxsize=4)
-def _single_bytes(vocabulary: Vocabulary) -> dict[int, int]:
-    ordinary = (pair for pair in enumerate(vocabulary.tokens) if pair[0] not in vocabulary.special_ids)
-    return {data[0]: token for token, data in ordinary if len(data) == 1}
