@@ -81,6 +81,20 @@ def test_a_file_takes_every_spelling(config, content):
     assert parse(config(content))[0].structured_outputs_config == expected
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "no-enable-prefix-caching",
+        "no_enable_speculation",
+        "no-structured-outputs-config.disable-additional-properties",
+        "no-guided-decoding-disable-additional-properties",
+    ],
+)
+def test_a_file_takes_the_negative_of_a_flag(config, name):
+    assert parse(config(f"{name}: true")) == parse(f"--{name}") != parse("")
+    assert parse(config(f"{name}: false")) == parse("")
+
+
 @pytest.mark.parametrize("content", ["", "# nothing yet\n", "---\n"])
 def test_an_empty_file_sets_nothing(config, content):
     assert parse(config(content)) == (EngineArgs(), FrontendArgs())
@@ -111,6 +125,9 @@ def test_flags_win_over_the_file_and_the_file_over_the_environment(config, monke
             "line 3: max-repairs must be at least 0",
         ),
         ("port: 1\nport: 2\n", "line 1: port conflicts with"),
+        ("no-enforce-eager: maybe\n", "line 1: no-enforce-eager must be true or false"),
+        ("no-port: true\n", "line 1: no-port must be a whole number"),
+        ("enforce-eager: true\nno-enforce-eager: true\n", "line 1: enforce-eager conflicts with"),
         ("- port\n", "server.yaml, line 1: expected lines such as"),
         ("api-key: &a [*a]\n", "nested too deeply"),
         ("a: &a {b: *a}\n", "nested too deeply"),

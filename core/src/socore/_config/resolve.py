@@ -11,7 +11,7 @@ import attrs
 from attrs import frozen
 
 from socore._config.fields import Setting, settings_of
-from socore._config.kinds import PluginOptions, Section, read_object
+from socore._config.kinds import Boolean, PluginOptions, Section, read_object
 from socore._config.legacy import ALIASES, SECTION
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
@@ -81,6 +81,8 @@ def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
     aliases = ALIASES if SECTION in settings else {}
     if name in settings:
         return list(_leaves((name,), value, entry.place, settings[name]))
+    if name.startswith("no_") and name.removeprefix("no_") in {*settings, *aliases}:
+        return _entry_leaves(_negated(entry), settings)
     if name not in aliases:
         raise ConfigError(f"{entry.place}: unknown setting. {nearest(name, [*settings, *aliases])}")
     if value is None:
@@ -93,6 +95,14 @@ def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
     if aliases[name].deprecated:
         _warn_once(f"{entry.place} is deprecated. Use instead: {_replacement(leaves, entry.flag)}")
     return leaves
+
+
+def _negated(entry: Entry) -> Entry:
+    """Turn `no-x: true`, which is how a file names the flag `--no-x`, into `x: false`."""
+    try:
+        return attrs.evolve(entry, key=entry.key[len("no-") :], value=not Boolean().read(entry.value))
+    except ValueError as error:
+        raise ConfigError(f"{entry.place} must be {error}.") from None
 
 
 def _undot(key: Any, value: Any) -> tuple[str, Any]:
