@@ -1,6 +1,7 @@
 import io
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 
@@ -38,6 +39,20 @@ def generate(loaded, monkeypatch, capsys):
     return run
 
 
+def pipe(monkeypatch, content):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+
+
+def test_a_piped_prompt_is_read_as_a_file_is(generate, loaded, monkeypatch):
+    spy = Mock(wraps=loaded.generate)
+    monkeypatch.setattr(loaded, "generate", spy)
+    pipe(monkeypatch, "\ufeffCafé\r\nor tea?".encode())
+    assert generate("-", "--max-tokens", 1)[0] == 0
+    assert spy.call_args.args == ("Café\nor tea?",)
+    pipe(monkeypatch, b"caf\xe9")
+    assert generate("-") == (1, "", "core: error: The prompt on standard input is not UTF-8.\n")
+
+
 def test_a_schema_saved_on_windows_with_a_flag_that_takes_effect(tmp_path, capsys):
     schema = {"type": "object", "properties": {"città": {"enum": ["Roma"]}}, "required": ["città"]}
     path = tmp_path / "schema.json"
@@ -57,7 +72,7 @@ def test_regex_choice_and_grammar(generate, tmp_path, monkeypatch):
     (tmp_path / "g.gbnf").write_text(
         'root ::= "ye" tail\ntail ::= "s"\n', encoding="utf-8-sig", newline="\r\n"
     )
-    monkeypatch.setattr("sys.stdin", io.StringIO("Is it day?"))
+    pipe(monkeypatch, b"Is it day?")
     assert generate("-", "--grammar", tmp_path / "g.gbnf")[:2] == (0, "yes\n")
 
 

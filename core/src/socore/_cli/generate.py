@@ -37,7 +37,7 @@ def run(namespace: argparse.Namespace) -> int:
         "max_tokens": namespace.max_tokens,
         "temperature": namespace.temperature,
     }
-    prompt = sys.stdin.read() if namespace.prompt == "-" else namespace.prompt
+    prompt = _read_prompt() if namespace.prompt == "-" else namespace.prompt
     settings = read_settings(namespace, EngineArgs)
 
     from socore import LLM
@@ -50,6 +50,13 @@ def run(namespace: argparse.Namespace) -> int:
         constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
         return 1 if constrained else 0
     return 0
+
+
+def _read_prompt() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise ConfigError("The prompt on standard input is not UTF-8.") from None
 
 
 def _read_schema(path: str) -> Any:
