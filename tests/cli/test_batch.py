@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from unittest.mock import Mock
 
 import pytest
 
@@ -184,3 +185,12 @@ def test_a_missing_input_is_named_and_makes_no_output(files, capsys):
 def test_an_output_that_cannot_be_resumed_from_is_refused(echo, files, capsys):
     assert batch((files[0], "/dev/null")) == 1
     assert "/dev/null must be a regular file" in capsys.readouterr().err
+
+
+def test_what_the_system_refuses_is_one_line(echo, files, monkeypatch, capsys):
+    assert batch((files[0], files[1].with_name("a" * 300))) == 1
+    monkeypatch.setattr(job, "Service", Mock(side_effect=MemoryError))
+    assert batch(files) == 1
+    name, memory = capsys.readouterr().err.splitlines()
+    assert "File name too long" in name
+    assert memory.startswith("core: error: Too little memory.")

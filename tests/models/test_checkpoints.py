@@ -55,8 +55,9 @@ def test_the_hubs_refusals_become_one_line(monkeypatch, error, message):
 
 
 def test_a_folder_that_is_missing_or_empty(tmp_path):
-    with pytest.raises(ConfigError, match="neither a folder nor"):
-        fetch_checkpoint(EngineArgs(model=str(tmp_path / "absent")))
+    for name in (str(tmp_path / "absent"), "~no-such-user/model", "a" * 300):
+        with pytest.raises(ConfigError, match="neither a folder nor"):
+            fetch_checkpoint(EngineArgs(model=name))
     with pytest.raises(ConfigError, match=r"has no config\.json"):
         fetch_checkpoint(EngineArgs(model=str(tmp_path)))
 

@@ -38,14 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         namespace = make_parser().parse_args(argv)
         return int(namespace.run(namespace))
     except CoreError as error:
-        print(f"core: error: {_one_line(error)}", file=sys.stderr)
-        return 1
+        return _fail(_with_pointer(error))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader, such as `head`, has gone; Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes.")
 
 
 def make_parser() -> Parser:
@@ -81,6 +84,11 @@ def _start_logging() -> None:
     logging.basicConfig(handlers=[handler])
 
 
-def _one_line(error: CoreError) -> str:
-    message = " ".join(line.strip() for line in error.message.splitlines())
+def _fail(message: str) -> int:
+    print("core: error:", *(line.strip() for line in message.splitlines()), file=sys.stderr)
+    return 1
+
+
+def _with_pointer(error: CoreError) -> str:
+    message = error.message
     return f"{message} (at {error.pointer})" if error.pointer and error.pointer not in message else message

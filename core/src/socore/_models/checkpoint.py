@@ -85,8 +85,9 @@ def _fetch(
     files: tuple[str, ...],
     complete: Callable[[Path], bool],
 ) -> Path:
-    if Path(name).expanduser().is_dir():
-        return Path(name).expanduser()
+    with suppress(OSError, RuntimeError):  # a name too long for a path, or the home of an unknown user
+        if (folder := Path(name).expanduser()).is_dir():
+            return folder
 
     def snapshot(*, offline: bool) -> Path:
         patterns = [*files, "*.py"] if args.trust_remote_code else list(files)
