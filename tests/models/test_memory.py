@@ -1,5 +1,8 @@
 """Fitting the context and the KV cache into memory."""
 
+import resource
+
+import psutil
 import pytest
 
 from socore._models import memory
@@ -46,12 +49,25 @@ def test_what_does_not_fit_names_the_setting(monkeypatch, settings, message):
         sized(monkeypatch, 200, 4096, **settings)
 
 
-def test_weights_beyond_a_containers_limit_are_refused_unread(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("file", "usage", "unlimited"),
+    [("memory.max", "anon", "max"), ("memory/memory.limit_in_bytes", "total_rss", 2**63 - 4096)],
+)
+def test_weights_beyond_a_containers_limit_are_refused_unread(monkeypatch, tmp_path, file, usage, unlimited):
     checkpoint = TinyModel(tmp_path, "llama").checkpoint
     monkeypatch.setattr(memory, "_CGROUP", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 900000\nfile 5\n")
-    (tmp_path / "memory.max").write_text("max\n")
+    limit = tmp_path / file
+    limit.parent.mkdir(exist_ok=True)
+    limit.with_name("memory.stat").write_text(f"{usage} 900000\nfile 5\n")
+    limit.write_text(f"{unlimited}\n")
     require_host_memory(checkpoint, bytes_per_parameter=2)
-    (tmp_path / "memory.max").write_text("1000000\n")
+    limit.write_text("1000000\n")
     with pytest.raises(ConfigError, match=r"Too little memory.*--quantization int8"):
         require_host_memory(checkpoint, bytes_per_parameter=2)
+
+
+def test_the_cache_keeps_within_a_limit_on_the_address_space(monkeypatch):
+    limit = psutil.Process().memory_info().vms + 200 * MIB
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (limit, limit))
+    blocks, _ = size_host_cache(EngineArgs(), context=16, token_bytes=MIB // 16)
+    assert 50 < blocks < 150

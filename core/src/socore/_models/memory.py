@@ -1,6 +1,7 @@
 """How much of a model's context and KV cache fits in memory."""
 
 import logging
+import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _HOST_CACHE = 512 * 2**20
 _CGROUP = Path("/sys/fs/cgroup")
+_CGROUP_LIMITS = {"memory.max": "anon", "memory/memory.limit_in_bytes": "total_rss"}  # versions 2 and 1
 
 
 def parameter_count(checkpoint: Checkpoint) -> int:
@@ -79,12 +81,15 @@ def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int) -> 
 
 def _free_memory() -> int:
     free = int(psutil.virtual_memory().available)
-    # A container's limit does not show in the machine's figures. It reads "max" where there is none.
-    with suppress(OSError, ValueError, KeyError):
-        limit = int((_CGROUP / "memory.max").read_text())
-        usage = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
-        free = min(free, limit - int(usage["anon"]))
-    return free
+    # Neither a container's limit nor `ulimit -v` shows in the machine's figures.
+    for limit_file, usage_key in _CGROUP_LIMITS.items():
+        path = _CGROUP / limit_file
+        with suppress(OSError, ValueError, KeyError):  # It reads "max" where there is no limit.
+            usage = dict(line.split() for line in path.with_name("memory.stat").read_text().splitlines())
+            free = min(free, int(path.read_text()) - int(usage[usage_key]))
+    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        free = min(free, addresses - int(psutil.Process().memory_info().vms))
+    return max(free, 0)
 
 
 def _size(count: int) -> str:
