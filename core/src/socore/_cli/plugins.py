@@ -3,8 +3,10 @@
 import argparse
 import json
 import shutil
+import sys
 import textwrap
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 from socore._cli.table import format_table
@@ -29,10 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(namespace: argparse.Namespace) -> int:
-    installed = Registry.discover().plugins
-    plugins = [plugin for plugin in installed if namespace.name in (None, plugin.name)]
-    if namespace.probe:
-        plugins = [plugin.checked(probe=True) for plugin in plugins]
+    with redirect_stdout(sys.stderr):  # What a plugin prints must not spoil the JSON.
+        installed = Registry.discover().plugins
+        plugins = [plugin for plugin in installed if namespace.name in (None, plugin.name)]
+        if namespace.probe:
+            plugins = [plugin.checked(probe=True) for plugin in plugins]
     if namespace.name is None:
         rows = [{column: getattr(plugin, column) for column in _COLUMNS} for plugin in plugins]
         cells = [[cell or "" for cell in row.values()] for row in rows]

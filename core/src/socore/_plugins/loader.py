@@ -113,11 +113,14 @@ def _described(plugin: Plugin) -> Plugin:
         description = plugin.call("describe") or hooks.Description()
         schema = plugin.call("options_schema") or {}
         for hook in _KIND_HOOKS["formats"]:
-            plugin.call(hook)
-    except Exception as error:
+            if not all(isinstance(one.name, str) for one in plugin.call(hook) or ()):
+                return plugin.failed(f"`{hook}` must return formats that have names")
+    except (Exception, SystemExit) as error:
         return plugin.failed(error)
     if not isinstance(description, hooks.Description):
         return plugin.failed("`describe` must return a Description")
+    if not isinstance(description.priority, int | float):
+        return plugin.failed("the priority in its Description must be a number")
     if not isinstance(schema, Mapping) or not isinstance(schema.get("properties", {}), Mapping):
         return plugin.failed("`options_schema` must return a JSON Schema object")
     return evolve(plugin, description=description, options_schema=schema).checked(probe=False)

@@ -38,7 +38,7 @@ class Plugin:
             return self
         try:
             reason = self.call("unavailable", probe=probe)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return self.failed(error)
         return evolve(self, status="unavailable", reason=str(reason)) if reason else self
 
