@@ -14,9 +14,12 @@ from socore_cuda.check.__main__ import main as check
 
 
 @pytest.fixture
-def with_a_driver(monkeypatch):
+def with_a_driver(monkeypatch, tmp_path):
     monkeypatch.setattr(cuda, "metadata", Mock(version=lambda _: "2.9.0"))
     monkeypatch.setattr(cuda, "ctypes", Mock())
+    monkeypatch.setattr(cuda, "shutil", Mock())
+    monkeypatch.setattr(cuda, "sysconfig", Mock(get_path=lambda *_: tmp_path))
+    (tmp_path / "Python.h").touch()
     monkeypatch.delenv("TRITON_INTERPRET")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
@@ -48,7 +51,12 @@ def test_a_gpu_is_preferred_unless_it_is_too_old(monkeypatch):
 
 
 @pytest.mark.usefixtures("with_a_driver")
-def test_missing_software_is_told_without_a_probe(monkeypatch):
+def test_missing_software_is_told_without_a_probe(monkeypatch, tmp_path):
+    (tmp_path / "Python.h").unlink()
+    assert "Python.h" in cuda.unavailable(probe=False)
+    monkeypatch.delenv("CC", raising=False)
+    cuda.shutil.which.return_value = None
+    assert "C compiler" in cuda.unavailable(probe=False)
     cuda.ctypes.CDLL.side_effect = OSError
     assert "no NVIDIA driver" in cuda.unavailable(probe=False)
     monkeypatch.setattr(cuda, "metadata", Mock(version=lambda _: "2.9.0+cpu"))
@@ -67,3 +75,11 @@ def test_asking_without_a_probe_imports_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert not {"torch", "triton", "numpy"}.intersection(modules.split())
+
+
+def test_a_gpu_too_full_to_open_is_one_line(monkeypatch):
+    full = Mock(side_effect=RuntimeError("CUDA error: out of memory"))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", Mock())
+    monkeypatch.setattr(torch.cuda, "Stream", full)
+    with pytest.raises(ConfigError, match=r"Out of GPU memory.*CUDA_VISIBLE_DEVICES"):
+        cuda.make_runner(Mock(), EngineArgs(), {"max_graph_tokens": 1})

@@ -2,8 +2,11 @@
 
 import ctypes
 import os
+import shutil
+import sysconfig
 from collections.abc import Mapping
 from importlib import metadata, util
+from pathlib import Path
 from typing import Any
 
 from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
@@ -39,9 +42,10 @@ def options_schema() -> Mapping[str, Any]:
 @hookimpl
 def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner:
     from socore_cuda.device import Gpu
-    from socore_cuda.runner import CudaRunner
+    from socore_cuda.runner import CudaRunner, fitting
 
-    return CudaRunner(checkpoint, args, Gpu(), max_graph_tokens=options["max_graph_tokens"])
+    with fitting("CUDA itself", "Free the GPU, or name another in CUDA_VISIBLE_DEVICES."):
+        return CudaRunner(checkpoint, args, Gpu(), max_graph_tokens=options["max_graph_tokens"])
 
 
 @hookimpl
@@ -60,6 +64,11 @@ def _missing_software() -> str | None:
         return "no NVIDIA driver was found (libcuda.so.1)"
     if os.environ.get("TRITON_INTERPRET") == "1":
         return "TRITON_INTERPRET is set, so kernels would not run on the GPU"
+    # Triton builds its launcher on first use, and slim container images lack what that takes.
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton needs a C compiler: install gcc, or set CC"
+    if not Path(sysconfig.get_path("include", "posix_prefix"), "Python.h").is_file():
+        return "Triton needs Python.h: install Python's development headers"
     return None
 
 

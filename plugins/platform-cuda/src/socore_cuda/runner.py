@@ -58,12 +58,12 @@ class CudaRunner(Runner):
         self._load(checkpoint, args)
         tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
         rows = min(max(_LOGIT_ROWS, args.max_num_seqs), tokens)
-        with _fitting("the largest step", "Lower --max-num-batched-tokens or --max-num-seqs."):
+        with fitting("the largest step", "Lower --max-num-batched-tokens or --max-num-seqs."):
             self._warm_up(tokens, rows)
 
         graphed = self._model.static and not args.enforce_eager
         blocks, context = self._size_cache(args, reserve=_GRAPH_RESERVE if graphed else 0)
-        with _fitting("the KV cache", "Lower --gpu-memory-utilization or --kv-cache-memory-bytes."):
+        with fitting("the KV cache", "Lower --gpu-memory-utilization or --kv-cache-memory-bytes."):
             self._caches = self._allocate(blocks)
         self.limits = Limits(
             blocks=blocks,
@@ -75,7 +75,7 @@ class CudaRunner(Runner):
             free_rows=_FREE_ROWS,
         )
         if graphed:
-            with _fitting("CUDA graphs", "Lower --gpu-memory-utilization, or use --enforce-eager."):
+            with fitting("CUDA graphs", "Lower --gpu-memory-utilization, or use --enforce-eager."):
                 self._capture(graph_buckets(min(max_graph_tokens, tokens)))
         logger.info(
             "Running on %s in %s, with KV for %d tokens and %d CUDA graphs",
@@ -84,9 +84,9 @@ class CudaRunner(Runner):
 
     @torch.no_grad()
     def forward(self, batch: Batch) -> Tensor:
-        fitting = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
-        if fitting < len(self._graphs):
-            graph = self._graphs[fitting]
+        bucket = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
+        if bucket < len(self._graphs):
+            graph = self._graphs[bucket]
             packed = self._device.stage(graph.layout.pack(batch))
             self._graph_input[: len(packed)].copy_(packed, non_blocking=True)
             graph.replay()
@@ -126,7 +126,7 @@ class CudaRunner(Runner):
                 f"Out of GPU memory for the weights: they need {needed / 2**30:.1f} GiB, "
                 f"and {spare / 2**30:.1f} GiB can be used. {remedy}"
             )
-        with _fitting("the weights", remedy):
+        with fitting("the weights", remedy):
             self._model = load_model(checkpoint, device=self._device.target, dtype=self._dtype)
         self._tile_tokens = min(map(tile_tokens, self._model.layers))
         self._device.release()
@@ -199,7 +199,8 @@ def _blank_batch(tokens: int, rows: int) -> Batch:
 
 
 @contextmanager
-def _fitting(what: str, remedy: str) -> Iterator[None]:
+def fitting(what: str, remedy: str) -> Iterator[None]:
+    """Turn running out of GPU memory into an error that says what to change."""
     try:
         yield
     except RuntimeError as error:
