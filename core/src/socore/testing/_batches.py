@@ -24,7 +24,7 @@ def make_batch(chunks: Sequence[Chunk], block_size: int) -> Batch:
     tables = np.zeros((len(chunks), used.max()), np.int32)
     for table, chunk, count in zip(tables, chunks, used, strict=True):
         table[:count] = chunk.blocks[:count]
-    counts = lengths - [chunk.start for chunk in chunks]
+    counts = np.array([len(chunk.tokens) - chunk.start for chunk in chunks], np.int32)
     offsets = np.append(0, counts.cumsum()).astype(np.int32)
     positions = np.concatenate([np.arange(chunk.start, len(chunk.tokens)) for chunk in chunks])
     blocks = tables[np.repeat(np.arange(len(chunks)), counts), positions // block_size]

@@ -53,7 +53,8 @@ def _keyword(name: str, schema: Any, good: list[Any], bad: list[Any], **root: An
     """The schema is put under a property that is named like a keyword and needs escaping in a pointer."""
     key = "pattern/~"
     written: list[list[Text]] = [[json.dumps({key: v}, ensure_ascii=False) for v in vs] for vs in (good, bad)]
-    return Case(name, "json_schema", JsonSchema(_record(**{key: schema}) | root), *written, may_report=True)
+    constraint = JsonSchema(_record(**{key: schema}) | root)
+    return Case(name, "json_schema", constraint, written[0], written[1], may_report=True)
 
 
 _STRING, _INTEGER, _NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
