@@ -1,10 +1,10 @@
-"""Batches laid out as a scheduler would lay them out."""
+"""Batches laid out by the engine's own code."""
 
 from collections.abc import Sequence
 
-import numpy as np
 from attrs import frozen
 
+from socore._engine import batch
 from socore._plugins.runner import Batch
 
 
@@ -19,22 +19,9 @@ class Chunk:
 
 
 def make_batch(chunks: Sequence[Chunk], block_size: int) -> Batch:
-    lengths = np.array([len(chunk.tokens) for chunk in chunks], np.int32)
-    used = -(-lengths // block_size)
-    tables = np.zeros((len(chunks), used.max()), np.int32)
-    for table, chunk, count in zip(tables, chunks, used, strict=True):
-        table[:count] = chunk.blocks[:count]
-    counts = np.array([len(chunk.tokens) - chunk.start for chunk in chunks], np.int32)
-    offsets = np.append(0, counts.cumsum()).astype(np.int32)
-    positions = np.concatenate([np.arange(chunk.start, len(chunk.tokens)) for chunk in chunks])
-    blocks = tables[np.repeat(np.arange(len(chunks)), counts), positions // block_size]
-    rows = [np.arange(end - chunk.rows, end) for chunk, end in zip(chunks, offsets[1:], strict=True)]
-    return Batch(
-        tokens=np.concatenate([chunk.tokens[chunk.start :] for chunk in chunks]).astype(np.int32),
-        positions=positions.astype(np.int32),
-        slots=(blocks * block_size + positions % block_size).astype(np.int32),
-        query_offsets=offsets,
-        context_lengths=lengths,
-        block_tables=tables,
-        logit_rows=np.concatenate(rows).astype(np.int32),
-    )
+    feeds = []
+    for chunk in chunks:
+        tokens = chunk.tokens[chunk.start :]
+        blocks = chunk.blocks[: -(-len(chunk.tokens) // block_size)]
+        feeds.append(batch.Feed(tokens, chunk.start, blocks, range(len(tokens) - chunk.rows, len(tokens))))
+    return batch.make_batch(feeds, block_size)
