@@ -83,7 +83,7 @@ def test_dates_follow_the_calendar():
         except ValueError:
             return False
 
-    dates = [(year, 2, 29) for year in range(1, 10_000)]
+    dates = [(year, 2, day) for year in range(10_000) for day in (28, 29)]
     dates += [(2023, month, day) for month in range(14) for day in range(33)]
     assert all(bool(pattern.match("{:04}-{:02}-{:02}".format(*date))) == exists(*date) for date in dates)
 

@@ -27,9 +27,13 @@ def _exactly(pattern: str) -> Format:
 
 _HEX = "[0-9A-Fa-f]"
 
-_LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
+# RFC 3339 has a year 0000, which Python, Pydantic and most databases refuse.
+_YEAR = r"([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_LEAP_YEAR = rf"(\d\d{_FOURTH}|{_FOURTH}00)"
 _MONTH_AND_DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
-_DATE = rf"(\d{{4}}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
+_DATE = f"({_YEAR}-{_MONTH_AND_DAY}|{_LEAP_YEAR}-02-29)"
+_DATE_OUTLINE = r"\d{4}-\d\d-\d\d"
 _HOUR_AND_MINUTE = r"([01]\d|2[0-3]):[0-5]\d"
 _ZONE = rf"([Zz]|[+-]{_HOUR_AND_MINUTE})"
 # A leap second is valid only at 23:59 in UTC, and a fraction must not run on for ever.
@@ -83,9 +87,9 @@ _TEMPLATE = rf"([!#$&(-;=?-\[\]_a-z~{_WIDE}]|%{_HEX}{{2}}|\{{[+#./;?&]?{_VARIABL
 BASE64 = r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?"
 
 FORMATS = {
-    "date": _exactly(_DATE),
+    "date": Format(_DATE_OUTLINE, (_DATE,)),
     "time": Format(_TIME_OUTLINE, (_TIME,)),
-    "date-time": Format(f"{_DATE}[Tt]{_TIME_OUTLINE}", (f"{_DATE}[Tt]{_TIME}",)),
+    "date-time": Format(f"{_DATE_OUTLINE}[Tt]{_TIME_OUTLINE}", (f"{_DATE}[Tt]{_TIME}",)),
     "duration": _exactly(_DURATION),
     "email": Format("[^]+@[^]+", (rf"{_ATOM}(\.{_ATOM})*@{_HOST}", f"[^@]{{1,64}}@({_HOST_LENGTHS})")),
     "idn-email": Format(r'("[^]*"|[^\x00- "@]+)@[^\x00- @]+'),
