@@ -1,6 +1,5 @@
 """One step: plan, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -20,7 +19,9 @@ from socore._engine.writer import Allowance, Draft
 from socore._plugins.runner import Draw, Pick, Runner
 from socore._plugins.vocabulary import Vocabulary
 
-_OVERHEAD = 0.35  # the share of a lone sequence's time that does not depend on its rows; measured
+# The share of a lone sequence's time that does not depend on its rows, and the number of sequences
+# that halves it. Both are fitted to benchmarks on a CPU, where the optimum is flat.
+_OVERHEAD, _HALVED_AT = 0.42, 8
 
 
 class Stepper:
@@ -110,7 +111,7 @@ class Stepper:
         sequences share it.
         """
         free = max(0, self._limits.free_rows - planned) // len(tasks)
-        odds = 1 - _OVERHEAD / math.sqrt(len(tasks))
+        odds = 1 - _OVERHEAD / (1 + len(tasks) / _HALVED_AT)
         spare = min(self._limits.tokens - planned, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence

@@ -75,6 +75,8 @@ class Drafter:
         # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
         while allowance.admits(len(tokens) // 2, chance * 1.1):
             for guess in self._guesser.guesses(cursor, ahead):
+                if not chain and not allowance.admits(1, self._chance(guess.kind)):
+                    return []  # as on most steps of prose, which must not pay for tokenising
                 more = self._encode(guess.text)
                 if more and (self._answer is None or self._answer.guide.fits(tokens + more)):
                     break
