@@ -43,18 +43,18 @@ def test_unconstrained_text_is_drafted_where_it_quotes(write):
     assert written.end.forward_passes * 2 <= len(written.tokens)
 
 
-def test_drafts_give_way_under_load_and_on_text_that_does_not_repeat(vocabulary, prepare):
-    def drafted_share(jobs, texts):
-        with running(
-            SimulatedRunner(vocabulary, texts, sequences=64, tokens=512, logit_rows=512), vocabulary
-        ) as e:
-            written = run(e, *jobs)
-            return e.stats().drafted_tokens / sum(len(one.tokens) for one in written)
+def test_drafts_waste_few_rows_under_load_and_on_text_that_does_not_repeat(vocabulary, prepare):
+    def wasted_per_token(jobs, texts):
+        runner = SimulatedRunner(vocabulary, texts, sequences=64, tokens=512, logit_rows=512, blocks=2048)
+        with running(runner, vocabulary) as engine:
+            tokens = sum(len(written.tokens) for written in run(engine, *jobs))
+            return (engine.stats().drafted_tokens - engine.stats().accepted_tokens) / tokens
 
+    # The model copies nothing, so every value that the prompt suggests is wrong.
+    texts = [json.dumps({"parcelId": "none", "courier": {"name": "unknown"}, "weight": 3, "fragile": False})]
     parcels = [job(vocabulary, PROMPT, constraint=prepare(SCHEMA)) for _ in range(48)]
-    texts = [json.dumps(PARCEL)]
-    assert drafted_share(parcels, texts) < drafted_share(parcels[:1], texts) / 2
-    assert drafted_share([job(vocabulary, PROMPT, max_tokens=100)], []) < 0.1
+    assert wasted_per_token(parcels, texts) < wasted_per_token(parcels[:1], texts) / 4
+    assert wasted_per_token([job(vocabulary, PROMPT, max_tokens=100)], []) < 0.1
 
 
 @pytest.mark.parametrize("seed", range(6))
