@@ -40,7 +40,10 @@ class Arena:
         try:
             region = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
         except OSError as error:
-            raise ConfigError(f"Too little memory: {size / 2**20:,.0f} MiB were refused ({error}).") from None
+            raise ConfigError(
+                f"Too little memory: {size / 2**20:,.0f} MiB were refused ({error}). "
+                "Lower --kv-cache-memory-bytes, or use --quantization int8."
+            ) from None
         with suppress(OSError):  # a kernel may be built without huge pages
             region.madvise(mmap.MADV_HUGEPAGE)
         self._regions.append(region)
