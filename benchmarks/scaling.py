@@ -14,7 +14,6 @@ from collections.abc import Callable
 from typing import Any
 
 Body = dict[str, Any]
-RUNS = 5
 
 
 def ask(text: str, schema: Body, **fields: Any) -> Body:
@@ -54,16 +53,19 @@ def extraction(new: bool) -> Body:
     return ask(text, record(fields, new), max_tokens=100)
 
 
-CASES: dict[str, Callable[[], Body]] = {
-    "Prompt of 300 tokens": lambda: long_prompt(300),
-    "Prompt of 3,000 tokens": lambda: long_prompt(3000),
-    "Output of 50 tokens": lambda: long_output(50),
-    "Output of 500 tokens": lambda: long_output(500),
-    "New schema of 50 keys, first token": lambda: wide_schema(50),
-    "New schema of 500 keys, first token": lambda: wide_schema(500),
-    "A record, cached schema": lambda: extraction(new=False),
-    "The same, never-seen schema": lambda: extraction(new=True),
-}
+# How many rounds to run, and two requests to compare.
+PAIRS: list[tuple[int, dict[str, Callable[[], Body]]]] = [
+    (3, {"Short prompt": lambda: long_prompt(300), "Long prompt": lambda: long_prompt(3000)}),
+    (3, {"Short output": lambda: long_output(50), "Long output": lambda: long_output(500)}),
+    (
+        9,
+        {
+            "New schema of 50 keys": lambda: wide_schema(50),
+            "New schema of 500 keys": lambda: wide_schema(500),
+        },
+    ),
+    (41, {"Cached schema": lambda: extraction(new=False), "Never-seen schema": lambda: extraction(new=True)}),
+]
 
 
 def timed(url: str, body: Body) -> tuple[float, Body]:
@@ -83,10 +85,12 @@ def main() -> None:
     parser.add_argument("--url", required=True)
     url = parser.parse_args().url
     print("| Request | Tokens in | Tokens out | Median (ms) |\n|---|---|---|---|")
-    for name, make in CASES.items():
-        runs = [timed(url, make()) for _ in range(RUNS)]
-        usage, median = runs[-1][1], statistics.median(seconds for seconds, _ in runs)
-        print(f"| {name} | {usage['prompt_tokens']} | {usage['completion_tokens']} | {median * 1000:.0f} |")
+    for count, pair in PAIRS:
+        # In turn, so that a machine that drifts does so for both.
+        rounds = [[timed(url, make()) for make in pair.values()] for _ in range(count)]
+        for name, runs in zip(pair, zip(*rounds, strict=True), strict=True):
+            usage, median = runs[-1][1], 1000 * statistics.median(seconds for seconds, _ in runs)
+            print(f"| {name} | {usage['prompt_tokens']} | {usage['completion_tokens']} | {median:.0f} |")
 
 
 if __name__ == "__main__":

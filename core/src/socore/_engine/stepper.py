@@ -19,9 +19,9 @@ from socore._engine.writer import Allowance, Draft
 from socore._plugins.runner import Draw, Pick, Runner
 from socore._plugins.vocabulary import Vocabulary
 
-# The share of a lone sequence's time that does not depend on its rows, and the number of sequences
-# that halves it. Both are fitted to benchmarks on a CPU, where the optimum is flat.
-_OVERHEAD, _HALVED_AT = 0.42, 8
+# The share of a lone sequence's time that does not depend on its rows, the number of sequences that
+# halves it, and the part that no crowd shares. They are fitted to benchmarks on a CPU.
+_OVERHEAD, _HALVED_AT, _UNSHARED = 0.42, 8, 0.1
 
 
 class Stepper:
@@ -111,7 +111,7 @@ class Stepper:
         sequences share it.
         """
         free = max(0, self._limits.free_rows - planned) // len(tasks)
-        odds = 1 - _OVERHEAD / (1 + len(tasks) / _HALVED_AT)
+        odds = 1 - max(_OVERHEAD / (1 + len(tasks) / _HALVED_AT), _UNSHARED)
         spare = min(self._limits.tokens - planned, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence
