@@ -25,6 +25,21 @@ CASES = {
     "an unlisted required key": (MAYBE_A | {"required": ["b"]}, [{"b": None}], [{"b": 1, "z": 1}]),
     "minProperties that the list meets": (MAYBE_A | {"minProperties": 1}, [{"a": 1}], [{"z": 1}]),
     "minProperties that it cannot": (MAYBE_A | {"minProperties": 2}, [{"a": 1, "z": 1}], []),
+    "minProperties that a pattern meets": (
+        MAYBE_A | {"patternProperties": {"^x": TEXT}, "minProperties": 2},
+        [{"x1": "", "x2": ""}],
+        [{"a": 1, "z": 1}],
+    ),
+    "minProperties that a pattern cannot": (
+        MAYBE_A | {"patternProperties": {"^x$": TEXT}, "minProperties": 3},
+        [{"a": 1, "x": "", "z": 1}],
+        [],
+    ),
+    "minProperties and an impossible key": (
+        {"type": "object", "properties": {"a": WHOLE, "b": {"enum": []}}, "minProperties": 2},
+        [{"a": 1, "z": 1}],
+        [],
+    ),
     "patternProperties": (MAYBE_A | {"patternProperties": {"^x": TEXT}}, [{"a": 1, "x1": ""}], [{"z": 1}]),
     "propertyNames": (MAYBE_A | {"propertyNames": {"maxLength": 1}}, [{"z": 1}], []),
     "a dependency": (A | {"dependentRequired": {"a": ["b"]}}, [{"a": 1, "b": 1}], [{"a": 1, "b": 1, "z": 1}]),

@@ -50,6 +50,12 @@ CASES = {
     "two types": ({"allOf": [{"type": "string"}, {"type": "null"}]}, "", NO_VALUE),
     "an enum of another type": ({"type": "integer", "enum": ["1", 1.5]}, "", NO_VALUE),
     "a pattern too long": ({"type": "string", "pattern": "^a{3}$", "maxLength": 2}, "", NO_VALUE),
+    "a length that a pattern skips": (
+        {"type": "string", "pattern": "^(aa)+$", "minLength": 3, "maxLength": 3},
+        "",
+        NO_VALUE,
+    ),
+    "too few names": ({"type": "object", "propertyNames": {"enum": ["a"]}, "minProperties": 2}, "", NO_VALUE),
     "two patterns": ({"type": "string", "pattern": "^a", "allOf": [{"pattern": "^b"}]}, "", NO_VALUE),
     "a forbidden key is required": (
         {"type": "object", "required": ["a"], "additionalProperties": False},
@@ -83,6 +89,13 @@ def test_an_impossible_part_that_can_be_left_out_is_left_out():
     )
     assert admits(result, {"b": [], "c": 1})
     assert not any(admits(result, value) for value in ({"a": 1}, {"b": [1]}, {"c": 2}))
+
+
+def test_recursion_beside_a_checked_key_pattern_is_not_refused():
+    raw = {"type": "object", "additionalProperties": {"$ref": "#"}}
+    result = lowered(raw | {"patternProperties": {r"\bid": {"type": "integer"}}})
+    assert admits(result, {"a": {"id": 1}})
+    assert not admits(result, {"a": {"id": "1"}})
 
 
 def test_a_file_is_not_read(tmp_path):

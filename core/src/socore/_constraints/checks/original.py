@@ -17,7 +17,7 @@ import jsonschema_rs
 
 from socore._constraints.checks.spans import as_pointer
 from socore._constraints.checks.variants import words
-from socore._constraints.schema import validator
+from socore._constraints.schema import path_in, validator
 
 _MAX_EXPLAINED = 200_000
 """Schema nodes times values. Explaining a failure visits every branch of every union again for each way
@@ -106,7 +106,7 @@ class Original:
                 yield self._violation(error)
 
     def _violation(self, error: jsonschema_rs.ValidationError) -> Violation:
-        pointer = as_pointer(error.schema_path)
+        pointer = as_pointer(path_in(self._schema, error.schema_path))
         keyword = str(error.schema_path[-1]) if error.schema_path else "false"
         missing = getattr(error.kind, "property", None)
         weight = self._contains_gap(pointer, error.instance) if keyword.lower().endswith("contains") else 1

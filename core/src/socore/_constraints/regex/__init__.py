@@ -36,8 +36,9 @@ def language(pattern: str, *, search: bool) -> Language:
     return resolve(parse(pattern), search=search)
 
 
+@lru_cache(maxsize=1024)
 def standard(pattern: str) -> str:
-    """Respell a pattern in the strict syntax that jsonschema-rs reads."""
+    """Respell a pattern so that jsonschema-rs, whose dialect is Rust's, reads its ECMA meaning."""
     return spell(parse(pattern))
 
 

@@ -38,19 +38,22 @@ def unicode_property(name: str) -> Chars | None:
     return chars((run.start(), run.end() - 1) for run in runs.finditer(every_character))
 
 
+@lru_cache(maxsize=256)
 def in_any_case(given: Chars) -> Chars:
+    cases = _cases()
     if sum(high - low for low, high in given.ranges) < 256:
         codes = [code for low, high in given.ranges for code in range(low, high + 1)]
     else:
-        codes = [code for code in _cased() if code in given]
-    return chars([*given.ranges, *((other, other) for code in codes if (other := _other_case(code)))])
-
-
-def _other_case(code: int) -> int | None:
-    other = chr(code).swapcase()
-    return ord(other) if len(other) == 1 and other != chr(code) and other.swapcase() == chr(code) else None
+        codes = [code for code in cases if code in given]
+    return chars([*given.ranges, *((other, other) for code in codes for other in cases.get(code, ()))])
 
 
 @cache
-def _cased() -> list[int]:
-    return [code for code in range(0x20000) if _other_case(code)]
+def _cases() -> dict[int, list[int]]:
+    """Group the characters that share a capital. As in ECMA, no other character joins those of ASCII."""
+    groups: dict[str, list[int]] = {}
+    for letter in map(chr, range(0x20000)):
+        capital = letter.upper()
+        if capital != letter and len(capital) == 1 and capital.isascii() == letter.isascii():
+            groups.setdefault(capital, [ord(capital)]).append(ord(letter))
+    return {code: group for group in groups.values() for code in group}

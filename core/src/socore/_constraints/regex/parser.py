@@ -32,8 +32,8 @@ _LOOK = re.compile(r"\?(<?)([=!])")
 _NAME = re.compile(r"\?P?<([\w$]+)>")
 _FLAGS = re.compile(r"\?([aimsu]*)(?:-([ims]+))?([:)])")
 _COMMENT = re.compile(r"\(\?#[^)]*\)")
-_REFERENCE = re.compile(r"\\([1-9][0-9]{0,3})|\\k<([\w$]+)>|\(\?P=(\w+)\)")
-_PROPERTY = re.compile(r"([pP])(?:\{([\w= -]+)\}|([A-Z]))")
+_REFERENCE = re.compile(r"\\([1-9][0-9]{0,3})|\\k<([\w$]{1,256})>|\(\?P=(\w{1,256})\)")
+_PROPERTY = re.compile(r"([pP])(?:\{(\w[\w -]*(?:= *\w[\w -]*)?)\}|([A-Z]))")
 _SURROGATE_PAIR = re.compile(r"u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 _HEX = re.compile(r"x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|[ux]\{([0-9a-fA-F]{1,8})\}")
 _OCTAL = re.compile(r"[0-3][0-7]{0,2}")
@@ -59,7 +59,7 @@ def parse(source: str) -> Expr:
     if not first.references:
         return expr
     # Only now is it known which groups have to be kept.
-    numbers = {first.number_of(name, position) for name, position in first.references.items()}
+    numbers = {first.number_of(name, position) for position, name in first.references.items()}
     return _Parser(source, referenced=numbers, names=first.names).pattern()
 
 
@@ -69,7 +69,9 @@ class _Parser:
         self.position = 0
         self.referenced = referenced
         self.names = names or {}
-        self.references: dict[str, int] = {}
+        self.references: dict[int, str] = {}
+        self.sealed: dict[int, range] = {}
+        """For a group inside a look-around, the positions that the innermost one spans."""
         self.groups = 0
         self.depth = 0
         self.flags: set[str] = set()
@@ -83,6 +85,9 @@ class _Parser:
         number = int(name) if name.isdecimal() else self.names.get(name, 0)
         if not 1 <= number <= self.groups:
             self.fail(f"there is no group {name} for the back-reference", position)
+        if number in self.sealed and position not in self.sealed[number]:
+            # What it captures there depends on laziness and on the order of alternatives. Trees keep neither.
+            self.fail(f"a reference to group {name} from outside its look-around is not supported", position)
         return number
 
     def pattern(self) -> Expr:
@@ -137,8 +142,9 @@ class _Parser:
             self.fail("nothing to repeat", start)
         if found := self.scan(_REFERENCE):
             name = found[1] or found[2] or found[3]
-            self.references[name] = start
-            return Backreference(int(name) if name.isdecimal() else self.names.get(name, 0))
+            self.references[start] = name
+            number = int(name) if name.isdecimal() else self.names.get(name, 0)
+            return Backreference(number, any_case="i" in self.flags)
         if assertion := _ASSERTIONS.get(self.peek(2)):
             self.position += 2
             return assertion
@@ -154,7 +160,7 @@ class _Parser:
         return self.cased(_as_chars(self.character()))
 
     def group(self, start: int) -> Expr:
-        outer_flags = self.flags
+        outer_flags, groups_before = self.flags, self.groups
         look = self.scan(_LOOK)
         flags = None if look else self.scan(_FLAGS)
         number = 0 if look or flags else self.capture()
@@ -171,6 +177,8 @@ class _Parser:
         self.depth -= 1
         self.flags = outer_flags
         if look:
+            for inner in range(groups_before + 1, self.groups + 1):
+                self.sealed.setdefault(inner, range(start, self.position))
             return Look(body, behind=bool(look[1]), negative=look[2] == "!")
         return Group(body, number) if number in self.referenced else body
 

@@ -41,8 +41,8 @@ def spell(expr: Expr) -> str:
             return f"(?{'<' * behind}{'!' if negative else '='}{spell(body)})"
         case Group(body, number):
             return f"(?<g{number}>{spell(body)})"
-        case Backreference(number):
-            return rf"\k<g{number}>"
+        case Backreference(number, any_case):
+            return rf"(?i:\k<g{number}>)" if any_case else rf"\k<g{number}>"
     raise ValueError(f"{type(expr).__name__} has no spelling")
 
 

@@ -86,6 +86,7 @@ class Group:
 @frozen(cache_hash=True)
 class Backreference:
     number: int
+    any_case: bool
 
 
 Expr: TypeAlias = Chars | Seq | Alt | Repeat | Both | Not | Anchor | Look | Group | Backreference

@@ -17,12 +17,13 @@ from socore._constraints.schema.node import schema_error
 from socore._constraints.schema.normal import normal_form
 from socore._constraints.schema.notes import Note, notes
 from socore._constraints.schema.reader import Graph, read
+from socore._constraints.schema.respelling import path_in
 from socore._constraints.schema.solver import Solver
 from socore._constraints.schema.validation import validator
 from socore._constraints.schema.watch import Check, Watch, watch
 from socore._plugins.matcher import Unsupported
 
-__all__ = ["Check", "Lowered", "Normal", "Note", "Watch", "lower", "normalise", "validator"]
+__all__ = ["Check", "Lowered", "Normal", "Note", "Watch", "lower", "normalise", "path_in", "validator"]
 
 
 @frozen(eq=False)

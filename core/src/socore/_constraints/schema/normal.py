@@ -71,11 +71,12 @@ class _Builder:
         """Return the term's shapes with their objects closed."""
         union = self.solver.expander.expand_term(term)
         given = [shape for shape in union.get("object", ()) if isinstance(shape, Objects)]
-        objects = self.solver.solve(term, map(closed, given))
+        objects = self.solver.solve(term, (closed(each, self.solver) for each in given))
         if not any(map(self.solver.is_possible, objects)):  # Only another key can set the options apart.
             opened = self.solver.solve(term, given)
             objects = [
-                closed(each) if isinstance(each, Objects) and not each.loose else each for each in opened
+                closed(each, self.solver) if isinstance(each, Objects) and not each.loose else each
+                for each in opened
             ]
         others = [shape for kind, shapes in union.items() if kind != "object" for shape in shapes]
         # `properties` without `type` is meant to describe an object.

@@ -10,7 +10,17 @@ from socore._constraints import regex
 from socore._constraints.regex import automaton
 from socore._constraints.regex.spelling import spell
 from socore._constraints.regex.tree import ANY as ANY_CHARACTER
-from socore._constraints.regex.tree import ANYTHING, NOTHING, Expr, alt, both, complement, literal, repeat
+from socore._constraints.regex.tree import (
+    ANYTHING,
+    NOTHING,
+    Expr,
+    alt,
+    both,
+    complement,
+    length_range,
+    literal,
+    repeat,
+)
 from socore._constraints.schema.expansion import MAX_ALTERNATIVES
 from socore._constraints.schema.forms import ANY, NEVER, Form, Slot
 from socore._constraints.schema.node import FALSE, IN_PLACE, TRUE, Node, Term, is_false, simplified
@@ -22,7 +32,7 @@ MAX_LISTED_NAMES = 256
 """Up to this many, the values of an `enum` under `propertyNames` are listed as optional properties."""
 
 
-def closed(shape: Objects) -> Objects:
+def closed(shape: Objects, solver: Solver) -> Objects:
     """Forbid unlisted keys, if the schema lists properties and neither mentions nor needs any others."""
     if shape.declared is None or shape.names or any(rule.other for rule in shape.rules):
         return shape
@@ -31,7 +41,18 @@ def closed(shape: Objects) -> Objects:
     shape = evolve(shape, properties=dict.fromkeys(extra, ()) | dict(shape.properties)) if extra else shape
     patterns = {pattern: TRUE for rule in shape.rules for pattern in rule.patterns}
     narrowed = evolve(shape, rules=(*shape.rules, KeyRule(frozenset(shape.listed()), patterns, FALSE)))
-    return shape if narrowed.is_contradictory() else narrowed
+    return narrowed if shape.least <= len(shape.required) or _has_enough_keys(narrowed, solver) else shape
+
+
+def _has_enough_keys(shape: Objects, solver: Solver) -> bool:
+    """Whether the listed keys, or a pattern with no end of keys, can surely meet `minProperties`."""
+    return shape.least <= sum(not solver.is_empty(shape.member(key)) for key in shape.listed()) or any(
+        length_range(regex.language(pattern, search=True).expr)[1] == math.inf
+        and not solver.is_empty((node,))
+        for rule in shape.rules
+        for pattern, node in rule.patterns.items()
+        if node is not TRUE
+    )
 
 
 def _mentioned(holders: Iterable[Node]) -> list[str]:
@@ -83,6 +104,8 @@ def object_forms(shape: Objects, solver: Solver, slot: Callable[[Term], Slot]) -
     if any(properties.get(key, NEVER) is NEVER for key in shape.required):
         return []
     capacity = len(properties) if finite else math.inf
+    if finite and shape.least and shape.least > sum(not solver.is_empty(term) for term in members.values()):
+        return []
     return [Form(keywords | counts(shape, "Properties", len(shape.required), capacity), shape)]
 
 
@@ -173,11 +196,7 @@ def _regions(sources: Iterable[str]) -> list[_Region] | None:
 
 def _rough_patterns(shape: Objects) -> tuple[dict[Expr, Term], Term]:
     """Let any unlisted key have the value of any pattern, and keep what one pattern can say of the keys."""
-    term = tuple(
-        Node(rule.other.pointer, {"anyOf": [*rule.patterns.values(), rule.other]})
-        for rule in shape.rules
-        if rule.other
-    )
+    term = tuple(node for rule in shape.rules for node in rule.any_unlisted)
     for rule in shape.rules:
         if rule.forbids_others:
             keys = alt(*(regex.language(pattern, search=True).expr for pattern in rule.patterns))

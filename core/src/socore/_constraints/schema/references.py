@@ -13,7 +13,7 @@ from socore._constraints.schema.node import joined, schema_error, steps
 _DEFAULT_BASE = "https://schema.invalid/root"
 _RECURSIVE = "$recursiveAnchor"
 """Draft 2019-09's one dynamic anchor, under a name that no other anchor can have."""
-_MAPS = {"$defs", "definitions", "dependencies"} | {k for k, v in KEYWORDS.items() if v.value is SCHEMA_MAP}
+MAPS = {"$defs", "definitions", "dependencies"} | {k for k, v in KEYWORDS.items() if v.value is SCHEMA_MAP}
 _HOLDERS = {name for name, keyword in KEYWORDS.items() if keyword.value in (SCHEMA, SCHEMAS)}
 
 Scope: TypeAlias = frozenset[tuple[str, str]]
@@ -130,7 +130,7 @@ def _absolute(base: str, address: str, pointer: str) -> str:
 
 def _subschemas(pointer: str, schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for keyword, value in schema.items():
-        if keyword in _MAPS and isinstance(value, dict):
+        if keyword in MAPS and isinstance(value, dict):
             yield from ((joined(f"{pointer}/{keyword}", name), child) for name, child in value.items())
         elif keyword in _HOLDERS and isinstance(value, list):
             yield from ((f"{pointer}/{keyword}/{index}", child) for index, child in enumerate(value))

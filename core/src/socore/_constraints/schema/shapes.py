@@ -9,13 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from attrs import evolve, field, frozen
 
 from socore._constraints import regex
 from socore._constraints.regex import automaton
-from socore._constraints.regex.tree import Expr, both, length_range
+from socore._constraints.regex.tree import ANY, Expr, both, length_range, repeat
 from socore._constraints.schema import formats
 from socore._constraints.schema.node import Node, Origin, Term, is_false
 
@@ -175,6 +176,8 @@ class Strings(Shape):
             return False
         texts = both(*self.patterns, *(formats.tree(formats.FORMATS[name].outline) for name in self.formats))
         shortest, longest = length_range(texts)
+        if shortest < self.least and self.most < longest:  # The lengths may fall in a gap, as 3 in (aa)+.
+            texts = both(texts, repeat(ANY, self.least, int(self.most)))
         return shortest > self.most or longest < self.least or automaton.is_empty(texts)
 
 
@@ -223,6 +226,13 @@ class KeyRule:
     def term(self, key: str) -> Term:
         matched = [node for text, node in self.patterns.items() if regex.matches(text, key, search=True)]
         return tuple(matched) if matched or key in self.named or not self.other else (self.other,)
+
+    @cached_property
+    def any_unlisted(self) -> Term:
+        """What some unlisted key may hold. It is one node each time, so that recursion comes to an end."""
+        if not self.other:
+            return ()
+        return (Node(self.other.pointer, {"anyOf": [*self.patterns.values(), self.other]}),)
 
     @property
     def forbids_others(self) -> bool:

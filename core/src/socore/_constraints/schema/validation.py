@@ -1,7 +1,7 @@
 """Validators, for the checks on the text and for sifting the values of an `enum`."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 from urllib.parse import quote
 
@@ -11,10 +11,21 @@ from jsonschema_rs import Validator
 from socore._constraints import regex
 from socore._constraints.schema.dialects import draft_of
 from socore._constraints.schema.formats import FORMATS
-from socore._constraints.schema.node import IN_PLACE, INSIDE, Node, Term, is_false, schema_error
+from socore._constraints.schema.node import (
+    IN_PLACE,
+    INSIDE,
+    Node,
+    Term,
+    is_false,
+    joined,
+    schema_error,
+    steps,
+)
 from socore._constraints.schema.reader import read
+from socore._constraints.schema.respelling import path_in, respelt
 
 _ORIGINAL = "https://schema.invalid/root"
+_CONTENT = ("contentEncoding", "contentMediaType")
 _LIBRARY_DRAFTS = {
     4: jsonschema_rs.Draft4,
     6: jsonschema_rs.Draft6,
@@ -26,18 +37,21 @@ _LIBRARY_DRAFTS = {
 def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
     """Return a validator for the caller's schema, or for its subschema at `pointer`.
 
-    It is built from the original, so that it shares no mistake with the grammar. Only a schema that
-    jsonschema-rs refuses, such as one that mixes the spellings of several drafts, is transcribed first.
+    It is built from the original, with only the patterns respelt, so that it shares no other mistake with
+    the grammar. A schema that jsonschema-rs refuses or misreads, such as one that mixes drafts, is
+    transcribed first.
     """
     schema = raw if isinstance(raw, bool) else dict(raw)
     draft = _LIBRARY_DRAFTS.get(draft_of(schema, ""), jsonschema_rs.Draft202012)
     try:
+        schema = respelt(schema)
         whole = _build(schema, draft)
         if not pointer:
             return whole
         registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
-        return _build({"$ref": f"{_ORIGINAL}#{quote(pointer)}"}, draft, registry)
-    except (ValueError, jsonschema_rs.ReferencingError):
+        place = reduce(joined, path_in(schema, steps(pointer)), "")
+        return _build({"$ref": f"{_ORIGINAL}#{quote(place)}"}, draft, registry)
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
         return validator_of(({node.pointer: node for node in reversed(read(raw).nodes)}[pointer],))
 
 
@@ -92,9 +106,16 @@ class _Transcript:
     def schema(self, node: Node) -> Any:
         if is_false((node,)):
             return False
-        return {
+        schema = {
             key: self.value(key, value) for key, value in node.keywords.items() if key not in self.left_out
         }
+        if content := {
+            key: schema[key] for key in _CONTENT if key in schema
+        }:  # 2020-12 only annotates these.
+            schema.setdefault("allOf", []).append(
+                {"$schema": "http://json-schema.org/draft-07/schema#"} | content
+            )
+        return schema
 
     def value(self, keyword: str, value: Any) -> Any:
         match keyword:
