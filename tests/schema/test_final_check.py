@@ -4,7 +4,7 @@ import pytest
 
 from socore._constraints.checks.original import Original
 from socore._constraints.schema import validator
-from tests.schema.fitting import DRAFT_7, admits, lowered
+from tests.schema.fitting import DRAFT_7, admits, failed_checks, lowered
 
 WHOLE = {"type": "integer"}
 TRANSCRIBED = {"definitions": {"unused": {"$recursiveRef": "#"}}}
@@ -97,3 +97,9 @@ def test_pointers_go_in_and_come_out_as_the_caller_spelt_them():
     assert not original.accepts(place, [1, 1])
     assert [each.pointer for each in original.violations("", b'{"1/a": [1, 1]}')] == [f"{place}/uniqueItems"]
     assert [each.pointer for each in original.violations(place, b"[1, 1]")] == [f"{place}/uniqueItems"]
+
+
+def test_an_end_that_items_set_is_checked_on_a_backend_without_max_items():
+    raw = {"prefixItems": [WHOLE], "items": False, "allOf": [{"maxItems": 3}]}
+    result = lowered(raw, lacking=["maxItems"])
+    assert not admits(result, [1, 2]) or list(failed_checks(raw, result.watched, [1, 2]))

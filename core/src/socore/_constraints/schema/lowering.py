@@ -78,6 +78,8 @@ def behind(form: Form, keyword: str) -> list[Origin]:
     """Return the caller's keywords that a keyword of the form enforces."""
     shape = form.shape
     origins = [*shape.origins(*_BEHIND.get(keyword, (keyword,))), *shape.cuts]
+    if keyword == "maxItems" and form.keywords.get(keyword, math.inf) < shape.most:  # An item cannot exist.
+        origins += shape.origins("items", "prefixItems")
     return origins or [node.origin(next(iter(node.keywords)), shape.kind) for node in shape.sources]
 
 
