@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from itertools import accumulate
 
 from socore._engine.messages import Token
+from socore._plugins.pointer import as_pointer
 from socore._plugins.vocabulary import Vocabulary
 
 ALTERNATIVES = 20
@@ -97,8 +98,7 @@ def _leaves(text: bytes) -> Iterator[tuple[str, int, int]]:
         elif lexeme["leaf"]:
             if path and position == len(text) and lexeme["leaf"][0] in b"-0123456789":
                 return  # The number was cut short.
-            pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-            yield pointer, *lexeme.span("leaf")
+            yield as_pointer(path), *lexeme.span("leaf")
         elif path and lexeme["mark"] == b",":
             path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
         elif path and lexeme["mark"] != b":":

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from socore._plugins.pointer import joined
+
 _ONE = frozenset(
     {"additionalProperties", "contains", "else", "if", "items", "not", "propertyNames", "then"}
     | {"unevaluatedItems", "unevaluatedProperties"}
@@ -33,4 +35,4 @@ def _children(pointer: str, schema: Mapping[str, Any]) -> Iterator[tuple[str, An
                 yield f"{pointer}/{keyword}/{index}", child
         elif keyword in _MAP:
             for name, child in value.items():
-                yield f"{pointer}/{keyword}/{name.replace('~', '~0').replace('/', '~1')}", child
+                yield joined(f"{pointer}/{keyword}", name), child

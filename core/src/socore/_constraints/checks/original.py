@@ -15,9 +15,9 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from socore._constraints.checks.spans import as_pointer
 from socore._constraints.checks.variants import words
 from socore._constraints.schema import path_in, validator
+from socore._plugins.pointer import as_pointer, steps
 
 _MAX_EXPLAINED = 200_000
 """Schema nodes times values. Explaining a failure visits every branch of every union again for each way
@@ -144,8 +144,7 @@ def _remoteness(depth: int) -> Callable[[list[Violation]], tuple[bool, int]]:
 
 
 def _resolve(schema: Any, pointer: str) -> Any:
-    for step in pointer.split("/")[1:]:
-        key = step.replace("~1", "/").replace("~0", "~")
+    for key in steps(pointer):
         schema = schema[int(key)] if isinstance(schema, list) else schema[key]
     return schema
 

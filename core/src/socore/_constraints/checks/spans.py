@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from socore._plugins.pointer import as_pointer
+
 BLANKS = b" \t\n\r"
 
 _KINDS = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
@@ -86,10 +88,6 @@ def canonical(written: bytes | bytearray) -> str:
 def _whole_if_it_can(written: str) -> float:
     number = float(written)
     return int(number) if number.is_integer() else number
-
-
-def as_pointer(path: Sequence[str | int]) -> str:
-    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
 def place(path: Sequence[str | int]) -> str:

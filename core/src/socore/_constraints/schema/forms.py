@@ -10,8 +10,9 @@ from attrs import define, evolve, field, frozen
 
 from socore._constraints.regex.spelling import anchored
 from socore._constraints.regex.tree import Expr
-from socore._constraints.schema.node import KINDS, Origin, joined
+from socore._constraints.schema.node import KINDS, Origin
 from socore._constraints.schema.shapes import EVERY, Shape
+from socore._plugins.pointer import joined
 
 MAX_INLINE_DEPTH = 12
 """A subschema that lies deeper goes under `$defs`, as the libraries' JSON readers stop at 128 levels."""

@@ -101,13 +101,5 @@ def identity(value: Any) -> Hashable:
     return (bool, value) if isinstance(value, bool) else value
 
 
-def joined(pointer: str, step: str | int) -> str:
-    return f"{pointer}/{str(step).replace('~', '~0').replace('/', '~1')}"
-
-
-def steps(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
-
-
 def schema_error(pointer: str, problem: str) -> ConstraintError:
     return ConstraintError(f"In the JSON schema at #{pointer}: {problem}", pointer=pointer)

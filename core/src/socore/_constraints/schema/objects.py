@@ -39,9 +39,10 @@ def closed(shape: Objects, solver: Solver) -> Objects:
     # A keyword that is left to the checks may call for keys that the shape does not know of.
     extra = _mentioned(origin.node for origin in shape.loose)
     shape = evolve(shape, properties=dict.fromkeys(extra, ()) | dict(shape.properties)) if extra else shape
+    if shape.least > len(shape.required) and not _has_enough_keys(shape, solver):
+        return shape
     patterns = {pattern: TRUE for rule in shape.rules for pattern in rule.patterns}
-    narrowed = evolve(shape, rules=(*shape.rules, KeyRule(frozenset(shape.listed()), patterns, FALSE)))
-    return narrowed if shape.least <= len(shape.required) or _has_enough_keys(narrowed, solver) else shape
+    return evolve(shape, rules=(*shape.rules, KeyRule(frozenset(shape.listed()), patterns, FALSE)))
 
 
 def _has_enough_keys(shape: Objects, solver: Solver) -> bool:
@@ -51,7 +52,6 @@ def _has_enough_keys(shape: Objects, solver: Solver) -> bool:
         and not solver.is_empty((node,))
         for rule in shape.rules
         for pattern, node in rule.patterns.items()
-        if node is not TRUE
     )
 
 

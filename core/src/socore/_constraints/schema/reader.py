@@ -14,9 +14,10 @@ from socore._constraints import regex
 from socore._constraints.schema import dialects
 from socore._constraints.schema.dialects import KEYWORDS, SCHEMA, SCHEMA_MAP, SCHEMAS, UNDECLARED
 from socore._constraints.schema.formats import FORMATS
-from socore._constraints.schema.node import IN_PLACE, Node, joined, schema_error
+from socore._constraints.schema.node import IN_PLACE, Node, schema_error
 from socore._constraints.schema.references import Document, Scope, Target, entering
 from socore._errors import ConstraintError
+from socore._plugins.pointer import joined
 
 MAX_NODES = 100_000
 MAX_NESTING = 240

@@ -8,7 +8,8 @@ from urllib.parse import unquote, urljoin
 from attrs import define, field
 
 from socore._constraints.schema.dialects import KEYWORDS, SCHEMA, SCHEMA_MAP, SCHEMAS, UNDECLARED, draft_of
-from socore._constraints.schema.node import joined, schema_error, steps
+from socore._constraints.schema.node import schema_error
+from socore._plugins.pointer import joined, steps
 
 _DEFAULT_BASE = "https://schema.invalid/root"
 _RECURSIVE = "$recursiveAnchor"

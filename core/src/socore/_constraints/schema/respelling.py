@@ -29,9 +29,8 @@ def respelt(root: Any) -> Any:
     def value_of(keyword: str, value: Any) -> Any:
         if keyword == "pattern" and isinstance(value, str):
             return _standard(value)
-        if keyword not in MAPS or not isinstance(
-            value, dict
-        ):  # A reference may lead into any unknown keyword.
+        if keyword not in MAPS or not isinstance(value, dict):
+            # Unknown keywords are copied too, since a reference may lead into one.
             return value if keyword in _DATA else copy(value)
         keys = map(_standard, value) if keyword == "patternProperties" else value
         children = dict(zip(keys, map(copy, value.values()), strict=True))

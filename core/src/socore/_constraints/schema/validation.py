@@ -1,7 +1,7 @@
 """Validators, for the checks on the text and for sifting the values of an `enum`."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -11,21 +11,15 @@ from jsonschema_rs import Validator
 from socore._constraints import regex
 from socore._constraints.schema.dialects import draft_of
 from socore._constraints.schema.formats import FORMATS
-from socore._constraints.schema.node import (
-    IN_PLACE,
-    INSIDE,
-    Node,
-    Term,
-    is_false,
-    joined,
-    schema_error,
-    steps,
-)
+from socore._constraints.schema.node import IN_PLACE, INSIDE, Node, Term, is_false, schema_error
 from socore._constraints.schema.reader import read
 from socore._constraints.schema.respelling import path_in, respelt
+from socore._plugins.pointer import as_pointer, steps
 
 _ORIGINAL = "https://schema.invalid/root"
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _CONTENT = ("contentEncoding", "contentMediaType")
+"""Draft 7 asserts these, and 2020-12 only annotates them."""
 _LIBRARY_DRAFTS = {
     4: jsonschema_rs.Draft4,
     6: jsonschema_rs.Draft6,
@@ -49,7 +43,7 @@ def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
         if not pointer:
             return whole
         registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
-        place = reduce(joined, path_in(schema, steps(pointer)), "")
+        place = as_pointer(path_in(schema, steps(pointer)))
         return _build({"$ref": f"{_ORIGINAL}#{quote(place)}"}, draft, registry)
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
         return validator_of(({node.pointer: node for node in reversed(read(raw).nodes)}[pointer],))
@@ -109,12 +103,8 @@ class _Transcript:
         schema = {
             key: self.value(key, value) for key, value in node.keywords.items() if key not in self.left_out
         }
-        if content := {
-            key: schema[key] for key in _CONTENT if key in schema
-        }:  # 2020-12 only annotates these.
-            schema.setdefault("allOf", []).append(
-                {"$schema": "http://json-schema.org/draft-07/schema#"} | content
-            )
+        if content := {key: schema[key] for key in _CONTENT if key in schema}:
+            schema.setdefault("allOf", []).append({"$schema": _DRAFT_7} | content)
         return schema
 
     def value(self, keyword: str, value: Any) -> Any:
