@@ -6,9 +6,9 @@ import pytest
 
 from socore import ConstraintError, RequestError, StructuredOutputsConfig
 from socore._api.tags import structural_tag
-from socore._constraints.compiler import Compiler
-from socore._constraints.guide import Guide
-from socore._constraints.options import ConstraintOptions
+from socore._constraints.compiling.compiler import Compiler
+from socore._constraints.compiling.options import ConstraintOptions
+from socore._constraints.decoding.guide import Guide
 from socore._plugins.registry import Registry
 from socore.backend import Concat, JsonSchema, Literal, SpecialToken, StructuralTag
 

@@ -4,8 +4,8 @@ import time
 from contextlib import closing
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiler import Compiler
-from socore._constraints.options import ConstraintOptions
+from socore._constraints.compiling.compiler import Compiler
+from socore._constraints.compiling.options import ConstraintOptions
 from socore._plugins.registry import Registry
 from socore.backend import JsonSchema
 from tests.constraints.stand_ins import BYTES

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiler import Compiler
+from socore._constraints.compiling.compiler import Compiler
 from socore._plugins.registry import Registry
 
 

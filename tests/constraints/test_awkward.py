@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiler import Compiler
+from socore._constraints.compiling.compiler import Compiler
 from socore._errors import ConstraintError
 from socore._plugins.registry import Registry
 from socore.backend import Grammar, JsonSchema, Regex

@@ -1,6 +1,6 @@
 import pytest
 
-from socore._constraints.fingerprint import MAX_DEPTH
+from socore._constraints.compiling.fingerprint import MAX_DEPTH
 from socore._errors import ConstraintError
 from socore.backend import JsonSchema, Literal, Regex, Repeat
 from tests.constraints.compiling import INTEGER, PATIENCE, STRING, array, compiler_of, prepare, record

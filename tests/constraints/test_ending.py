@@ -4,7 +4,7 @@ import re
 import jsonschema
 import pytest
 
-from socore._constraints.ending import shortest_ending
+from socore._constraints.decoding.ending import shortest_ending
 from socore.backend import Choice, Concat, FreeText, Grammar, JsonSchema, Literal, Regex, SpecialToken
 from tests.constraints.compiling import BACKENDS, INTEGER, STRING, array, prepare, record
 

@@ -1,8 +1,8 @@
 import pytest
 
-from socore._constraints.endless import endless_rules
-from socore._constraints.grammars import grammar_syntax
-from socore._constraints.guide import Guide
+from socore._constraints.analysis.endless import endless_rules
+from socore._constraints.analysis.grammars import grammar_syntax
+from socore._constraints.decoding.guide import Guide
 from socore._errors import ConstraintError
 from socore.backend import Grammar
 from tests.constraints.compiling import prepare

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from socore._constraints.checks.json_text import MAX_DEPTH
+from socore._constraints.decoding.checks.json_text import MAX_DEPTH
 from socore.backend import Choice, Literal, Regex
 from tests.constraints.compiling import INTEGER, STRING, array, first_fault, prepare, record
 
@@ -102,7 +102,7 @@ def test_an_unfinished_text_may_only_not_end_yet(compiler):
     inspector = prepare(compiler, {}).inspector()
     inspector.feed(b"[1")
     fault = inspector.finish()
-    assert (fault.start, fault.excluded, fault.wanted) == (2, (), ())
+    assert (fault.start, fault.excluded, fault.replacements) == (2, (), ())
     assert inspector.feed(b"]") is None
     assert inspector.finish() is None
 
@@ -217,7 +217,7 @@ BRANCHING = {"anyOf": [record(a={"$ref": "#"}), record(["a"], a={"$ref": "#"}, b
 def test_a_failure_that_would_take_for_ever_to_explain_is_still_blamed(compiler, schema, text):
     inspector = prepare(compiler, schema).inspector()
     fault = inspector.feed(text.encode()) or inspector.finish()
-    assert fault.excluded or fault.wanted
+    assert fault.excluded or fault.replacements
 
 
 def test_a_pattern_that_backtracks_for_ever_counts_as_broken(compiler):

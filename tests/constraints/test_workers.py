@@ -122,7 +122,7 @@ def test_a_script_needs_no_main_guard_and_nothing_loads_torch_or_a_lower_backend
     script = """
         import psutil
         from socore._config import StructuredOutputsConfig
-        from socore._constraints.compiler import Compiler
+        from socore._constraints.compiling.compiler import Compiler
         from socore._plugins.registry import Registry
         from socore.backend import JsonSchema
         from tests.constraints.stand_ins import BYTES

@@ -1,8 +1,8 @@
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiler import Compiler
-from socore._constraints.options import ConstraintOptions
+from socore._constraints.compiling.compiler import Compiler
+from socore._constraints.compiling.options import ConstraintOptions
 from socore._plugins.registry import Registry
 from socore.backend import JsonSchema
 from tests.engine.simulated import SimulatedRunner, job, run, running

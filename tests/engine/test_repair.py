@@ -3,8 +3,8 @@ import json
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.guide import Guide
-from socore._constraints.inspector import Fault
+from socore._constraints.decoding.guide import Guide
+from socore._constraints.decoding.inspector import Fault
 from socore._engine.messages import Sampling, Token
 from socore._engine.transcript import Transcript
 from socore.backend import Regex
@@ -66,7 +66,7 @@ def test_a_repair_leaves_cached_blocks_as_they_were(vocabulary, prepare):
 def test_whitespace_is_a_way_on_only_where_it_leads_to_another_choice(prepare, vocabulary, pattern, kept):
     guide = Guide(prepare(Regex(pattern)), vocabulary)
     assert all(map(guide.advance, vocabulary.encode("New;")))
-    guide.heed(Fault(0, (b"New;",), "not", "", ""))
+    guide.apply_fault(Fault(0, (b"New;",), "not", "", ""))
     assert guide.retreat(0)
     assert guide.text == kept
 

@@ -2,7 +2,7 @@
 
 import jsonschema
 
-from socore._constraints import schema as schemas
+from socore._constraints.analysis import schema as schemas
 from socore._plugins.matcher import Unsupported
 from socore._plugins.subschemas import subschemas
 
@@ -33,14 +33,14 @@ def checked(result):
     return [(note.keyword, note.pointer) for note in result.checked]
 
 
-def failed_checks(raw, watch, value):
+def failed_checks(raw, check_tree, value):
     """Yield the checks that fail as the parts of a value close, innermost first."""
-    if watch is None:
+    if check_tree is None:
         return
     parts = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
     for step, part in parts:
-        yield from failed_checks(raw, watch.child(step), part)
-    for check in watch.checks:
+        yield from failed_checks(raw, check_tree.child(step), part)
+    for check in check_tree.checks:
         applies = check.kind == KINDS.get(type(value), "number")
         if applies and not schemas.validator(raw, check.subschema).is_valid(value):
             yield check

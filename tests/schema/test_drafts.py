@@ -2,7 +2,7 @@
 
 import pytest
 
-from socore._constraints.schema import validator
+from socore._constraints.analysis.schema import validator
 from tests.schema.fitting import DRAFT_4, DRAFT_7, DRAFT_2019, DRAFT_2020, admits, lowered, record
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from socore._constraints.checks.original import Original
-from socore._constraints.schema import validator
+from socore._constraints.analysis.schema import validator
+from socore._constraints.decoding.checks.original import Original
 from tests.schema.fitting import DRAFT_7, admits, failed_checks, lowered
 
 WHOLE = {"type": "integer"}
@@ -102,4 +102,4 @@ def test_pointers_go_in_and_come_out_as_the_caller_spelt_them():
 def test_an_end_that_items_set_is_checked_on_a_backend_without_max_items():
     raw = {"prefixItems": [WHOLE], "items": False, "allOf": [{"maxItems": 3}]}
     result = lowered(raw, lacking=["maxItems"])
-    assert not admits(result, [1, 2]) or list(failed_checks(raw, result.watched, [1, 2]))
+    assert not admits(result, [1, 2]) or list(failed_checks(raw, result.check_tree, [1, 2]))

@@ -7,9 +7,9 @@ import re
 import jsonschema_rs
 import pytest
 
-from socore._constraints import regex
-from socore._constraints.regex.tree import Alt, Chars, Repeat, Seq
-from socore._constraints.schema.formats import FORMATS, tree
+from socore._constraints.analysis import regex
+from socore._constraints.analysis.regex.tree import Alt, Chars, Repeat, Seq
+from socore._constraints.analysis.schema.formats import FORMATS, tree
 from tests.schema.fitting import lowered
 
 EXAMPLES = {

@@ -6,8 +6,8 @@ import random
 import jsonschema
 import numpy as np
 
-from socore._constraints.bitmask import has
-from socore._constraints.guide import Guide
+from socore._constraints.decoding.bitmask import has
+from socore._constraints.decoding.guide import Guide
 from socore._errors import ConstraintError
 from tests.constraints.compiling import prepare
 from tests.constraints.stand_ins import BYTES

@@ -38,7 +38,7 @@ def compare(seed):
             elif result.exact:
                 assert valid, context
             else:
-                assert valid == (not any(failed_checks(raw, result.watched, value))), context
+                assert valid == (not any(failed_checks(raw, result.check_tree, value))), context
     return sum(valid for _, valid in values), opened.exact
 
 

@@ -4,7 +4,7 @@ import json
 
 import jsonschema_rs
 
-from socore._constraints.schema import validator
+from socore._constraints.analysis.schema import validator
 from socore._errors import ConstraintError
 from tests.schema.fitting import failed_checks, lowered
 from tests.support import shared_file
@@ -22,7 +22,7 @@ def test_only_formats_and_remote_references_depart_from_the_suite():
             continue
         grammar, values = jsonschema_rs.validator_for(result.schema), [test["data"] for test in row["tests"]]
         passing = [
-            grammar.is_valid(each) and not any(failed_checks(raw, result.watched, each)) for each in values
+            grammar.is_valid(each) and not any(failed_checks(raw, result.check_tree, each)) for each in values
         ]
         assert passing == expected, row["id"]
         assert list(map(validator(raw).is_valid, values)) == expected, row["id"]

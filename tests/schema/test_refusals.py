@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from socore._constraints.schema import normalise, validator
+from socore._constraints.analysis.schema import normalise, validator
 from socore._errors import ConstraintError
 from tests.schema.fitting import DRAFT_2020, admits, lowered, record
 

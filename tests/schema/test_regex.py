@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from socore._constraints import regex
+from socore._constraints.analysis import regex
 from socore._errors import ConstraintError
 
 PORTABLE = re.compile(

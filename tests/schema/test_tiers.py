@@ -5,7 +5,7 @@ import pickle
 import pytest
 from attrs import evolve
 
-from socore._constraints.schema import lower, normalise
+from socore._constraints.analysis.schema import lower, normalise
 from socore._plugins.matcher import Unsupported
 from tests.schema.fitting import admits, checked, failed_checks, lowered, record
 
@@ -88,7 +88,7 @@ REWRITTEN = {
 def test_an_exact_rewrite_leaves_nothing_to_the_checks(raw, valid, invalid):
     result = lowered(raw)
     assert result.exact
-    assert result.watched is None
+    assert result.check_tree is None
     assert [value for value in valid + invalid if admits(result, value)] == valid
 
 
@@ -110,23 +110,25 @@ def test_the_rest_is_checked_as_its_value_closes(keyword):
     raw = record(plain=TEXT, list={"items": schema})
     result = lowered(raw)
     assert (keyword, f"/properties/list/items/{keyword}") in checked(result)
-    watch = pickle.loads(pickle.dumps(result.watched))
-    assert not watch.checks
-    assert watch.child("plain") is None
+    check_tree = pickle.loads(pickle.dumps(result.check_tree))
+    assert not check_tree.checks
+    assert check_tree.child("plain") is None
     assert admits(result, {"plain": "", "list": [valid]})
-    assert not list(failed_checks(raw, watch.child("list").child(7), valid))
-    assert [check.keyword for check in failed_checks(raw, watch.child("list").child(7), invalid)] == [keyword]
+    assert not list(failed_checks(raw, check_tree.child("list").child(7), valid))
+    assert [check.keyword for check in failed_checks(raw, check_tree.child("list").child(7), invalid)] == [
+        keyword
+    ]
 
 
 def test_a_check_goes_into_the_only_option_of_its_kind():
-    checks = lowered({"anyOf": [SET, {"type": "null"}]}).watched.checks
+    checks = lowered({"anyOf": [SET, {"type": "null"}]}).check_tree.checks
     assert checks == (("uniqueItems", "/anyOf/0/uniqueItems", "/anyOf/0", "array"),)
 
 
 def test_a_check_stays_at_a_union_while_the_option_is_unknown():
-    watch = lowered({"anyOf": [CAT, DOG]}).watched
-    assert [(check.keyword, check.kind) for check in watch.checks] == [("anyOf", "object")]
-    assert watch.child("tricks") is None
+    check_tree = lowered({"anyOf": [CAT, DOG]}).check_tree
+    assert [(check.keyword, check.kind) for check in check_tree.checks] == [("anyOf", "object")]
+    assert check_tree.child("tricks") is None
 
 
 def test_a_loose_part_under_not_is_never_negated():

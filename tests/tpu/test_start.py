@@ -8,7 +8,7 @@ import socore_tpu
 from socore.platform import ConfigError, EngineArgs
 from socore.testing._tiny_models import TinyModel
 from socore_tpu import masks, presence, runner
-from socore_tpu.device import launch, upload, watched
+from socore_tpu.device import check_tree, launch, upload
 
 OPTIONS = {f"{name}_buckets": [] for name in ("token", "sequence", "context", "logit")} | {
     "structured_output": True
@@ -68,7 +68,7 @@ def test_running_out_of_memory_names_the_settings(checkpoint, monkeypatch):
 
 
 def test_a_new_shape_is_reported(caplog):
-    with watched(warm=True):
+    with check_tree(warm=True):
         doubled = upload(np.ones(1237, np.float32)) * 2
         launch()
     assert doubled.cpu()[0] == 2
@@ -76,6 +76,6 @@ def test_a_new_shape_is_reported(caplog):
 
 
 def test_an_operator_on_the_host_is_reported(caplog):
-    with watched(warm=False):
+    with check_tree(warm=False):
         torch.median(upload(np.ones(3, np.float32)))
     assert "fell back to the host for aten::median" in caplog.text

@@ -47,8 +47,8 @@ def calls_as(expression):
 @pytest.fixture
 def prompt(make_chat, tokenizer):
     def prompt(messages=HISTORY, settings=None, **fields):
-        plan = make_chat(**settings or {}).plan(messages, **{"tools": [LAMP], **fields})
-        return tokenizer.hf.decode(plan.prompt)
+        prepared = make_chat(**settings or {}).prepare(messages, **{"tools": [LAMP], **fields})
+        return tokenizer.hf.decode(prepared.prompt)
 
     return prompt
 
@@ -117,7 +117,9 @@ def test_a_template_with_tools_is_given_them_as_transformers_would(make_chat, to
     expected = tokenizer.hf.apply_chat_template(
         native, [LAMP], chat_template=source, add_generation_prompt=True
     )
-    assert list(make_chat(chat_template=source).plan(HISTORY, tools=[LAMP]).prompt) == expected["input_ids"]
+    assert (
+        list(make_chat(chat_template=source).prepare(HISTORY, tools=[LAMP]).prompt) == expected["input_ids"]
+    )
 
 
 @pytest.mark.parametrize("name", [None, "hermes", "llama3_json", "mistral"])
@@ -157,7 +159,7 @@ def test_tool_choice_none_hides_the_tools_but_not_the_history(prompt, make_chat)
     text = prompt(tool_choice="none")
     assert "The set_lamp tool." not in text
     assert "Result 1" in text
-    assert make_chat().plan(USER, tools=[LAMP], tool_choice="none").constraint is None
+    assert make_chat().prepare(USER, tools=[LAMP], tool_choice="none").constraint is None
 
 
 @pytest.mark.parametrize(
@@ -170,10 +172,10 @@ def test_tool_choice_none_hides_the_tools_but_not_the_history(prompt, make_chat)
 def test_a_call_that_is_certain_begins_in_the_prompt_and_needs_no_composing_backend(
     make_chat, tokenizer, fields
 ):
-    plan = make_chat(chat_template=template("mistral")).plan(USER, **fields)
-    assert plan.constraint == JsonSchema(LAMP["function"]["parameters"])
-    assert tokenizer.hf.decode(plan.prompt).endswith('\n[TOOL_CALLS][{"name": "set_lamp", "arguments":')
-    assert tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]") in plan.prompt
+    prepared = make_chat(chat_template=template("mistral")).prepare(USER, **fields)
+    assert prepared.constraint == JsonSchema(LAMP["function"]["parameters"])
+    assert tokenizer.hf.decode(prepared.prompt).endswith('\n[TOOL_CALLS][{"name": "set_lamp", "arguments":')
+    assert tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]") in prepared.prompt
 
 
 class SingleLeaves:
@@ -191,7 +193,7 @@ def test_a_pinned_backend_of_single_leaves_is_asked_for_one_call(tokenizer):
         {"structured_outputs_config": {"backend": "leaves", "disable_fallback": True}}
     )
     chat = Chat(tokenizer, args, Registry.discover({"leaves": SingleLeaves()}))
-    assert isinstance(chat.plan(USER, tools=[LAMP], tool_choice="required").constraint, JsonSchema)
+    assert isinstance(chat.prepare(USER, tools=[LAMP], tool_choice="required").constraint, JsonSchema)
 
 
 @pytest.mark.parametrize(
@@ -209,25 +211,25 @@ def test_a_pinned_backend_of_single_leaves_is_asked_for_one_call(tokenizer):
 def test_an_untaught_model_that_must_call_is_led_out_of_a_loop(make_chat, results, changes, withheld):
     call = {"role": "assistant", "tool_calls": HISTORY[1]["tool_calls"][:1]}
     turns = [turn for result in results for turn in (call, HISTORY[2] | {"content": result})]
-    plan = make_chat(chat_template=template(changes.get("template"))).plan(
+    prepared = make_chat(chat_template=template(changes.get("template"))).prepare(
         [*USER, *turns, *changes.get("after", ())],
         tools=changes.get("tools", [LAMP, NOTE]),
         tool_choice=changes.get("tool_choice", "required"),
     )
-    assert (JsonSchema(LAMP["function"]["parameters"]) not in nodes(plan.constraint)) == withheld
+    assert (JsonSchema(LAMP["function"]["parameters"]) not in nodes(prepared.constraint)) == withheld
 
 
 def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):
-    plan = make_chat(chat_template=template("mistral")).plan(
+    prepared = make_chat(chat_template=template("mistral")).prepare(
         USER, tools=[LAMP, CLOCK, NOTE], tool_choice="required"
     )
-    leaves = {node.param: node.schema for node in nodes(plan.constraint) if isinstance(node, JsonSchema)}
+    leaves = {node.param: node.schema for node in nodes(prepared.constraint) if isinstance(node, JsonSchema)}
     assert leaves == {
         "tools[0].function.parameters": LAMP["function"]["parameters"],
         "tools[2].function.parameters": NOTE["function"]["parameters"],
     }
-    assert isinstance(plan.constraint, Concat)
-    assert plan.constraint.parts[0] == SpecialToken(tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]"))
+    assert isinstance(prepared.constraint, Concat)
+    assert prepared.constraint.parts[0] == SpecialToken(tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]"))
 
 
 @pytest.mark.parametrize(
@@ -240,8 +242,8 @@ def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):
     ],
 )
 def test_a_tool_without_parameters_gets_an_empty_object(make_chat, parameters, empty):
-    plan = make_chat().plan(USER, tools=[tool("f", **parameters)], tool_choice=named("f"))
-    assert plan.constraint == (Literal("{}") if empty else JsonSchema({"type": "object", **parameters}))
+    prepared = make_chat().prepare(USER, tools=[tool("f", **parameters)], tool_choice=named("f"))
+    assert prepared.constraint == (Literal("{}") if empty else JsonSchema({"type": "object", **parameters}))
 
 
 @pytest.mark.parametrize(
@@ -259,12 +261,12 @@ def test_a_tool_without_parameters_gets_an_empty_object(make_chat, parameters, e
 )
 def test_bad_tools_are_refused_by_field(make_chat, fields, param):
     with pytest.raises(RequestError) as raised:
-        make_chat().plan(USER, **fields)
+        make_chat().prepare(USER, **fields)
     assert raised.value.param == param
 
 
 def test_an_operator_can_switch_off_automatic_choice(make_chat):
     chat = make_chat(enable_auto_tool_choice=False)
     with pytest.raises(RequestError, match="--no-enable-auto-tool-choice"):
-        chat.plan(USER, tools=[LAMP])
-    assert chat.plan(USER, tools=[LAMP], tool_choice="required").constraint is not None
+        chat.prepare(USER, tools=[LAMP])
+    assert chat.prepare(USER, tools=[LAMP], tool_choice="required").constraint is not None

@@ -1,39 +1,39 @@
 """POST /v1/chat/completions."""
 
-from socore._api.chat import CallArguments, CallStart, ChatPlan, Content, Piece
-from socore._api.exchange import Chunks, Exchange
+from socore._api.chat import CallArguments, CallStart, ChatPrompt, Content, Piece
+from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
 from socore._api.jobs import check_limit, check_text_length, room_after
 from socore._api.logprobs import chat_logprobs
-from socore._api.outputs import Output
+from socore._api.output_spec import OutputSpec, read_output_spec
+from socore._api.outputs import JobOutput
 from socore._api.requests import ChatRequest
 from socore._api.runtime import Runtime
-from socore._api.wanted import Wanted, read_wanted
 from socore._api.wire import Json, refuse
 from socore._plugins.vocabulary import Vocabulary
 
 
-async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
-    runtime = exchange.runtime
-    request = await exchange.read(body, ChatRequest)
+async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks:
+    runtime = context.runtime
+    request = await context.read(body, ChatRequest)
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")
-    wanted = await exchange.work(lambda: read_wanted(request, runtime))
-    if wanted.confidence and request.tools and request.tool_choice != "none":
+    spec = await context.work(lambda: read_output_spec(request, runtime))
+    if spec.confidence and request.tools and request.tool_choice != "none":
         refuse("structured_outputs.confidence", "describes an answer, so it cannot go with `tools`")
-    generation = Generation(exchange, request, wanted, request.top_logprobs if request.logprobs else None)
-    if wanted.answer is not None and not request.tools:
-        await generation.start_compiling(wanted.answer)
+    generation = Generation(context, request, spec, request.top_logprobs if request.logprobs else None)
+    if spec.answer is not None and not request.tools:
+        await generation.start_compiling(spec.answer)
 
-    plan = await exchange.work(lambda: plan_chat(runtime, request, wanted))
+    prepared = await context.work(lambda: chat_prompt(runtime, request, spec))
     strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message
-    room = room_after(runtime, plan.prompt, "messages")
-    generation.add(plan.prompt, room, thinking=plan.thinking, strip_leading_space=strip)
-    if plan.constraint is not None:
-        await generation.constrain(plan.constraint)
+    room = room_after(runtime, prepared.prompt, "messages")
+    generation.add(prepared.prompt, room, thinking=prepared.thinking, strip_leading_space=strip)
+    if prepared.constraint is not None:
+        await generation.constrain(prepared.constraint)
 
     vocabulary = runtime.vocabulary if request.logprobs else None
-    choices = [_Choice(index, plan, vocabulary, request.include_reasoning) for index in range(request.n)]
+    choices = [_Choice(index, prepared, vocabulary, request.include_reasoning) for index in range(request.n)]
     if request.stream:
         opening = [choice.chunk({"role": "assistant", "content": ""}) for choice in choices]
         return generation.stream(
@@ -44,19 +44,19 @@ async def chat_completions(exchange: Exchange, body: Json) -> Json | Chunks:
     )
 
 
-def plan_chat(runtime: Runtime, request: ChatRequest, wanted: Wanted) -> ChatPlan:
+def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> ChatPrompt:
     check_limit("tools", len(request.tools or ()), runtime.frontend.max_tools, "tools", "--max-tools")
     check_text_length(runtime, _characters([request.messages, request.tools]), "messages")
     variables = request.chat_template_kwargs
     if effort := request.reasoning_effort:
         variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
-    show_schema, new_turn = wanted.show_schema, request.add_generation_prompt
-    return runtime.chat.plan(
+    show_schema, new_turn = spec.show_schema, request.add_generation_prompt
+    return runtime.chat.prepare(
         request.messages,
         tools=request.tools,
         tool_choice=request.tool_choice,
         parallel_tool_calls=request.parallel_tool_calls,
-        answer=wanted.answer,
+        answer=spec.answer,
         show_schema=runtime.args.structured_outputs_config.show_schema
         if show_schema is None
         else show_schema,
@@ -77,14 +77,14 @@ class _Choice:
     """Writes one choice, whole or as chunks. With a vocabulary, it writes log-probabilities too."""
 
     def __init__(
-        self, index: int, plan: ChatPlan, vocabulary: Vocabulary | None, with_reasoning: bool
+        self, index: int, prepared: ChatPrompt, vocabulary: Vocabulary | None, with_reasoning: bool
     ) -> None:
         self._index = index
-        self._reader = plan.reader()
+        self._reader = prepared.reader()
         self._vocabulary = vocabulary
         self._with_reasoning = with_reasoning
 
-    def whole(self, output: Output) -> Json:
+    def whole(self, output: JobOutput) -> Json:
         content = ""
         calls: list[Json] = []
         for piece in self._read(output):
@@ -105,7 +105,7 @@ class _Choice:
             "finish_reason": self._finish_reason(output),
         }
 
-    def chunks(self, new: Output) -> list[Json]:
+    def chunks(self, new: JobOutput) -> list[Json]:
         deltas = filter(None, [self._reasoning(new)])
         chunks = [self.chunk(delta) for delta in (*deltas, *map(_delta, self._read(new)))]
         if self._vocabulary and new.tokens:
@@ -118,16 +118,16 @@ class _Choice:
     def chunk(self, delta: Json) -> Json:
         return {"index": self._index, "delta": delta, "logprobs": None, "finish_reason": None}
 
-    def _read(self, output: Output) -> list[Piece]:
+    def _read(self, output: JobOutput) -> list[Piece]:
         return self._reader.feed(output.text) + (self._reader.finish() if output.finished else [])
 
-    def _finish_reason(self, output: Output) -> str | None:
+    def _finish_reason(self, output: JobOutput) -> str | None:
         reason = output.finished.reason if output.finished else None
         return "tool_calls" if reason == "stop" and self._reader.called else reason
 
-    def _reasoning(self, output: Output) -> Json:
-        shown = self._with_reasoning and output.reasoning
-        return dict.fromkeys(("reasoning", "reasoning_content"), shown) if shown else {}
+    def _reasoning(self, output: JobOutput) -> Json:
+        listed = self._with_reasoning and output.reasoning
+        return dict.fromkeys(("reasoning", "reasoning_content"), listed) if listed else {}
 
 
 def _call(start: CallStart) -> Json:

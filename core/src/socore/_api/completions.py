@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from socore._api.exchange import Chunks, Exchange
+from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
 from socore._api.jobs import check_limit, check_text_length, room_after, token_ids
 from socore._api.logprobs import CompletionLogprobs
-from socore._api.outputs import Output
+from socore._api.output_spec import read_output_spec
+from socore._api.outputs import JobOutput
 from socore._api.requests import CompletionRequest
 from socore._api.runtime import Runtime
-from socore._api.wanted import read_wanted
 from socore._api.wire import Json, refuse
 from socore._engine.messages import Token
 
@@ -25,32 +25,32 @@ class _Prompt:
     room: int
 
 
-async def completions(exchange: Exchange, body: Json) -> Json | Chunks:
-    runtime = exchange.runtime
-    request = await exchange.read(body, CompletionRequest)
-    wanted = await exchange.work(lambda: read_wanted(request, runtime))
-    if wanted.show_schema:
+async def completions(context: RequestContext, body: Json) -> Json | Chunks:
+    runtime = context.runtime
+    request = await context.read(body, CompletionRequest)
+    spec = await context.work(lambda: read_output_spec(request, runtime))
+    if spec.show_schema:
         refuse("structured_outputs.show_schema", "needs a chat: here the prompt is taken as it is given")
     if request.budget == 0 and not request.echo:
         refuse(request.budget_field, "must be at least 1, unless `echo` is true")
-    generation = Generation(exchange, request, wanted, request.logprobs)
-    if wanted.answer is not None:
-        await generation.start_compiling(wanted.answer)
+    generation = Generation(context, request, spec, request.logprobs)
+    if spec.answer is not None:
+        await generation.start_compiling(spec.answer)
 
-    prompts = await exchange.work(lambda: _read_prompts(runtime, request))
+    prompts = await context.work(lambda: _read_prompts(runtime, request))
     for prompt in prompts:
         generation.add(prompt.tokens, min(prompt.room, DEFAULT_MAX_TOKENS))
-    if wanted.answer is not None:
-        await generation.constrain(wanted.answer)
+    if spec.answer is not None:
+        await generation.constrain(spec.answer)
 
     choices: list[_Choice] = []
     for prompt in prompts:
-        echo = await _echo(runtime, generation, prompt, request.logprobs) if request.echo else Output()
+        echo = await _echo(runtime, generation, prompt, request.logprobs) if request.echo else JobOutput()
         for _ in range(request.n):
             logprobs = None if request.logprobs is None else CompletionLogprobs(runtime.vocabulary)
             choices.append(_Choice(len(choices), echo, logprobs))
     if request.stream:
-        opening = [choice.write(Output()) for choice in choices] if len(choices) > 1 else []
+        opening = [choice.write(JobOutput()) for choice in choices] if len(choices) > 1 else []
         return generation.stream("cmpl", "text_completion", opening, lambda i, new: [choices[i].write(new)])
     return await generation.reply("cmpl", "text_completion", lambda i, output: choices[i].write(output))
 
@@ -74,23 +74,23 @@ def _read_prompt(runtime: Runtime, request: CompletionRequest, given: str | list
     return _Prompt(token_ids(runtime, given, "prompt"), text, room)
 
 
-async def _echo(runtime: Runtime, generation: Generation, prompt: _Prompt, logprobs: int | None) -> Output:
+async def _echo(runtime: Runtime, generation: Generation, prompt: _Prompt, logprobs: int | None) -> JobOutput:
     first, *rest = prompt.tokens
     scored = await generation.score([first], rest, logprobs) if rest and logprobs is not None else []
     text = runtime.decode(prompt.tokens) if prompt.text is None else prompt.text
-    return Output(text=text, tokens=[Token(first), *scored])
+    return JobOutput(text=text, tokens=[Token(first), *scored])
 
 
 class _Choice:
     """Writes one choice, whole or piece by piece. The first piece begins with the echo."""
 
-    def __init__(self, index: int, echo: Output, logprobs: CompletionLogprobs | None) -> None:
+    def __init__(self, index: int, echo: JobOutput, logprobs: CompletionLogprobs | None) -> None:
         self._index = index
         self._echo = echo
         self._logprobs = logprobs
 
-    def write(self, new: Output) -> Json:
-        echo, self._echo = self._echo, Output()
+    def write(self, new: JobOutput) -> Json:
+        echo, self._echo = self._echo, JobOutput()
         return {
             "index": self._index,
             "text": echo.text + new.text,

@@ -29,9 +29,9 @@ def leaf_confidence(tokens: Sequence[Token], vocabulary: Vocabulary) -> dict[str
     Tokens hold layout as well as values. So the alternatives to a token count against a leaf only where
     they would have made it another value. Text that is cut short gives the leaves that it finished.
     """
-    spelt = [vocabulary.tokens[token.id] for token in tokens]
-    text = b"".join(spelt)
-    starts = [0, *accumulate(map(len, spelt))]
+    pieces = [vocabulary.tokens[token.id] for token in tokens]
+    text = b"".join(pieces)
+    starts = [0, *accumulate(map(len, pieces))]
     confidence = {}
     for pointer, start, end in _leaves(text):
         # The token after a number is what ends it.

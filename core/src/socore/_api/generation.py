@@ -12,13 +12,13 @@ from typing import Any
 from attrs import evolve
 
 from socore._api.confidence import ALTERNATIVES, MAX_OPTIONS, leaf_confidence, option_confidence
-from socore._api.exchange import Chunks, Exchange
+from socore._api.context import Chunks, RequestContext
 from socore._api.jobs import job_template, room_after
-from socore._api.outputs import Output, follow, gather
+from socore._api.output_spec import OutputSpec
+from socore._api.outputs import JobOutput, follow, gather
 from socore._api.requests import SamplingRequest
-from socore._api.wanted import Wanted
 from socore._api.wire import Json, refuse
-from socore._constraints.prepared import Prepared
+from socore._constraints.decoding.prepared import Prepared
 from socore._engine.messages import Finished, Job, Sampling, Token
 from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal
 
@@ -30,34 +30,34 @@ class Generation:
     """Call `add` for each prompt, `constrain` if there is a constraint, and then `reply` or `stream`."""
 
     def __init__(
-        self, exchange: Exchange, request: SamplingRequest, wanted: Wanted, logprobs: int | None
+        self, context: RequestContext, request: SamplingRequest, spec: OutputSpec, logprobs: int | None
     ) -> None:
-        self._exchange = exchange
-        self._runtime = runtime = exchange.runtime
+        self._context = context
+        self._runtime = runtime = context.runtime
         self._request = request
-        self._wanted = wanted
+        self._spec = spec
         self._logprobs = logprobs
-        self._options = _options_to_rate(wanted.answer) if wanted.confidence else []
-        rates_leaves = wanted.confidence and not self._options
+        self._options = _options_to_rate(spec.answer) if spec.confidence else []
+        rates_leaves = spec.confidence and not self._options
         self._template = job_template(runtime, request, ALTERNATIVES if rates_leaves else logprobs)
         self._compiling: tuple[Constraint, Future[Prepared]] | None = None
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
-        self._rated = Output()
+        self._rated = JobOutput()
         self.jobs: list[Job] = []
 
     async def start_compiling(self, constraint: Constraint) -> Future[Prepared]:
         """Let a worker compile while the prompt is made."""
         if self._compiling is None or self._compiling[0] is not constraint:
             self._runtime.require_masks(constraint)
-            prepare = partial(self._runtime.compiler.prepare, constraint, self._wanted.options)
-            self._compiling = constraint, await self._exchange.work(prepare)
+            prepare = partial(self._runtime.compiler.prepare, constraint, self._spec.options)
+            self._compiling = constraint, await self._context.work(prepare)
         return self._compiling[1]
 
     async def constrain(self, constraint: Constraint) -> None:
         future = await self.start_compiling(constraint)
         self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
-        steer = self._wanted.finish_within_budget
+        steer = self._spec.finish_within_budget
         if steer is None:
             steer = self._runtime.args.structured_outputs_config.finish_within_budget
         self.jobs = [evolve(job, constraint=self._prepared, finish_within_budget=steer) for job in self.jobs]
@@ -70,22 +70,22 @@ class Generation:
             refuse("min_tokens", f"must not exceed the {budget} tokens that the reply may have")
         job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, **fields)
         self.jobs += [evolve(job, choice=choice) for choice in range(self._request.n)]
-        self._exchange.sequences = len(self.jobs)
-        if self._wanted.confidence and len(self.jobs) > 1:
+        self._context.sequences = len(self.jobs)
+        if self._spec.confidence and len(self.jobs) > 1:
             refuse(_CONFIDENCE, "describes one reply, so it needs one prompt and `n` of 1")
 
-    async def reply(self, prefix: str, kind: str, choice: Callable[[int, Output], Json]) -> Json:
+    async def reply(self, prefix: str, kind: str, choice: Callable[[int, JobOutput], Json]) -> Json:
         """Run the jobs and return the whole reply, with each output written by `choice`."""
         outputs = await gather(self._updates())
         entries = 0 if self._logprobs is None else sum(len(output.tokens) for output in outputs)
-        choices = await self._exchange.work(
+        choices = await self._context.work(
             lambda: [choice(index, output) for index, output in enumerate(outputs)],
             entries * (1 + (self._logprobs or 0)) * _ENTRY_SIZE,
         )
         return self._head(prefix, kind) | {"choices": choices, "usage": self._usage()} | await self._report()
 
     async def stream(
-        self, prefix: str, kind: str, opening: list[Json], choices: Callable[[int, Output], list[Json]]
+        self, prefix: str, kind: str, opening: list[Json], choices: Callable[[int, JobOutput], list[Json]]
     ) -> Chunks:
         """Run the jobs and yield chunks of one choice each, beginning with `opening`.
 
@@ -117,21 +117,21 @@ class Generation:
             sampling=Sampling(logprobs=alternatives),
             cache_salt=self._template.cache_salt,
         )
-        (output,) = await gather(follow(self._exchange, [job]))
+        (output,) = await gather(follow(self._context, [job]))
         return output.tokens
 
-    async def _updates(self) -> AsyncGenerator[dict[int, Output], None]:
-        async with aclosing(follow(self._exchange, self.jobs)) as updates:
+    async def _updates(self) -> AsyncGenerator[dict[int, JobOutput], None]:
+        async with aclosing(follow(self._context, self.jobs)) as updates:
             async for news in updates:
                 self._finished |= {index: new.finished for index, new in news.items() if new.finished}
-                if self._wanted.confidence:
+                if self._spec.confidence:
                     self._rated.extend(news[0])
                     news[0].tokens = [evolve(each, top=each.top[: self._logprobs]) for each in news[0].tokens]
                 yield news
 
     def _head(self, prefix: str, kind: str) -> Json:
         id_ = f"{prefix}-{secrets.token_hex(16)}"
-        return {"id": id_, "object": kind, "created": int(time.time()), "model": self._exchange.model}
+        return {"id": id_, "object": kind, "created": int(time.time()), "model": self._context.model}
 
     def _usage(self) -> Json:
         firsts = [index for index, job in enumerate(self.jobs) if job.choice == 0]
@@ -161,14 +161,14 @@ class Generation:
             report["fallback_reason"] = self._prepared.fallback_reason
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
-        if self._wanted.confidence:
+        if self._spec.confidence:
             report["confidence"] = await self._confidence()
         return {"structured_output": report}
 
     async def _confidence(self) -> dict[str, float]:
         vocabulary = self._runtime.vocabulary
         if not self._options:
-            return await self._exchange.work(
+            return await self._context.work(
                 lambda: leaf_confidence(self._rated.tokens, vocabulary), len(self._rated.tokens) * _ENTRY_SIZE
             )
         prompt = list(self.jobs[0].prompt)

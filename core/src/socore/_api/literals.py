@@ -7,7 +7,7 @@ from socore._plugins.constraint import Concat, Constraint, Literal, SpecialToken
 from socore._plugins.vocabulary import Vocabulary
 
 
-def spell(text: str, vocabulary: Vocabulary) -> Constraint:
+def fixed_text(text: str, vocabulary: Vocabulary) -> Constraint:
     """Match exactly `text`, with the text of a special token standing for that token."""
     ids, pattern = _special_tokens(vocabulary)
     return concat(

@@ -12,7 +12,7 @@ from attrs import evolve, field, fields_dict, frozen
 
 from socore._api.chat_completions import chat_completions
 from socore._api.completions import completions
-from socore._api.exchange import Exchange
+from socore._api.context import RequestContext
 from socore._api.requests import ChatRequest
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
@@ -143,7 +143,7 @@ class LLM:
             handler, body = chat_completions, {"messages": messages, **fields}
         # By way of JSON, so that arguments are checked and converted exactly as a request's are.
         data = read_json(json.dumps(body, default=_plain), self._runtime.frontend.max_nesting)
-        return cast(Json, await handler(Exchange(self._runtime), data))
+        return cast(Json, await handler(RequestContext(self._runtime), data))
 
 
 def _plain(value: object) -> Json:

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from socore._constraints.compiler import CompileEvent
+from socore._constraints.compiling.compiler import CompileEvent
 from socore._engine.messages import Finished, Stats
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -52,7 +52,7 @@ class Metrics:
         for counter in (self._prompt_tokens, self._generated, self._cached_tokens, self._repairs):
             counter.labels(model_name)
 
-    def watch(self, stats: Callable[[], Stats]) -> None:
+    def observe_engine(self, stats: Callable[[], Stats]) -> None:
         self._registry.register(_EngineCollector(self._model_name, stats))
 
     def render(self) -> bytes:

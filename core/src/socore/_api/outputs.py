@@ -9,12 +9,12 @@ from functools import partial
 
 from attrs import define, field
 
-from socore._api.exchange import Exchange
+from socore._api.context import RequestContext
 from socore._engine.messages import Delta, Event, Failed, Finished, Job, Token
 
 
 @define
-class Output:
+class JobOutput:
     """What one job has produced: all of it, or the part that is new."""
 
     text: str = ""
@@ -22,18 +22,18 @@ class Output:
     tokens: list[Token] = field(factory=list)
     finished: Finished | None = None
 
-    def extend(self, more: "Delta | Output") -> None:
+    def extend(self, more: "Delta | JobOutput") -> None:
         self.text += more.text
         self.reasoning += more.reasoning
         self.tokens += more.tokens
 
 
-async def follow(exchange: Exchange, jobs: Sequence[Job]) -> AsyncGenerator[dict[int, Output], None]:
+async def follow(context: RequestContext, jobs: Sequence[Job]) -> AsyncGenerator[dict[int, JobOutput], None]:
     """Run `jobs`, and yield their new output by index. Closing the generator aborts them.
 
     The engine never waits for a reader. One that falls behind gets fewer and longer pieces.
     """
-    runtime = exchange.runtime
+    runtime = context.runtime
     mailbox = _Mailbox()
     running: dict[int, Job] = {}
     try:
@@ -44,18 +44,18 @@ async def follow(exchange: Exchange, jobs: Sequence[Job]) -> AsyncGenerator[dict
             else:
                 mailbox.post(index, job.stream, Finished(reason="length", completion_tokens=0))
         while running:
-            news: dict[int, Output] = {}
+            news: dict[int, JobOutput] = {}
             for index, event in await mailbox.collect():
                 if isinstance(event, Failed):
                     raise event.error
-                output = news.setdefault(index, Output())
+                output = news.setdefault(index, JobOutput())
                 if isinstance(event, Delta):
                     output.extend(event)
                 else:
                     output.finished = event
                     job = running.pop(index)
                     if not job.script:
-                        runtime.metrics.finished(event, len(job.prompt), exchange.arrived, time.monotonic())
+                        runtime.metrics.finished(event, len(job.prompt), context.arrived, time.monotonic())
             if news:
                 yield news
     finally:
@@ -63,13 +63,13 @@ async def follow(exchange: Exchange, jobs: Sequence[Job]) -> AsyncGenerator[dict
             runtime.engine.abort(job)
 
 
-async def gather(updates: AsyncGenerator[dict[int, Output], None]) -> list[Output]:
+async def gather(updates: AsyncGenerator[dict[int, JobOutput], None]) -> list[JobOutput]:
     """Return the whole output of each job."""
-    outputs: dict[int, Output] = {}
+    outputs: dict[int, JobOutput] = {}
     async with aclosing(updates):
         async for news in updates:
             for index, new in news.items():
-                output = outputs.setdefault(index, Output())
+                output = outputs.setdefault(index, JobOutput())
                 output.extend(new)
                 output.finished = new.finished
     return [outputs[index] for index in sorted(outputs)]

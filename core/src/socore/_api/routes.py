@@ -5,31 +5,31 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import TypeAlias
 
-from socore._api.chat_completions import chat_completions, plan_chat
+from socore._api.chat_completions import chat_completions, chat_prompt
 from socore._api.completions import completions
-from socore._api.exchange import Chunks, Exchange
+from socore._api.context import Chunks, RequestContext
 from socore._api.jobs import check_text_length, token_ids
+from socore._api.output_spec import read_output_spec
 from socore._api.requests import CheckRequest, DetokenizeRequest, TokenizeRequest
 from socore._api.responses import respond
-from socore._api.wanted import read_wanted
 from socore._api.wire import Json, refuse
 
-Handler: TypeAlias = Callable[[Exchange, Json], Awaitable[Json | Chunks]]
+Handler: TypeAlias = Callable[[RequestContext, Json], Awaitable[Json | Chunks]]
 
 RESPONSES = "/v1/responses"
 
 
-async def responses(exchange: Exchange, body: Json) -> Json | Chunks:
+async def responses(context: RequestContext, body: Json) -> Json | Chunks:
     async def chat(chat_body: Json) -> Json | AsyncGenerator[Json, None]:
-        reply = await chat_completions(exchange, chat_body)
+        reply = await chat_completions(context, chat_body)
         # The first chunks are awaited here, so that an early failure is an HTTP status and not an event.
-        return reply if isinstance(reply, dict) else _one_by_one(exchange, await anext(reply), reply)
+        return reply if isinstance(reply, dict) else _one_by_one(context, await anext(reply), reply)
 
     reply = await respond(body, chat)
     return reply if isinstance(reply, dict) else _as_chunks(reply)
 
 
-async def _one_by_one(exchange: Exchange, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
+async def _one_by_one(context: RequestContext, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
     async with aclosing(rest):
         for chunk in first:
             yield chunk
@@ -38,7 +38,7 @@ async def _one_by_one(exchange: Exchange, first: list[Json], rest: Chunks) -> As
                 for chunk in ready:
                     yield chunk
         except Exception as error:
-            raise exchange.fail(error) from None
+            raise context.fail(error) from None
 
 
 async def _as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
@@ -47,28 +47,28 @@ async def _as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
             yield [event]
 
 
-async def check(exchange: Exchange, body: Json) -> Json:
-    runtime = exchange.runtime
-    request = await exchange.read(body, CheckRequest)
-    wanted = await exchange.work(lambda: read_wanted(request, runtime))
-    constraint = wanted.answer
+async def check(context: RequestContext, body: Json) -> Json:
+    runtime = context.runtime
+    request = await context.read(body, CheckRequest)
+    spec = await context.work(lambda: read_output_spec(request, runtime))
+    constraint = spec.answer
     if request.tools:
-        constraint = (await exchange.work(lambda: plan_chat(runtime, request, wanted))).constraint
+        constraint = (await context.work(lambda: chat_prompt(runtime, request, spec))).constraint
     if constraint is None:
         refuse("", "has no constraint to check. Give `schema`, `response_format` or `structured_outputs`")
     runtime.require_masks(constraint)
-    return await asyncio.wrap_future(runtime.compiler.check(constraint, wanted.options))
+    return await asyncio.wrap_future(runtime.compiler.check(constraint, spec.options))
 
 
-async def tokenize(exchange: Exchange, body: Json) -> Json:
-    runtime = exchange.runtime
-    request = await exchange.read(body, TokenizeRequest)
+async def tokenize(context: RequestContext, body: Json) -> Json:
+    runtime = context.runtime
+    request = await context.read(body, TokenizeRequest)
     if (request.prompt is None) == (not request.messages):
         refuse("", "must have either `prompt` or `messages`")
 
     def describe() -> Json:
         if request.prompt is None:
-            tokens = list(plan_chat(runtime, request, read_wanted(request, runtime)).prompt)
+            tokens = list(chat_prompt(runtime, request, read_output_spec(request, runtime)).prompt)
         else:
             check_text_length(runtime, len(request.prompt), "prompt")
             tokens = runtime.encode(request.prompt, add_special_tokens=request.add_special_tokens)
@@ -80,14 +80,14 @@ async def tokenize(exchange: Exchange, body: Json) -> Json:
             "token_strs": list(pieces) if request.return_token_strs else None,
         }
 
-    return await exchange.work(describe)
+    return await context.work(describe)
 
 
-async def detokenize(exchange: Exchange, body: Json) -> Json:
-    runtime = exchange.runtime
-    request = await exchange.read(body, DetokenizeRequest)
+async def detokenize(context: RequestContext, body: Json) -> Json:
+    runtime = context.runtime
+    request = await context.read(body, DetokenizeRequest)
     return {
-        "prompt": await exchange.work(lambda: runtime.decode(token_ids(runtime, request.tokens, "tokens")))
+        "prompt": await context.work(lambda: runtime.decode(token_ids(runtime, request.tokens, "tokens")))
     }
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from socore._api.chat import Chat
 from socore._api.metrics import Metrics
 from socore._config import EngineArgs, FrontendArgs
-from socore._constraints.compiler import Compiler
+from socore._constraints.compiling.compiler import Compiler
 from socore._engine.engine import Engine
 from socore._errors import ConfigError, ConstraintError
 from socore._models.checkpoint import fetch_checkpoint
@@ -47,7 +47,7 @@ class Runtime:
             self.masks = bool(self.platform.call("supports_structured_output", runner=runner))
             self.engine = Engine(runner, self.vocabulary, args, on_death)
             started.callback(self.engine.close)
-            self.metrics.watch(self.engine.stats)
+            self.metrics.observe_engine(self.engine.stats)
             self._started = started.pop_all()
 
     def describe(self) -> dict[str, object]:

@@ -15,7 +15,7 @@ from importlib.metadata import version
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from socore._api import replies
-from socore._api.exchange import Chunks, Exchange
+from socore._api.context import Chunks, RequestContext
 from socore._api.replies import Reply
 from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
@@ -52,7 +52,7 @@ class Service:
         self._keys = [_digest(key) for key in frontend_args.api_key]
         self._version = version("core")
         self._created = int(time.time())
-        self._open: set[Exchange] = set()
+        self._open: set[RequestContext] = set()
         self._idle = asyncio.Event()
         self._draining = False
         logger.info("Loaded %s: %s", engine_args.model, json.dumps(self._runtime.describe()))
@@ -64,23 +64,23 @@ class Service:
         """
         headers = {name.lower(): value for name, value in headers.items()}
         given_id = headers.get("x-request-id", "")
-        exchange = Exchange(
+        context = RequestContext(
             self._runtime,
             id=given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(16),
             route=_route(path),
             size=len(body),
         )
         try:
-            self._check_head(exchange, method, path, headers)
-            reply = await self._post(exchange, body) if method == "POST" else self._get(exchange, path)
+            self._check_head(context, method, path, headers)
+            reply = await self._post(context, body) if method == "POST" else self._get(context, path)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit):
-            self._finish(exchange, _CLIENT_GONE)
+            self._finish(context, _CLIENT_GONE)
             raise
         except BaseException as error:  # A panic in a Rust library is no Exception.
-            reply = replies.error_reply(exchange.fail(error))
+            reply = replies.error_reply(context.fail(error))
         if isinstance(reply.body, bytes):
-            self._finish(exchange, reply.status)
-        reply.headers["x-request-id"] = exchange.id
+            self._finish(context, reply.status)
+        reply.headers["x-request-id"] = context.id
         return reply
 
     async def drain(self, timeout: float) -> None:
@@ -96,8 +96,10 @@ class Service:
         self._draining = True
         self._runtime.close()
 
-    def _check_head(self, exchange: Exchange, method: str, path: str, headers: Mapping[str, str]) -> None:
-        if self._keys and exchange.route not in _OPEN_ROUTES:
+    def _check_head(
+        self, context: RequestContext, method: str, path: str, headers: Mapping[str, str]
+    ) -> None:
+        if self._keys and context.route not in _OPEN_ROUTES:
             scheme, _, key = headers.get("authorization", "").partition(" ")
             given = _digest(key.strip())
             matches = [hmac.compare_digest(given, known) for known in self._keys]
@@ -105,22 +107,22 @@ class Service:
                 raise replies.KeyRefusedError(
                     "The Authorization header must be `Bearer` and a valid API key."
                 )
-        allowed = _METHODS.get(exchange.route)
+        allowed = _METHODS.get(context.route)
         if allowed is None:
             raise replies.NotFoundError(
                 f"There is no route {path[:200]}. These exist: {', '.join(_METHODS)}."
             )
         if allowed != ("GET" if method == "HEAD" else method):
-            raise replies.WrongMethodError(exchange.route, allowed)
+            raise replies.WrongMethodError(context.route, allowed)
         # A framework need not read a body that says it is too large.
         limit, declared = self._runtime.frontend.max_body_size, headers.get("content-length", "")
-        if exchange.size > limit or (declared.isdecimal() and float(declared) > limit):
+        if context.size > limit or (declared.isdecimal() and float(declared) > limit):
             raise replies.TooLargeError(
                 f"The request body is above the limit of {limit} bytes (--max-body-size)."
             )
 
-    def _get(self, exchange: Exchange, path: str) -> Reply:
-        match exchange.route:
+    def _get(self, context: RequestContext, path: str) -> Reply:
+        match context.route:
             case "/health":
                 self._check_serving()
                 return replies.json_reply({"status": "ok"})
@@ -129,7 +131,7 @@ class Service:
             case "/metrics":
                 return Reply(200, {"content-type": CONTENT_TYPE_LATEST}, self._runtime.metrics.render())
         if name := path.removeprefix(_MODELS).removeprefix("/"):
-            return replies.json_reply(self._model(exchange.check_model(name)))
+            return replies.json_reply(self._model(context.check_model(name)))
         return replies.json_reply({"object": "list", "data": list(map(self._model, self._runtime.names))})
 
     def _model(self, name: str) -> Json:
@@ -141,23 +143,23 @@ class Service:
             "max_model_len": self._runtime.engine.context,
         }
 
-    async def _post(self, exchange: Exchange, body: bytes) -> Reply:
-        self._admit(exchange)
+    async def _post(self, context: RequestContext, body: bytes) -> Reply:
+        self._admit(context)
         frontend = self._runtime.frontend
-        data = await exchange.work(lambda: read_json(body, frontend.max_nesting))
+        data = await context.work(lambda: read_json(body, frontend.max_nesting))
         if not isinstance(data, dict):
             refuse("", "must be a JSON object")
         if frontend.log_requests:
-            logger.info("%s body %s", exchange.id, json.dumps(data))
-        result = await HANDLERS[exchange.route](exchange, data)
+            logger.info("%s body %s", context.id, json.dumps(data))
+        result = await HANDLERS[context.route](context, data)
         if isinstance(result, dict):
             return replies.json_reply(result)
-        stream = self._stream(exchange, result, await anext(result))
+        stream = self._stream(context, result, await anext(result))
         await anext(stream)
         return Reply(200, dict(replies.STREAM_HEADERS), stream)
 
     async def _stream(
-        self, exchange: Exchange, chunks: Chunks, first: list[Json]
+        self, context: RequestContext, chunks: Chunks, first: list[Json]
     ) -> AsyncGenerator[bytes, None]:
         status, last_words = _CLIENT_GONE, b""
         try:
@@ -168,13 +170,13 @@ class Service:
                     yield replies.events(ready)
             status = 200
         except Exception as error:
-            last_words = replies.events([replies.error_body(exchange.fail(error))])
+            last_words = replies.events([replies.error_body(context.fail(error))])
         finally:
             # A Responses stream tells of its failure in events of its own, and then ends as any other does.
-            self._finish(exchange, exchange.failure.status if exchange.failure else status)
+            self._finish(context, context.failure.status if context.failure else status)
         if last_words:
             yield last_words
-        if exchange.route != RESPONSES:
+        if context.route != RESPONSES:
             yield replies.DONE
 
     def _check_serving(self) -> None:
@@ -183,7 +185,7 @@ class Service:
         if not self._runtime.engine.alive:
             raise UnavailableError("The engine has stopped.")
 
-    def _admit(self, exchange: Exchange) -> None:
+    def _admit(self, context: RequestContext) -> None:
         self._check_serving()
         limit = self._runtime.frontend.max_queued_requests
         if sum(other.sequences for other in self._open) >= self._runtime.args.max_num_seqs + limit:
@@ -191,18 +193,18 @@ class Service:
                 f"The queue is at its limit of {limit} (--max-queued-requests). Try again shortly.",
                 code="overloaded",
             )
-        self._open.add(exchange)
+        self._open.add(context)
 
-    def _finish(self, exchange: Exchange, status: int) -> None:
-        self._open.discard(exchange)
+    def _finish(self, context: RequestContext, status: int) -> None:
+        self._open.discard(context)
         if not self._open:
             self._idle.set()
-        self._runtime.metrics.replied(exchange.route, status)
-        if exchange.route not in _OPEN_ROUTES:
+        self._runtime.metrics.replied(context.route, status)
+        if context.route not in _OPEN_ROUTES:
             # An error's message may quote the request, so only its code is logged.
-            code = f" {exchange.failure.code}" if exchange.failure else ""
-            seconds = time.monotonic() - exchange.arrived
-            logger.info("%s %s %d%s %.3fs", exchange.id, exchange.route, status, code, seconds)
+            code = f" {context.failure.code}" if context.failure else ""
+            seconds = time.monotonic() - context.arrived
+            logger.info("%s %s %d%s %.3fs", context.id, context.route, status, code, seconds)
 
 
 def _route(path: str) -> str:

@@ -7,7 +7,7 @@ from typing import Literal as OneOf
 
 from attrs import evolve, field, frozen
 
-from socore._api.literals import concat, spell
+from socore._api.literals import concat, fixed_text
 from socore._api.wire import Closed, Json, Within, refuse, structure
 from socore._plugins.constraint import (
     Choice,
@@ -87,7 +87,7 @@ class _Place:
 
     def marker(self, marker: str | Json) -> Constraint:
         if isinstance(marker, str):
-            return spell(marker, self.vocabulary)
+            return fixed_text(marker, self.vocabulary)
         return self.translate({"type": "token"} | marker)
 
 

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(namespace: argparse.Namespace) -> int:
-    from socore._constraints.compiler import Compiler
+    from socore._constraints.compiling.compiler import Compiler
 
     schema, args, registry = (
         read_json(namespace.schema),

@@ -53,7 +53,7 @@ def run(namespace: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import track
 
-    from socore._constraints.compiler import Compiler
+    from socore._constraints.compiling.compiler import Compiler
     from socore._constraints.coverage import judge
     from socore._models.tokenizer import load_vocabulary
 

@@ -1,1 +1,1 @@
-"""From a caller's constraint to a compiled grammar and the checks on its text."""
+"""From a caller's constraint to a reply that satisfies it: `analysis`, then `compiling`, then `decoding`."""

@@ -9,11 +9,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from attrs import frozen
 
-from socore._constraints.bitmask import has
-from socore._constraints.compiler import Compiler
-from socore._constraints.guide import Guide
-from socore._constraints.options import ConstraintOptions
-from socore._constraints.prepared import Prepared
+from socore._constraints.compiling.compiler import Compiler
+from socore._constraints.compiling.options import ConstraintOptions
+from socore._constraints.decoding.bitmask import has
+from socore._constraints.decoding.guide import Guide
+from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError
 from socore._plugins.constraint import JsonSchema
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from socore._constraints.bitmask import Mask, pack
+from socore._constraints.decoding.bitmask import Mask, pack
 from socore._engine.messages import Job, Token
 from socore._engine.transcript import Transcript
-from socore._engine.writer import Draft, Output
+from socore._engine.writer import Draft, OutputTokens
 from socore._errors import GenerationError
 from socore._plugins.vocabulary import Vocabulary
 
@@ -13,7 +13,7 @@ from socore._plugins.vocabulary import Vocabulary
 class Answer:
     """An answer with no constraint. It writes on from the end of `output`."""
 
-    def __init__(self, job: Job, vocabulary: Vocabulary, output: Output) -> None:
+    def __init__(self, job: Job, vocabulary: Vocabulary, output: OutputTokens) -> None:
         self.transcript = Transcript()
         self.ended = False
         self.ended_by_token = False

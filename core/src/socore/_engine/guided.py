@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
-from socore._constraints.bitmask import Mask, has, pack
-from socore._constraints.guide import Guide
-from socore._constraints.inspector import Fault
-from socore._constraints.prepared import Prepared
+from socore._constraints.decoding.bitmask import Mask, has, pack
+from socore._constraints.decoding.guide import Guide
+from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.prepared import Prepared
 from socore._engine.answer import Answer
-from socore._engine.dawdling import hurry, only_lays_out
 from socore._engine.messages import Job, Token
 from socore._engine.steering import Steering
-from socore._engine.writer import Draft, Output, agreement
+from socore._engine.whitespace import breaks_are_layout, limit_blank_tokens
+from socore._engine.writer import Draft, OutputTokens, agreement
 from socore._errors import GenerationError
 from socore._plugins.vocabulary import Vocabulary
 
@@ -22,7 +22,7 @@ class GuidedAnswer(Answer):
     """Between steps, the guide, the transcript and the output hold the same tokens."""
 
     def __init__(
-        self, job: Job, vocabulary: Vocabulary, output: Output, prepared: Prepared, max_repairs: int
+        self, job: Job, vocabulary: Vocabulary, output: OutputTokens, prepared: Prepared, max_repairs: int
     ) -> None:
         super().__init__(job, vocabulary, output)
         self.guide = Guide(prepared, vocabulary)
@@ -32,7 +32,7 @@ class GuidedAnswer(Answer):
         self._budget = job.max_tokens - self._base
         self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
         self._fault: Fault | None = None
-        self._hurries = only_lays_out(prepared.constraint)
+        self._limits_blanks = breaks_are_layout(prepared.constraint)
         self._steering = Steering(prepared, self._budget, self._allowed)
         self._force()
 
@@ -56,8 +56,8 @@ class GuidedAnswer(Answer):
                     self._check(self.guide.step(token), token)
                 self.guide.fill_mask(row)
                 self._narrow(row, stop)
-                if self._hurries:
-                    hurry(row, self.guide.tokens, self._vocabulary)
+                if self._limits_blanks:
+                    limit_blank_tokens(row, self.guide.tokens, self._vocabulary)
 
     def forced_tokens(self) -> Iterator[int]:
         """The tokens that follow with no need to ask the model. The rule never depends on load."""
@@ -81,7 +81,7 @@ class GuidedAnswer(Answer):
         if self._fault is None:
             super().dead_end()
         else:
-            self.guide.stop_wanting()
+            self.guide.drop_replacements()
             self._back_out(self._fault, len(self.guide.text))
 
     def steer(self) -> None:
@@ -147,7 +147,7 @@ class GuidedAnswer(Answer):
             raise self._give_up(fault)
         self.repairs += 1
         self._fault = fault
-        self.guide.heed(fault)
+        self.guide.apply_fault(fault)
         self._back_out(fault, fault.start)
 
     def _back_out(self, fault: Fault, length: int) -> None:

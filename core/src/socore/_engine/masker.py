@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from socore._constraints.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask
 from socore._engine.task import Task
 
 PATIENCE = 0.02

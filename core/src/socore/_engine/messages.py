@@ -10,7 +10,7 @@ from attrs import field, frozen
 from socore._errors import CoreError
 
 if TYPE_CHECKING:
-    from socore._constraints.prepared import Prepared
+    from socore._constraints.decoding.prepared import Prepared
 
 
 @frozen(kw_only=True)

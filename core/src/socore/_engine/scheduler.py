@@ -26,19 +26,19 @@ class Scheduler:
         (self.running if sequence in self.running else self.waiting).remove(sequence)
         sequence.release()
 
-    def plan(self, sitting_out: Collection[Sequence] = ()) -> dict[Sequence, int]:
+    def schedule(self, sitting_out: Collection[Sequence] = ()) -> dict[Sequence, int]:
         """Give each sequence of the next step its number of tokens, for which it has the blocks."""
         preempted = self._make_room()
-        plan: dict[Sequence, int] = {}
+        schedule: dict[Sequence, int] = {}
         budget = self._limits.tokens
         # Fewest tokens first, so that a long prompt never stalls the replies under way.
         for sequence in sorted(self.running, key=lambda sequence: sequence.pending):
             if budget and sequence not in sitting_out:
-                plan[sequence] = min(sequence.pending, budget)
-                budget -= plan[sequence]
+                schedule[sequence] = min(sequence.pending, budget)
+                budget -= schedule[sequence]
         if not preempted:
-            self._admit(plan, budget, sitting_out)
-        return plan
+            self._admit(schedule, budget, sitting_out)
+        return schedule
 
     def room(self, sequence: Sequence) -> int:
         """How many draft tokens `sequence` could find blocks for."""
@@ -57,13 +57,13 @@ class Scheduler:
             sequence.reserve(len(sequence.tokens))
         return self.preemptions > before
 
-    def _admit(self, plan: dict[Sequence, int], budget: int, sitting_out: Collection[Sequence]) -> None:
+    def _admit(self, schedule: dict[Sequence, int], budget: int, sitting_out: Collection[Sequence]) -> None:
         while budget and self.waiting and len(self.running) < self._seats:
             sequence = self.waiting[0]
             sequence.adopt_prefix()
             # A prefix that another sequence is computing now will be in the cache a step later.
             key = sequence.next_key()
-            under_way = key is not None and any(key == other.next_key() for other in plan)
+            under_way = key is not None and any(key == other.next_key() for other in schedule)
             if under_way or sequence.blocks_short(len(sequence.tokens)) > self._pool.available:
                 sequence.release()
                 return
@@ -72,5 +72,5 @@ class Scheduler:
             sequence.reserve(len(sequence.tokens))
             self.running.append(self.waiting.popleft())
             if sequence not in sitting_out:
-                plan[sequence] = min(sequence.pending, budget)
-                budget -= plan[sequence]
+                schedule[sequence] = min(sequence.pending, budget)
+                budget -= schedule[sequence]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import count as counting
 
-from socore._constraints.bitmask import Mask, has
-from socore._constraints.ending import shortest_ending
-from socore._constraints.prepared import Prepared
+from socore._constraints.decoding.bitmask import Mask, has
+from socore._constraints.decoding.ending import shortest_ending
+from socore._constraints.decoding.prepared import Prepared
 
 
 class Steering:

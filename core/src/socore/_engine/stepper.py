@@ -1,16 +1,16 @@
-"""One step: plan, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
+"""One step: schedule, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from socore._config import EngineArgs
-from socore._constraints.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask
 from socore._engine.batch import Feed, make_batch
 from socore._engine.blocks import BlockPool
+from socore._engine.completion import Completion
 from socore._engine.masker import Masker
 from socore._engine.messages import Event, Job, Stats
-from socore._engine.reply import Reply
 from socore._engine.scheduler import Scheduler
 from socore._engine.score import Score
 from socore._engine.sequence import Sequence
@@ -43,7 +43,7 @@ class Stepper:
 
     def add(self, job: Job, sink: Callable[[Event], None]) -> None:
         try:
-            writer = Score(job) if job.script else Reply(job, self._vocabulary, self._args)
+            writer = Score(job) if job.script else Completion(job, self._vocabulary, self._args)
         except BaseException as error:
             send(sink, failure(error))
             return
@@ -61,14 +61,14 @@ class Stepper:
 
     def step(self) -> bool:
         """Run a step. False if no sequence was ready for one."""
-        plan = self._scheduler.plan(self._sitting_out())
-        if not plan:
+        schedule = self._scheduler.schedule(self._sitting_out())
+        if not schedule:
             return False
-        tasks = [self._task_of[sequence] for sequence in plan]
-        sampling = [task for task in tasks if plan[task.sequence] == task.sequence.pending]
+        tasks = [self._task_of[sequence] for sequence in schedule]
+        sampling = [task for task in tasks if schedule[task.sequence] == task.sequence.pending]
         if sampling:
-            self._draft(sampling, planned=sum(plan.values()))
-        feeds = [self._feed(task, plan[task.sequence]) for task in tasks]
+            self._draft(sampling, scheduled=sum(schedule.values()))
+        feeds = [self._feed(task, schedule[task.sequence]) for task in tasks]
         batch = make_batch(feeds, self._limits.block_size)
         for task in sampling:
             if task.masks is None and task.writer.masked and not task.writer.outcome:
@@ -77,7 +77,7 @@ class Stepper:
         self._steps += 1
         for task in tasks:
             task.forward_passes += 1
-        for sequence, count in plan.items():
+        for sequence, count in schedule.items():
             if count < sequence.pending:
                 sequence.advance(sequence.computed + count)
         if sampling:
@@ -103,16 +103,16 @@ class Stepper:
     def _sitting_out(self) -> set[Sequence]:
         return {task.sequence for task in self.tasks.values() if task.masks and not task.masks.done()}
 
-    def _draft(self, tasks: list[Task], planned: int) -> None:
+    def _draft(self, tasks: list[Task], scheduled: int) -> None:
         """Share out among drafts the rows that the step has beyond those `planned`.
 
         While the step is bound by reading the weights, a row is almost free. Beyond that a row costs what
         it would in a later step, and saves only that step's overhead, which counts for less the more
         sequences share it.
         """
-        free = max(0, self._limits.free_rows - planned) // len(tasks)
+        free = max(0, self._limits.free_rows - scheduled) // len(tasks)
         odds = 1 - max(_OVERHEAD / (1 + len(tasks) / _HALVED_AT), _UNSHARED)
-        spare = min(self._limits.tokens - planned, self._limits.logit_rows - len(tasks))
+        spare = min(self._limits.tokens - scheduled, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence
             rows = min(spare // (len(tasks) - index), self._scheduler.room(sequence))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from attrs import define, evolve, field
 
-from socore._constraints.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask
 from socore._engine.messages import Event, Failed, Finished, Job
 from socore._engine.sequence import Sequence
 from socore._engine.writer import Draft, Writer, agreement

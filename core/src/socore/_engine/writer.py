@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from attrs import define, field, frozen
 
-from socore._constraints.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask
 from socore._engine.messages import Delta, Failed, Finished
 from socore._plugins.runner import Draw, Pick
 
@@ -44,7 +44,7 @@ def agreement(one: Sequence[int], other: Sequence[int]) -> int:
 
 
 @define
-class Output:
+class OutputTokens:
     """The tokens that follow the prompt."""
 
     tokens: list[int] = field(factory=list)
@@ -62,7 +62,7 @@ class Writer(ABC):
     """Turns picks into a job's output. A step calls `draft`, `masks`, `draws` and `commit` in turn."""
 
     def __init__(self) -> None:
-        self.output = Output()
+        self.output = OutputTokens()
         self.outcome: Finished | Failed | None = None
 
     @property

@@ -29,7 +29,7 @@ def compilations() -> int:
 
 
 @contextmanager
-def watched(*, warm: bool) -> Iterator[None]:
+def check_tree(*, warm: bool) -> Iterator[None]:
     """Warn of the two things that slow XLA down silently: operators run on the host, and compiling again."""
     compiled, fallbacks = compilations(), set(metrics.executed_fallback_ops())
     yield

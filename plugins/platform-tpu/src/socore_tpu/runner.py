@@ -28,7 +28,7 @@ from socore.platform import (
     size_host_cache,
 )
 from socore_tpu.attention import PagedCache, StepAttention
-from socore_tpu.device import compilations, launch, upload, watched
+from socore_tpu.device import check_tree, compilations, launch, upload
 from socore_tpu.masks import apply_masks, masking_fault
 from socore_tpu.shapes import Shapes, Sweep, padded, plan_sweeps
 
@@ -40,7 +40,7 @@ _LOGIT_ROWS = 64
 
 class XlaRunner(Runner):
     @torch.no_grad()
-    @watched(warm=False)
+    @check_tree(warm=False)
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> None:
         self._on_tpu = runtime.device_type() == "TPU"
         self._dtype = self._choose_dtype(args)
@@ -62,7 +62,7 @@ class XlaRunner(Runner):
             ) from error
 
     @torch.no_grad()
-    @watched(warm=True)
+    @check_tree(warm=True)
     def forward(self, batch: Batch) -> Tensor | None:
         shape = self._shapes.fit(batch)
         slots = padded(batch.slots, shape.tokens, self._cache.spare_slot)
@@ -77,7 +77,7 @@ class XlaRunner(Runner):
         )
 
     @torch.no_grad()
-    @watched(warm=True)
+    @check_tree(warm=True)
     def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
         if masks is not None and not self.applies_masks:
             raise ValueError("This runner does not support structured output, but it was given masks.")

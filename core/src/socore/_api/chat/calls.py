@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from socore._api.chat.tools import Tool, Toolbox
-from socore._api.literals import concat, spell
+from socore._api.literals import concat, fixed_text
 from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Repeat
 from socore._plugins.formats import ToolFormat
 from socore._plugins.vocabulary import Vocabulary
@@ -74,14 +74,14 @@ class Calls:
     def _calls(self, vocabulary: Vocabulary) -> Constraint:
         form = self.format
         options = [
-            concat(spell(self.head(tool), vocabulary), tool.arguments) for tool in self.toolbox.callable
+            concat(fixed_text(self.head(tool), vocabulary), tool.arguments) for tool in self.toolbox.callable
         ]
         call = Choice(tuple(options)) if len(options) > 1 else options[0]
-        opening = spell(form.opening, vocabulary)
+        opening = fixed_text(form.opening, vocabulary)
         if not self.several:
             # Nothing can follow the arguments, so no tokens are spent on closing the call.
             return concat(opening, call)
         # The separator is optional after each call, so that every schema stands in the tree once.
-        separator = [Repeat(spell(form.separator, vocabulary), 0, 1)] if form.separator else []
-        call = concat(call, spell(form.after_arguments, vocabulary), *separator)
-        return concat(opening, Repeat(call, 1, MAX_CALLS), spell(form.closing, vocabulary))
+        separator = [Repeat(fixed_text(form.separator, vocabulary), 0, 1)] if form.separator else []
+        call = concat(call, fixed_text(form.after_arguments, vocabulary), *separator)
+        return concat(opening, Repeat(call, 1, MAX_CALLS), fixed_text(form.closing, vocabulary))

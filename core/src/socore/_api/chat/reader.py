@@ -31,7 +31,7 @@ class CallArguments:
 Piece: TypeAlias = Content | CallStart | CallArguments
 
 
-class ReplyReader:
+class ContentReader:
     """Reads one choice. This one is for replies that cannot call: all of their text is content."""
 
     called = False
@@ -44,7 +44,7 @@ class ReplyReader:
         return []
 
 
-class CallReader(ReplyReader):
+class CallReader(ContentReader):
     """Reads text that `calls.constraint` let through, so it has nothing to check and never goes back.
 
     `written` is the start of the reply that stands in the prompt. Each state takes what it can from the
@@ -128,7 +128,7 @@ class CallReader(ReplyReader):
             yield CallArguments(self._index, text)
 
 
-class WaryReader(ReplyReader):
+class WaryReader(ContentReader):
     """For answers that could pass for calls, such as those of the regex `.*`.
 
     The grammar may have let such text through as an answer, with arguments that no tool takes. So a reply

@@ -22,8 +22,8 @@ def with_tools(messages: Sequence[Message], tools: Sequence[Json], dialect: Dial
 
 
 def _listing(tools: Sequence[Json], form: ToolFormat) -> str:
-    shown = ("name", "description", "parameters")
-    functions = ({key: tool["function"][key] for key in shown if key in tool["function"]} for tool in tools)
+    listed = ("name", "description", "parameters")
+    functions = ({key: tool["function"][key] for key in listed if key in tool["function"]} for tool in tools)
     lines = "\n".join(json.dumps(function, ensure_ascii=False) for function in functions)
     example = _write(form, [("NAME", "{...}")])
     return f"You have these tools:\n{lines}\n\nTo call a tool, write:\n{example}"

@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from socore._api.wire import Json, refuse, structure
 from socore._config.suggest import nearest
-from socore._constraints.schema import validator
+from socore._constraints.analysis.schema import validator
 from socore._plugins.constraint import JsonSchema, Literal
 
 # Wider than OpenAI's rule, for names such as MCP's. No format has to escape any of these characters.
@@ -36,7 +36,7 @@ class Tool:
 
 @frozen(kw_only=True)
 class Toolbox:
-    shown: tuple[Tool, ...] = ()
+    listed: tuple[Tool, ...] = ()
     """The tools that the prompt lists."""
     callable: tuple[Tool, ...] = ()
     must_call: bool = False
@@ -83,7 +83,7 @@ def read_toolbox(wire: list[Json] | None, tool_choice: object, parallel: bool) -
         if given.function.name in tools:
             refuse(f"{param}.name", f"repeats the name {given.function.name!r}")
         tools[given.function.name] = _tool(given.function, raw["function"], param)
-    shown = allowed = tuple(tools.values())
+    listed = allowed = tuple(tools.values())
     match request.tool_choice:
         case "none":
             return Toolbox()
@@ -91,15 +91,15 @@ def read_toolbox(wire: list[Json] | None, tool_choice: object, parallel: bool) -
             pass
         case _Choice("function", function=_Function(name)):
             named = _named(name, tools, "tool_choice.function.name")
-            return Toolbox(shown=(named,), callable=(named,), must_call=True)
-        case _Choice("allowed_tools", allowed_tools=_Allowed(mode, listed)):
-            names = dict.fromkeys(tool.function.name for tool in listed)
+            return Toolbox(listed=(named,), callable=(named,), must_call=True)
+        case _Choice("allowed_tools", allowed_tools=_Allowed(mode, permitted)):
+            names = dict.fromkeys(tool.function.name for tool in permitted)
             allowed = tuple(_named(name, tools, "tool_choice.allowed_tools.tools") for name in names)
         case _Choice(kind):
             refuse(f"tool_choice.{kind}", "is required")
     if mode == "required" and not allowed:
         refuse("tool_choice", "requires a call, but there are no tools")
-    return Toolbox(shown=shown, callable=allowed, must_call=mode == "required", parallel=parallel)
+    return Toolbox(listed=listed, callable=allowed, must_call=mode == "required", parallel=parallel)
 
 
 def _tool(function: _Function, raw: Json, param: str) -> Tool:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
-from socore._api.responses.reply import ResponseWriter
+from socore._api.responses.reply import ResponseBuilder
 from socore._api.responses.request import relocate, translate
 from socore._api.wire import Json
 from socore._errors import CoreError
@@ -21,25 +21,25 @@ async def respond(
     except CoreError as error:
         relocate(error, body)
         raise
-    writer = ResponseWriter(settings)
+    builder = ResponseBuilder(settings)
     if not isinstance(reply, dict):
-        return _stream(reply, writer, body)
-    writer.add(reply)
-    response: Json = writer.finish()[-1]["response"]
+        return _stream(reply, builder, body)
+    builder.add(reply)
+    response: Json = builder.finish()[-1]["response"]
     return response
 
 
 async def _stream(
-    chunks: AsyncGenerator[Json, None], writer: ResponseWriter, body: Json
+    chunks: AsyncGenerator[Json, None], builder: ResponseBuilder, body: Json
 ) -> AsyncGenerator[Json, None]:
     async with aclosing(chunks):
         try:
             async for chunk in chunks:
-                for event in writer.add(chunk):
+                for event in builder.add(chunk):
                     yield event
-            last = writer.finish()
+            last = builder.finish()
         except CoreError as error:
             relocate(error, body)
-            last = writer.fail(error)
+            last = builder.fail(error)
     for event in last:
         yield event

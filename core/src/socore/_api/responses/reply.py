@@ -39,7 +39,7 @@ class _Item:
         return {**item, "role": "assistant", "content": content}
 
 
-class ResponseWriter:
+class ResponseBuilder:
     """Each method returns the events that its input gives rise to. The last event holds the response."""
 
     def __init__(self, settings: Json) -> None:

@@ -32,7 +32,7 @@ class _Reasoning:
 
 @frozen(kw_only=True)
 class _Request:
-    """The fields that chat spells differently. The others, such as `temperature`, pass through."""
+    """The fields that chat names differently. The others, such as `temperature`, pass through."""
 
     input: str | list[Json]
     instructions: str = ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from socore._constraints.prepared import Prepared
+from socore._constraints.decoding.prepared import Prepared
 from socore._engine.drafts.guesses import Guess, Guesser
 from socore._engine.drafts.source import Source
 from socore._engine.guided import GuidedAnswer
@@ -53,9 +53,9 @@ class Drafter:
         if not guesses:
             return Draft()
         if self._answer is None:
-            return self._spell(guesses, allowance)
+            return self._tokenize(guesses, allowance)
         with self._answer.guide.looking_ahead():
-            return self._spell(guesses, allowance)
+            return self._tokenize(guesses, allowance)
 
     def learn(self, kind: str, accepted: bool) -> None:
         hits, tries = self._seen.get(kind, (0.0, 0.0))
@@ -89,18 +89,18 @@ class Drafter:
             cursor = self._guesser.advance(cursor, guess.text)
         return chain
 
-    def _spell(self, guesses: list[Guess], allowance: Allowance) -> Draft:
+    def _tokenize(self, guesses: list[Guess], allowance: Allowance) -> Draft:
         """Walk the guessed text as generation would: a sampled token, then any that are forced."""
         text = b"".join(guess.text for guess in guesses)
         kinds_at = [kind for data, kind in guesses for kind in (kind, *[kind + "+"] * (len(data) - 1))]
         tokens: list[int] = []
         stops, kinds = [0], []
-        spelling, position, chance = self._encode(text), 0, 1.0
-        while spelling:
-            end = position + len(self._vocabulary.tokens[spelling[0]])
+        encoded, position, chance = self._encode(text), 0, 1.0
+        while encoded:
+            end = position + len(self._vocabulary.tokens[encoded[0]])
             kind = min(dict.fromkeys(kinds_at[position:end]), key=self._chance)
             chance *= self._chance(kind)
-            written = self._write(spelling[0]) if allowance.admits(len(tokens) + 1, chance) else None
+            written = self._write(encoded[0]) if allowance.admits(len(tokens) + 1, chance) else None
             if not written or not allowance.admits(len(tokens) + len(written), chance):
                 break
             tokens += written
@@ -110,8 +110,8 @@ class Drafter:
             if not text.startswith(data, position):
                 break
             position += len(data)
-            same = spelling[: len(written)] == written
-            spelling = spelling[len(written) :] if same else self._encode(text[position:])
+            same = encoded[: len(written)] == written
+            encoded = encoded[len(written) :] if same else self._encode(text[position:])
         return Draft(tokens, stops, kinds)
 
     def _write(self, token: int) -> list[int] | None:

@@ -1,0 +1,163 @@
+"""From a chat request to its prompt, its constraint and the reader of its reply."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from attrs import frozen
+
+from socore._api.chat.calls import Calls
+from socore._api.chat.control import ControlTokens, unmark
+from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
+from socore._api.chat.loops import without_loops
+from socore._api.chat.messages import Message, instruct, read_messages
+from socore._api.chat.reader import CallReader, ContentReader, WaryReader
+from socore._api.chat.schema_prompt import describe_answer
+from socore._api.chat.template import ChatTemplate, TemplateError
+from socore._api.chat.thinking import expected_thinking
+from socore._api.chat.tool_prompt import with_tools
+from socore._api.chat.tools import Toolbox, read_toolbox
+from socore._api.wire import Json, refuse
+from socore._config import EngineArgs, StructuredOutputsConfig
+from socore._engine.messages import Thinking
+from socore._models.tokenizer import ModelTokenizer
+from socore._plugins.constraint import Constraint
+from socore._plugins.registry import Registry
+
+logger = logging.getLogger("socore.chat")
+
+
+@frozen(kw_only=True)
+class ChatPrompt:
+    prompt: tuple[int, ...]
+    constraint: Constraint | None
+    thinking: Thinking | None
+    reader: Callable[[], ContentReader]
+    """Makes the reader for one choice."""
+
+
+class Chat:
+    """One model's way of holding a conversation. It has no changing state, so any thread may use it."""
+
+    def __init__(self, tokenizer: ModelTokenizer, args: EngineArgs, registry: Registry) -> None:
+        config = args.structured_outputs_config
+        self._tokenizer = tokenizer
+        self._template = ChatTemplate(tokenizer, args.chat_template)
+        formats, parser = registry.tool_formats(), args.tool_call_parser
+        self.dialect = detect_dialect(self._template, formats.values(), formats[parser] if parser else None)
+        reasoning = registry.reasoning_formats()
+        self._reasoning = reasoning[config.reasoning_parser] if config.reasoning_parser else None
+        self._constrains_thinking = config.enable_in_reasoning
+        self._may_choose = args.enable_auto_tool_choice
+        self._composes = _composes(registry, config)
+        markers = {marker for form in reasoning.values() for marker in (form.start, form.end)}
+        self._control = ControlTokens(tokenizer.backend, tokenizer.vocabulary, self._template.source, markers)
+        if self._template.source:
+            logger.info("Tool calls are written in the %s format.", self.dialect.format.name)
+
+    def prepare(
+        self,
+        messages: list[Json],
+        *,
+        tools: list[Json] | None = None,
+        tool_choice: object = None,
+        parallel_tool_calls: bool = True,
+        answer: Constraint | None = None,
+        show_schema: bool = False,
+        template_kwargs: Json | None = None,
+        add_generation_prompt: bool = True,
+        continue_final_message: bool = False,
+        thinking_token_budget: int | None = None,
+    ) -> ChatPrompt:
+        """`answer` is the constraint on a reply that makes no call."""
+        conversation = read_messages(messages)
+        # One call satisfies any request, and is all that a backend of single leaves can do.
+        toolbox = read_toolbox(tools, tool_choice, parallel_tool_calls and self._composes)
+        if toolbox.callable and not (toolbox.must_call or self._may_choose):
+            refuse("tool_choice", 'cannot be "auto", because of the server\'s --no-enable-auto-tool-choice')
+        variables = template_kwargs or {}
+        self._template.check_variables(variables)
+        if continue_final_message and add_generation_prompt:
+            refuse("continue_final_message", "needs `add_generation_prompt` to be false")
+        # With no parser a constraint starts at once, and so keeps to any budget.
+        at_once = answer is not None or toolbox.must_call
+        if thinking_token_budget is not None and self._reasoning is None and not at_once:
+            refuse("thinking_token_budget", "needs a server that was started with --reasoning-parser")
+        if show_schema and answer and not toolbox.must_call and (words := describe_answer(answer)):
+            conversation = instruct(conversation, words)
+        ending = {
+            "add_generation_prompt": add_generation_prompt,
+            "continue_final_message": continue_final_message,
+        }
+        dialect = self._dialect_for(toolbox, answer)
+        if toolbox.must_call and dialect.format is GENERIC:
+            toolbox = without_loops(toolbox, conversation)
+        text = self._render(conversation, toolbox, dialect, variables | ending)
+
+        thinking = None
+        constrained = answer is not None or bool(toolbox.callable)
+        if self._reasoning and not (constrained and self._constrains_thinking):
+            begun = conversation[-1]["content"] if continue_final_message else ""
+            thinking = expected_thinking(
+                self._reasoning, unmark(text), begun, variables, thinking_token_budget
+            )
+        if not toolbox.callable:
+            return self._prompt(text, answer, thinking, ContentReader)
+        return self._prompt_for_calls(
+            text, Calls(format=dialect.format, toolbox=toolbox, answer=answer), thinking
+        )
+
+    def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None) -> Dialect:
+        own = self.dialect
+        if answer is not None and toolbox.callable and not (toolbox.must_call or own.format.marker):
+            # Nothing would tell a bare JSON call from a JSON answer until it was too late to constrain it.
+            return Dialect(format=GENERIC)
+        return Dialect(format=own.format) if own.calls_need_tools and not toolbox.listed else own
+
+    def _render(
+        self, messages: Sequence[Message], toolbox: Toolbox, dialect: Dialect, variables: Json
+    ) -> str:
+        """Return the prompt's text, with the request's own strings marked."""
+        tools = [tool.definition for tool in toolbox.listed]
+        tools, variables = self._control.mark([tools, variables])
+        # A role is one of a few known words, and templates do build control tokens from it.
+        messages = [self._control.mark(message) | {"role": message["role"]} for message in messages]
+
+        def render(chosen: Dialect) -> str:
+            listed = tools if chosen.lists_tools else []
+            return self._template.render(with_tools(messages, tools, chosen), listed, variables)
+
+        try:
+            return render(dialect)
+        except TemplateError:
+            # Templates that walk a tool's schema fail on much that is valid, such as a `$ref`.
+            return render(Dialect(format=dialect.format))
+
+    def _prompt_for_calls(self, text: str, calls: Calls, thinking: Thinking | None) -> ChatPrompt:
+        if calls.certain and thinking is None:
+            # All but the arguments is known, so it goes into the prompt and leaves a single leaf. Its last
+            # space stays out: tokens carry a space at their start, and a model seldom sees one alone.
+            written = calls.format.opening + calls.head(calls.certain)
+            reader = partial(CallReader, calls, written)
+            return self._prompt(text + written.rstrip(" "), calls.certain.arguments, None, reader)
+        constraint = calls.constraint(self._tokenizer.vocabulary)
+        if calls.mistakable:
+            return self._prompt(text, constraint, thinking, partial(WaryReader, calls))
+        reader = partial(CallReader, calls, strip_leading_space=self._tokenizer.adds_leading_space)
+        return self._prompt(text, constraint, thinking, reader)
+
+    def _prompt(
+        self,
+        text: str,
+        constraint: Constraint | None,
+        thinking: Thinking | None,
+        reader: Callable[[], ContentReader],
+    ) -> ChatPrompt:
+        prompt = tuple(self._control.encode(text))
+        return ChatPrompt(prompt=prompt, constraint=constraint, thinking=thinking, reader=reader)
+
+
+def _composes(registry: Registry, config: StructuredOutputsConfig) -> bool:
+    pinned = config.disable_fallback and config.backend != "auto"
+    backends = [registry.backend(config.backend)] if pinned else registry.backends()
+    return any("compose" in backend.description.abilities for backend in backends)

@@ -1,0 +1,1 @@
+"""Understanding what callers write: JSON Schemas, regexes and grammars. Nothing here needs a backend."""

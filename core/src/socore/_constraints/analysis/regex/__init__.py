@@ -1,0 +1,59 @@
+"""ECMA regular expressions: what they mean, and how to say it so that every backend agrees."""
+
+from functools import lru_cache
+
+import jsonschema_rs
+from attrs import frozen
+
+from socore._constraints.analysis.regex.assertions import Language, resolve
+from socore._constraints.analysis.regex.parser import parse
+from socore._constraints.analysis.regex.spelling import anchored, spell
+from socore._constraints.analysis.regex.tree import NOTHING
+from socore._errors import ConstraintError
+
+ENGINE_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=1_000_000, size_limit=64 << 20)
+"""A text that takes more backtracking than this counts as not matching."""
+
+
+@frozen
+class Portable:
+    pattern: str
+    """Matches whole texts. It has no anchors."""
+    exact: bool
+    """False when it also matches texts that the original does not."""
+
+
+def portable(pattern: str, *, search: bool) -> Portable:
+    """Translate an ECMA pattern that must match the whole text, or with `search` any part of it."""
+    expr, exact, _ = language(pattern, search=search)
+    if expr == NOTHING:
+        raise ConstraintError("No text can match the regex.")
+    return Portable(spell(expr), exact)
+
+
+@lru_cache(maxsize=256)
+def language(pattern: str, *, search: bool) -> Language:
+    return resolve(parse(pattern), search=search)
+
+
+@lru_cache(maxsize=1024)
+def standard(pattern: str) -> str:
+    """Respell a pattern so that jsonschema-rs, whose dialect is Rust's, reads its ECMA meaning."""
+    return spell(parse(pattern))
+
+
+def matches(pattern: str, text: str, *, search: bool = False) -> bool:
+    """Whether the pattern matches the whole text, or with `search` any part of it."""
+    return _engine(pattern, search).is_valid(text)
+
+
+@lru_cache(maxsize=64)
+def _engine(pattern: str, search: bool) -> jsonschema_rs.Validator:
+    source = standard(pattern) if search else anchored(parse(pattern))
+    try:
+        return jsonschema_rs.Draft202012Validator({"pattern": source}, pattern_options=ENGINE_LIMITS)
+    except jsonschema_rs.ValidationError:
+        raise ConstraintError(
+            "Replies could not be checked against the regex: it is too large, or too intricate in what it "
+            "looks behind for."
+        ) from None

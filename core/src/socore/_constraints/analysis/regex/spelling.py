@@ -1,0 +1,66 @@
+"""Write a tree as a pattern. A tree without assertions comes out in the portable dialect."""
+
+from functools import lru_cache
+
+from socore._constraints.analysis.regex.tree import (
+    ANY,
+    LAST_CHARACTER,
+    Alt,
+    Anchor,
+    Backreference,
+    Chars,
+    Expr,
+    Group,
+    Look,
+    Repeat,
+    Seq,
+)
+
+_CONTROLS = {code: rf"\x{code:02x}" for code in (*range(0x20), 0x7F)} | {9: r"\t", 10: r"\n", 13: r"\r"}
+_OUTSIDE_CLASS = _CONTROLS | {ord(mark): "\\" + mark for mark in r"\.+*?()|[]{}^$"}
+# Doubled, & and ~ are set operators to Rust's engines.
+_INSIDE_CLASS = _CONTROLS | {ord(mark): "\\" + mark for mark in r"\[]^-"} | {0x26: r"\x26", 0x7E: r"\x7e"}
+_QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+
+
+def spell(expr: Expr) -> str:
+    match expr:
+        case Chars():
+            return _characters(expr)
+        case Seq(parts):
+            return "".join(f"({spell(part)})" if isinstance(part, Alt) else spell(part) for part in parts)
+        case Alt(options):
+            return "|".join(map(spell, options))
+        case Repeat(body, least, most):
+            counts = f"{{{least}}}" if least == most else f"{{{least},{most or ''}}}"
+            atom = spell(body) if isinstance(body, Chars) else f"({spell(body)})"
+            return atom + _QUANTIFIERS.get((least, most), counts)
+        case Anchor(end):
+            return "$" if end else "^"
+        case Look(body, behind, negative):
+            return f"(?{'<' * behind}{'!' if negative else '='}{spell(body)})"
+        case Group(body, number):
+            return f"(?<g{number}>{spell(body)})"
+        case Backreference(number, any_case):
+            return rf"(?i:\k<g{number}>)" if any_case else rf"\k<g{number}>"
+    raise ValueError(f"{type(expr).__name__} has no spelling")
+
+
+@lru_cache(maxsize=256)
+def anchored(expr: Expr) -> str:
+    """Write the value of a `pattern` keyword that matches exactly the texts of `expr`."""
+    return f"^({spell(expr)})$"
+
+
+def _characters(members: Chars) -> str:
+    ranges = members.ranges
+    if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+        return chr(ranges[0][0]).translate(_OUTSIDE_CLASS)
+    negate = not ranges or (ranges[-1][1] == LAST_CHARACTER and members != ANY)
+    spans = (_span(low, high) for low, high in (members.inverse() if negate else members).ranges)
+    return f"[{'^' * negate}{''.join(spans)}]"
+
+
+def _span(low: int, high: int) -> str:
+    first, last = chr(low).translate(_INSIDE_CLASS), chr(high).translate(_INSIDE_CLASS)
+    return first if low == high else first + last if high == low + 1 else f"{first}-{last}"

@@ -1,0 +1,117 @@
+"""Which keywords each draft has, and what their values must look like."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from socore._config.suggest import nearest
+from socore._constraints.analysis.schema.node import KINDS, schema_error
+
+UNDECLARED = 9999
+"""The draft of a schema that names none: 2020-12, with the spellings of older drafts understood too."""
+
+_DRAFT = re.compile(r"https?://json-schema\.org/(?:draft-0([0-7])|draft/(2019)-09|draft/(2020)-12)/")
+_TYPES = (*KINDS, "integer")
+
+
+def draft_of(schema: Any, pointer: str, outer: int = UNDECLARED) -> int:
+    """Return 4, 6, 7, 2019 or 2020 if the schema declares one of them, else `outer`."""
+    uri = schema.get("$schema") if isinstance(schema, dict) else None
+    found = _DRAFT.match(uri) if isinstance(uri, str) else None
+    if not found:
+        return outer
+    draft = int(found[found.lastindex or 0])
+    if draft < 4:
+        raise schema_error(f"{pointer}/$schema", f"draft {draft} is not supported. Use draft 4 or later.")
+    return 4 if draft == 5 else draft
+
+
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, bool) and isinstance(value, int | float) and abs(value) < math.inf
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and (value.isascii() or _is_json(value))
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_text, value))
+
+
+def _is_map(value: Any) -> bool:
+    return isinstance(value, dict) and all(map(_is_text, value))
+
+
+class Value(NamedTuple):
+    description: str
+    fits: Callable[[Any], bool]
+
+
+SCHEMA = Value("a schema: an object or a boolean", lambda value: isinstance(value, dict | bool))
+SCHEMAS = Value("a list of one or more schemas", lambda value: isinstance(value, list) and bool(value))
+SCHEMA_MAP = Value("an object whose values are schemas", _is_map)
+_NUMBER = Value("a number", _is_number)
+_COUNT = Value("a whole number, 0 or more", lambda v: _is_number(v) and v >= 0 and v == int(v))
+_TEXT = Value("a string", _is_text)
+
+
+class Keyword(NamedTuple):
+    value: Value
+    since: int = 4
+    until: int = UNDECLARED
+
+
+COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+KEYWORDS = {
+    "type": Keyword(Value("a type or a list of types", lambda v: _is_text(v) or (_is_names(v) and bool(v)))),
+    "enum": Keyword(Value("a list of JSON values", lambda v: isinstance(v, list) and _is_json(v))),
+    "const": Keyword(Value("a JSON value", _is_json), 6),
+    **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), Keyword(_NUMBER)),
+    "multipleOf": Keyword(Value("a number above 0", lambda value: _is_number(value) and value > 0)),
+    **dict.fromkeys(COUNTS, Keyword(_COUNT)),
+    **dict.fromkeys(("minContains", "maxContains"), Keyword(_COUNT, 2019)),
+    **dict.fromkeys(("pattern", "format", "$ref"), Keyword(_TEXT)),
+    **dict.fromkeys(("contentEncoding", "contentMediaType"), Keyword(_TEXT, 6, until=7)),
+    "$recursiveRef": Keyword(_TEXT, 2019),
+    "$dynamicRef": Keyword(_TEXT, 2020),
+    "uniqueItems": Keyword(Value("true or false", lambda value: isinstance(value, bool))),
+    "required": Keyword(Value("a list of property names, given beside `properties`", _is_names)),
+    "dependentRequired": Keyword(
+        Value("an object of lists of names", lambda v: _is_map(v) and all(map(_is_names, v.values()))), 2019
+    ),
+    "dependencies": Keyword(Value("an object of schemas or lists of names", _is_map)),
+    "dependentSchemas": Keyword(SCHEMA_MAP, 2019),
+    **dict.fromkeys(("properties", "patternProperties"), Keyword(SCHEMA_MAP)),
+    **dict.fromkeys(("additionalProperties", "additionalItems", "items", "not"), Keyword(SCHEMA)),
+    **dict.fromkeys(("contains", "propertyNames"), Keyword(SCHEMA, 6)),
+    **dict.fromkeys(("if", "then", "else"), Keyword(SCHEMA, 7)),
+    **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), Keyword(SCHEMA, 2019)),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf"), Keyword(SCHEMAS)),
+    "prefixItems": Keyword(SCHEMAS, 2020),
+}
+
+
+def check(value: Any, expected: Value, pointer: str) -> None:
+    if not expected.fits(value):
+        raise schema_error(pointer, f"expected {expected.description}, not {_brief(value)}.")
+
+
+def check_types(names: list[str], pointer: str) -> None:
+    for name in names:
+        if name not in _TYPES:
+            raise schema_error(pointer, f"{_brief(name)} is not a type. {nearest(name, _TYPES)}".strip())
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value, default=repr, skipkeys=True)
+    return text if len(text) <= 60 else text[:57] + "..."

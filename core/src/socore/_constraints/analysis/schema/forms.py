@@ -1,0 +1,183 @@
+"""The normal form as a graph, and how it is written out as a schema."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import define, evolve, field, frozen
+
+from socore._constraints.analysis.regex.spelling import anchored
+from socore._constraints.analysis.regex.tree import Expr
+from socore._constraints.analysis.schema.node import KINDS, Origin
+from socore._constraints.analysis.schema.shapes import EVERY, Shape
+from socore._plugins.pointer import joined
+
+MAX_INLINE_DEPTH = 12
+"""A subschema that lies deeper goes under `$defs`, as the libraries' JSON readers stop at 128 levels."""
+
+
+@define(eq=False, repr=False)
+class Slot:
+    """A place for a value, which takes any one of the forms."""
+
+    forms: list[Form]
+    pointer: str = ""
+    """Where the caller describes the value."""
+
+
+@frozen(eq=False, repr=False)
+class Form:
+    """A schema with one type and no logic. Slots stand for its subschemas, and trees for its patterns."""
+
+    keywords: Mapping[str, Any]
+    shape: Shape
+    """What it was made from."""
+    loose: Mapping[Origin, str] = field(factory=dict)
+    """The keywords that it does not enforce, with the reasons."""
+
+    def changed(self, *removed: str, **added: Any) -> Form:
+        kept = {keyword: value for keyword, value in self.keywords.items() if keyword not in removed}
+        return evolve(self, keywords=kept | added)
+
+    def slots(self) -> Iterator[Slot]:
+        for keyword in ("properties", "patternProperties"):
+            yield from self.keywords.get(keyword, {}).values()
+        yield from self.keywords.get("prefixItems", ())
+        yield from (self.keywords[key] for key in ("additionalProperties", "items") if key in self.keywords)
+
+
+def any_form(kind: str) -> Form:
+    return Form({"type": kind}, EVERY[kind])
+
+
+NEVER = Slot([])
+ANY = Slot([any_form(kind) for kind in KINDS])
+
+
+def either(slots: list[Slot]) -> Slot:
+    return ANY if ANY in slots else Slot(list(dict.fromkeys(form for slot in slots for form in slot.forms)))
+
+
+class Writer:
+    """Writes a graph of slots, with each form in `replaced` giving way to its replacements."""
+
+    def __init__(self, root: Slot, replaced: Mapping[Form, list[Form]]) -> None:
+        self.forms: dict[str, Form] = {}
+        """The form that was written at each pointer."""
+        self.loose: dict[Origin, str] = {}
+        self._replaced = replaced
+        self._alternatives: dict[Slot, list[Form]] = {}
+        self._uses = Counter([root])
+        self._count_uses(root)
+        self._names: dict[Slot, str] = {}
+        self._defined: list[Slot] = []
+        self.schema: dict[str, Any] = self._subschema(root, "", 0) or {}
+        definitions = {
+            self._names[slot]: self._body(slot, f"/$defs/{self._names[slot]}", 0) for slot in self._defined
+        }
+        if definitions:
+            self.schema["$defs"] = definitions
+
+    def _count_uses(self, root: Slot) -> None:
+        pending = [root]
+        while pending:
+            slot = pending.pop()
+            self._alternatives[slot] = _without_covered(list(self._current(slot.forms)))
+            for form in self._alternatives[slot]:
+                self.loose.update(form.loose)
+                for child in form.slots():
+                    self._uses[child] += 1
+                    if self._uses[child] == 1:
+                        pending.append(child)
+
+    def _current(self, forms: list[Form]) -> Iterator[Form]:
+        for form in forms:
+            yield from self._current(self._replaced[form]) if form in self._replaced else (form,)
+
+    def _subschema(self, slot: Slot, pointer: str, depth: int) -> Any:
+        forms = self._alternatives[slot]
+        if all(map(_is_small, forms)) or (self._uses[slot] == 1 and depth < MAX_INLINE_DEPTH):
+            return self._body(slot, pointer, depth)
+        if slot not in self._names:
+            self._names[slot] = f"d{len(self._names)}"
+            self._defined.append(slot)
+        return {"$ref": f"#/$defs/{self._names[slot]}"}
+
+    def _body(self, slot: Slot, pointer: str, depth: int) -> Any:
+        forms = self._alternatives[slot]
+        if len(forms) <= 1:
+            return self._form(forms[0], pointer, depth) if forms else False
+        if {form.shape.kind for form in forms if _is_bare(form)} == set(KINDS):
+            return {}
+        return {"anyOf": [self._form(form, f"{pointer}/anyOf/{n}", depth) for n, form in enumerate(forms)]}
+
+    def _form(self, form: Form, pointer: str, depth: int) -> dict[str, Any]:
+        self.forms[pointer] = form
+        return {
+            key: self._value(key, value, f"{pointer}/{key}", depth) for key, value in form.keywords.items()
+        }
+
+    def _value(self, keyword: str, value: Any, pointer: str, depth: int) -> Any:
+        def parts(named: Mapping[Any, Slot]) -> dict[Any, Any]:
+            return {
+                name: self._subschema(slot, joined(pointer, name), depth + 1) for name, slot in named.items()
+            }
+
+        match keyword:
+            case "items" | "additionalProperties":
+                return self._subschema(value, pointer, depth + 1)
+            case "prefixItems":
+                return list(parts(dict(enumerate(value))).values())
+            case "properties":
+                return parts(value)
+            case "patternProperties":
+                return parts({anchored(expr): slot for expr, slot in value.items()})
+            case "pattern":
+                return anchored(value)
+            case "allOf":
+                return [{"pattern": anchored(expr)} for expr in value]
+        return value
+
+
+def with_patterns(form: Form, patterns: list[Expr]) -> Form:
+    """Give a string form these patterns in place of its own."""
+    keywords = {"pattern": patterns[0]} if patterns else {}
+    return form.changed("pattern", "allOf", **keywords, **({"allOf": patterns[1:]} if patterns[1:] else {}))
+
+
+def _is_bare(form: Form) -> bool:
+    return len(form.keywords) == 1 and form.keywords["type"] != "integer"
+
+
+def _is_small(form: Form) -> bool:
+    keywords = form.keywords
+    if "enum" in keywords:
+        return len(keywords["enum"]) == 1 and len(str(keywords["enum"][0])) < 40
+    return "pattern" not in keywords and next(form.slots(), None) is None
+
+
+def _without_covered(forms: list[Form]) -> list[Form]:
+    """Leave out repeats, and the forms of a kind whose every value is allowed anyway."""
+    if len(forms) <= 1:
+        return forms
+    whole = {form.shape.kind: form for form in forms if _is_bare(form) and not form.loose}
+    distinct: dict[Any, Form] = {}
+    for form in forms:
+        kept = whole.get(form.shape.kind, form)
+        keywords = tuple((keyword, _hashable(keyword, value)) for keyword, value in kept.keywords.items())
+        distinct.setdefault((keywords, frozenset(kept.loose)), kept)
+    return list(distinct.values())
+
+
+def _hashable(keyword: str, value: Any) -> Any:
+    if keyword == "enum":
+        return repr(value)
+    return (
+        tuple(value.items())
+        if isinstance(value, dict)
+        else tuple(value)
+        if isinstance(value, list)
+        else value
+    )

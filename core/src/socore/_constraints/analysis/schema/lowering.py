@@ -1,0 +1,175 @@
+"""Fit the normal form to one backend: rewrite exactly what it does not take, or leave that to the checks."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from socore._constraints.analysis.regex import automaton
+from socore._constraints.analysis.regex.tree import ANY as ANY_CHARACTER
+from socore._constraints.analysis.regex.tree import NOTHING, alt, both, complement, literal, repeat
+from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
+from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Slot, Writer, either, with_patterns
+from socore._constraints.analysis.schema.node import Origin
+from socore._plugins.matcher import Unsupported
+
+MAX_COUNTED = 256
+"""The largest length that is worked into a pattern."""
+
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
+_TEXT = ("pattern", "allOf", "minLength", "maxLength")
+_KEY_COUNTS = ("minProperties", "maxProperties")
+_BEHIND = {
+    **dict.fromkeys(("pattern", "allOf"), ("pattern", "format", "contentEncoding")),
+    **dict.fromkeys(_BOUNDS[:2], _BOUNDS[:2]),
+    **dict.fromkeys(_BOUNDS[2:], _BOUNDS[2:]),
+    "enum": ("enum", "const"),
+    "required": ("required", "dependentRequired"),
+}
+"""The caller's keywords that one of the normal form may stand for, besides rewritten ones."""
+
+
+class Lowering:
+    def __init__(self, root: Slot, written: Writer) -> None:
+        self.written = written
+        self.rewritten: dict[Origin, str] = {}
+        self.refused: list[tuple[Unsupported, Form | None, str]] = []
+        self._root = root
+        self._replaced: dict[Form, list[Form]] = {}
+
+    def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
+        """Each round makes some form simpler, so the rounds come to an end."""
+        while findings := unsupported(self.written.schema):
+            places = [(finding, *self._locate(finding)) for finding in findings]
+            answered = [place for place in places if self._answer(*place)]
+            if not answered:
+                self.refused = places
+                return
+            self.written = Writer(self._root, self._replaced)
+
+    def _locate(self, finding: Unsupported) -> tuple[Form | None, str]:
+        """Return the innermost form around a finding, and its keyword that the finding lies under."""
+        pointer, keyword = finding.pointer, ""
+        while pointer:
+            pointer, _, keyword = pointer.rpartition("/")
+            if pointer in self.written.forms:
+                return self.written.forms[pointer], keyword
+        return None, keyword
+
+    def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
+        """Replace the form, or return False: a type, a union or a reference cannot be done without."""
+        named = finding.feature == keyword or (finding.feature, keyword) == ("pattern", "allOf")
+        if form is None or not named or keyword == "type" or keyword not in form.keywords:
+            return False
+        if form in self._replaced:  # The next round will tell if anything is left to do.
+            return True
+        origins = dict.fromkeys(behind(form, keyword), finding.reason or "the backend does not enforce it")
+        if (forms := _rewritten(form, keyword)) is not None:
+            self.rewritten |= origins
+            shape = evolve(form.shape, cuts=form.shape.cuts.union(origins))
+            self._replaced[form] = [evolve(each, shape=shape) for each in forms]
+        elif origins:
+            self._replaced[form] = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
+        return form in self._replaced
+
+
+def behind(form: Form, keyword: str) -> list[Origin]:
+    """Return the caller's keywords that a keyword of the form enforces."""
+    shape = form.shape
+    origins = [*shape.origins(*_BEHIND.get(keyword, (keyword,))), *shape.cuts]
+    if keyword == "maxItems" and form.keywords.get(keyword, math.inf) < shape.most:  # An item cannot exist.
+        origins += shape.origins("items", "prefixItems")
+    return origins or [node.origin(next(iter(node.keywords)), shape.kind) for node in shape.sources]
+
+
+def _rewritten(form: Form, keyword: str) -> list[Form] | None:
+    """Return forms with the same values that do without the keyword, if there are any."""
+    keywords = form.keywords
+    if keyword in _TEXT and "pattern" in keywords and len(keywords.keys() & _TEXT) > 1:
+        return _as_one_pattern(form)
+    if keyword in (*_BOUNDS, "multipleOf") and (candidates := form.shape.candidates()):
+        return [evolve(form, keywords={"type": "integer", "enum": candidates})]
+    if keyword in _KEY_COUNTS:
+        return _by_keys_present(form)
+    if keyword == "patternProperties" and keywords.get("additionalProperties", ANY).forms:
+        return _with_other_keys_as_pattern(form)
+    return None
+
+
+def _as_one_pattern(form: Form) -> list[Form] | None:
+    keywords = form.keywords
+    least, most = keywords.get("minLength", 0), keywords.get("maxLength")
+    if max(least, most or 0) > MAX_COUNTED:
+        return None
+    whole = automaton.plain(
+        both(keywords["pattern"], *keywords.get("allOf", ()), repeat(ANY_CHARACTER, least, most))
+    )
+    if whole is None or whole == NOTHING:
+        return None
+    return [with_patterns(form.changed(*_TEXT), [whole])]
+
+
+def _with_other_keys_as_pattern(form: Form) -> list[Form] | None:
+    keywords = form.keywords
+    taken = alt(*keywords["patternProperties"], *map(literal, keywords.get("properties", ())))
+    others = automaton.plain(complement(taken))
+    if others is None:
+        return None
+    rest = {} if others == NOTHING else {others: keywords.get("additionalProperties", ANY)}
+    return [form.changed(patternProperties=keywords["patternProperties"] | rest, additionalProperties=NEVER)]
+
+
+def _by_keys_present(form: Form) -> list[Form] | None:
+    """Split on each optional key, present or absent, until the number of keys takes care of itself."""
+    done: list[Form] = []
+    pending = [form]
+    while pending:
+        if len(done) + len(pending) > MAX_ALTERNATIVES:
+            return None
+        each = pending.pop()
+        keywords = each.keywords
+        properties, required = keywords.get("properties", {}), keywords.get("required", [])
+        optional = [key for key, slot in properties.items() if key not in required and slot.forms]
+        finite = not keywords.get("additionalProperties", ANY).forms and "patternProperties" not in keywords
+        capacity = len(required) + len(optional) if finite else math.inf
+        least, most = keywords.get("minProperties", 0), keywords.get("maxProperties", math.inf)
+        if least > capacity:
+            continue
+        if most == len(required):
+            kept = {key: slot for key, slot in properties.items() if key in required}
+            done.append(
+                each.changed(*_KEY_COUNTS, "patternProperties", properties=kept, additionalProperties=NEVER)
+            )
+        elif least <= len(required) and most >= capacity:
+            done.append(each.changed(*_KEY_COUNTS))
+        elif optional:
+            pending.append(each.changed(properties=properties | {optional[0]: NEVER}))
+            pending.append(each.changed(required=[*required, optional[0]]))
+        elif each is form:
+            return None
+        else:
+            done.append(each)
+    return done or None
+
+
+def _loosened(form: Form, keyword: str) -> Form:
+    """Take the keyword out, keeping as much of what it said as the others can say."""
+    keywords = form.keywords
+    match keyword:
+        case "pattern" if "allOf" in keywords:
+            return with_patterns(form, keywords["allOf"])
+        case "patternProperties" | "properties":
+            slots = [*keywords[keyword].values(), keywords.get("additionalProperties", ANY)]
+            if keyword == "properties":
+                slots += keywords.get("patternProperties", {}).values()
+            form = form.changed(keyword, "patternProperties", "additionalProperties")
+            return form if ANY in slots else form.changed(additionalProperties=either(slots))
+        case "prefixItems":
+            ends = keywords.get("maxItems", math.inf) <= len(keywords[keyword])
+            slots = [*keywords[keyword], NEVER if ends else keywords.get("items", ANY)]
+            form = form.changed(keyword, "items")
+            return form if ANY in slots else form.changed(items=either(slots))
+        case "exclusiveMinimum" | "exclusiveMaximum":
+            return form.changed(keyword, **{keyword.removeprefix("exclusive").lower(): keywords[keyword]})
+    return form.changed(keyword)

@@ -1,0 +1,227 @@
+"""Shares a constraint out between one backend's grammar and the checks on the text. It runs in a worker."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from socore._constraints.analysis import regex
+from socore._constraints.analysis.grammars import tidied
+from socore._constraints.analysis.schema import CheckTree, Note, lower, normalise, validator
+from socore._constraints.analysis.whitespace import whitespace_only
+from socore._constraints.compiling.options import Policy
+from socore._errors import ConstraintError
+from socore._plugins.constraint import (
+    Choice,
+    Concat,
+    Constraint,
+    Grammar,
+    JsonSchema,
+    Literal,
+    Regex,
+    Repeat,
+    SpecialToken,
+    StructuralTag,
+    nodes,
+)
+from socore._plugins.matcher import Unsupported
+from socore._plugins.registry import Plugin
+from socore._plugins.subschemas import subschemas
+
+MAX_DIGITS = 32
+"""Before the point of a number, and again after it, unless the schema itself mentions a longer one."""
+
+_CONSTRAINT_ABILITIES = frozenset(
+    {"choice", "compose", "gbnf", "json_schema", "lark", "regex", "special_token", "structural_tag"}
+)
+_LONG_NUMBER = re.compile(r"(?<=[ \[-])([0-9.]{20,})|(?<=[0-9]e[-+])([0-9]{2,3})(?=[,\]}])")
+
+
+@frozen
+class Refusal(Exception):
+    """Why a constraint is not served. `node` counts in the order of `nodes`, since params are not cached."""
+
+    reason: str
+    pointer: str | None = None
+    node: int = 0
+    param: str | None = None
+    everywhere: bool = False
+    """The constraint itself is at fault. Otherwise `reason` completes the sentence "The backend ..."."""
+    notes: tuple[Note, ...] = ()
+
+
+@frozen(kw_only=True)
+class LeafChecks:
+    """What the checks need to know of a JSON or regex leaf."""
+
+    notes: tuple[Note, ...] = ()
+    check_tree: CheckTree | None = None
+    open_keys: bool = False
+    max_blanks: int = 0
+    max_digits: int = MAX_DIGITS
+
+
+@frozen
+class Enforcement:
+    """What one backend's grammar enforces of a constraint, and what is left to the checks."""
+
+    constraint: Constraint
+    """What the backend is given."""
+    leaves: Mapping[int, LeafChecks] = field(factory=dict)
+
+    def checked(self) -> list[tuple[int, Note]]:
+        """What is left to the text, each with its node."""
+        notes = ((node, note) for node, leaf in self.leaves.items() for note in leaf.notes)
+        return [(node, note) for node, note in notes if note.tier == "checked"]
+
+
+def make_enforcement(
+    constraint: Constraint, policy: Policy, plugin: Plugin, options: Mapping[str, Any]
+) -> Enforcement:
+    """Raise a Refusal if there is none."""
+    lowering = _Lowering(policy, plugin, options)
+    _check_abilities(constraint, plugin)
+    enforcement = Enforcement(lowering.lowered(constraint), lowering.leaves)
+    if not isinstance(constraint, JsonSchema) and (findings := lowering.unsupported(enforcement.constraint)):
+        raise Refusal(cannot_enforce(findings[0].feature, None, findings[0].reason))
+    if (checked := enforcement.checked()) and any(
+        isinstance(one, Grammar | StructuralTag) for one in nodes(constraint)
+    ):
+        node, note = checked[0]
+        why = "beside a grammar it cannot be checked on the text"
+        raise Refusal(cannot_enforce(note.keyword, note.pointer, why), note.pointer, node)
+    return enforcement
+
+
+def cannot_enforce(feature: str, pointer: str | None, reason: str = "") -> str:
+    return (
+        f"cannot enforce `{feature}`"
+        + (f" at {pointer}" if pointer else "")
+        + (f" ({reason})" if reason else "")
+    )
+
+
+class _Lowering:
+    def __init__(self, policy: Policy, plugin: Plugin, options: Mapping[str, Any]) -> None:
+        self.leaves: dict[int, LeafChecks] = {}
+        self._policy, self._plugin, self._options = policy, plugin, options
+        self._numbers = count()
+
+    def unsupported(self, constraint: Constraint) -> Sequence[Unsupported]:
+        return self._plugin.call("validate_grammar", constraint=constraint, options=self._options) or ()
+
+    def lowered(self, constraint: Constraint) -> Constraint:
+        node = next(self._numbers)
+        try:
+            return self._lowered(constraint, node)
+        except ConstraintError as error:
+            raise Refusal(error.message, error.pointer, node, error.param, everywhere=True) from None
+
+    def _lowered(self, constraint: Constraint, node: int) -> Constraint:
+        match constraint:
+            case JsonSchema():
+                return self._schema(constraint, node)
+            case Regex():
+                return self._regex(constraint, node)
+            case Grammar():
+                return tidied(constraint)
+            case Choice(()):
+                raise ConstraintError("A choice must not be empty.")
+            case Choice(options):
+                return evolve(constraint, options=tuple(map(self.lowered, options)))
+            case Concat(parts):
+                return evolve(constraint, parts=tuple(map(self.lowered, parts)))
+            case Repeat(part):
+                return evolve(constraint, part=self.lowered(part))
+        return constraint
+
+    def _regex(self, leaf: Regex, node: int) -> Regex:
+        portable = regex.portable(leaf.pattern, search=False)
+        regex.matches(leaf.pattern, "")  # the server builds this too, and cannot be killed
+        note = Note("regex", "", "checked", "no grammar has its look-arounds or back-references")
+        self.leaves[node] = LeafChecks(notes=() if portable.exact else (note,))
+        return evolve(leaf, pattern=portable.pattern)
+
+    def _schema(self, leaf: JsonSchema, node: int) -> JsonSchema:
+        pattern, blanks = self._policy.whitespace_pattern, self._policy.max_whitespace
+        shaped = evolve(
+            leaf,
+            max_whitespace=blanks,
+            whitespace_pattern=None if pattern is None else whitespace_only(pattern),
+        )
+
+        def unsupported(schema: Mapping[str, Any]) -> Sequence[Unsupported]:
+            findings = self.unsupported(evolve(shaped, schema=schema))
+            for finding in findings:
+                if not finding.pointer:  # not a keyword, so no rewriting would help
+                    raise Refusal(cannot_enforce(finding.feature, None, finding.reason), node=node)
+            return findings
+
+        lowered = lower(normalise(leaf.schema, close_objects=self._policy.close_objects), unsupported)
+        for note in lowered.refused:
+            reason = cannot_enforce(note.keyword, note.pointer, note.reason)
+            raise Refusal(reason, note.pointer, node, notes=lowered.notes)
+        validator(leaf.schema)  # the server builds this too, and cannot be killed
+        self.leaves[node] = LeafChecks(
+            notes=lowered.notes,
+            check_tree=lowered.check_tree,
+            open_keys=any(_has_open_keys(one) for _, one in subschemas(lowered.schema)),
+            max_blanks=max(blanks, 1) if pattern is None else sys.maxsize,
+            max_digits=max(_digits_mentioned(leaf.schema)),
+        )
+        return evolve(shaped, schema=lowered.schema)
+
+
+def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:
+    """A backend that declares no constraints is taken at the word of its `validate_grammar`."""
+    declared = plugin.description.abilities & _CONSTRAINT_ABILITIES
+    for node, (ability, use) in enumerate(_abilities_needed(constraint)):
+        if declared and ability not in declared:
+            raise Refusal(cannot_enforce(ability, None, use), node=node)
+
+
+def _abilities_needed(constraint: Constraint) -> Iterator[tuple[str, str]]:
+    """Yield an ability for each node, with what needs it where the name alone does not tell."""
+    options = constraint.options if isinstance(constraint, Choice) else [constraint]
+    if all(isinstance(one, Literal) for one in options):
+        yield "choice", ""
+        return
+    for node in nodes(constraint):
+        match node:
+            case JsonSchema():
+                yield "json_schema", ""
+            case Regex():
+                yield "regex", ""
+            case Grammar():
+                yield node.syntax, ""
+            case SpecialToken():
+                yield "special_token", ""
+            case StructuralTag():
+                yield "structural_tag", f"needed for the format {node.format.get('type')!r}"
+            case _:
+                yield "compose", "needed for tool calls and tags"
+
+
+def _has_open_keys(schema: Mapping[str, Any]) -> bool:
+    """Whether this subschema, or a `true` right under it, lets the model make up a key."""
+    if schema.keys() & {"const", "enum"}:
+        return False
+    if "type" not in schema:
+        return not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"} or True in schema.get("anyOf", ())
+    under = [*schema.get("properties", {}).values(), *schema.get("prefixItems", ())]
+    if "array" in schema["type"]:
+        under.append(schema.get("items", True))
+    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    return ("object" in schema["type"] and not closed) or any(one is True for one in under)
+
+
+def _digits_mentioned(schema: object) -> Iterator[int]:
+    yield MAX_DIGITS
+    for digits, exponent in _LONG_NUMBER.findall(json.dumps(schema)):
+        yield len(digits) + 1 if digits else int(exponent) + 18

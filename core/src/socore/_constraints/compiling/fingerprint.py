@@ -1,0 +1,64 @@
+"""A constraint's identity in the cache, and the limits that are checked before any work is done on it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from itertools import accumulate
+from typing import Any
+
+import attrs
+
+from socore._errors import ConstraintError
+from socore._plugins.constraint import Constraint
+
+MAX_DEPTH = 250
+"""Levels of JSON. A schema takes two for each object that it nests, and one for each array."""
+
+_ALL_BUT_BRACKETS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^][{}"]+')
+
+
+@attrs.frozen
+class Fingerprint:
+    digest: bytes
+    size: int
+
+
+def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
+    """Hash the constraint. Key order counts, since it is the order of the reply; `param` does not."""
+    try:
+        text = json.dumps(
+            constraint, default=_as_json, ensure_ascii=False, allow_nan=False, separators=(",", ":")
+        ).encode()
+    except RecursionError:
+        raise _too_deep() from None
+    except UnicodeEncodeError:
+        raise ConstraintError("The constraint holds a lone surrogate, which is not text.") from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"The constraint is not JSON: {error}.") from None
+    if len(text) > max_size:
+        raise ConstraintError(
+            f"The constraint is {len(text)} bytes long, and max_constraint_size is {max_size}.",
+            code="limit_exceeded",
+        )
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _depth(text) > MAX_DEPTH:
+        raise _too_deep()
+    return Fingerprint(hashlib.sha256(text).digest(), len(text))
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not isinstance(value, Constraint):
+        raise TypeError(f"it holds a value of type {type(value).__name__}")
+    return [type(value).__name__, *(getattr(value, one.name) for one in attrs.fields(type(value)) if one.eq)]
+
+
+def _depth(text: bytes) -> int:
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", text)))
+
+
+def _too_deep() -> ConstraintError:
+    return ConstraintError(
+        f"The constraint is past the nesting limit of {MAX_DEPTH} levels.", code="limit_exceeded"
+    )

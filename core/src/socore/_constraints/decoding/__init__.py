@@ -1,0 +1,1 @@
+"""Following one reply through its constraint: masks, checks on the text, repairs and short endings."""

@@ -1,0 +1,207 @@
+"""A short way to complete a constraint, on any backend.
+
+A matcher tells only what may come next, not how far the end is. So the search walks byte by byte, closes
+whatever it can, and passes over the moves that leave it with the same choices as before.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from socore._constraints.decoding.checks.original import constants, mappings
+from socore._constraints.decoding.checks.spans import as_json
+from socore._constraints.decoding.guide import Guide
+from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.prepared import Prepared, single_bytes
+from socore._constraints.decoding.repair.variants import words
+from socore._plugins.constraint import Constraint, Grammar, JsonSchema, Literal, Regex, nodes
+from socore._plugins.vocabulary import Vocabulary
+
+_MAX_SECONDS = 0.5
+"""Of this thread's processor time. Ordinary endings take a hundredth of it."""
+_MAX_BYTES_PER_TOKEN = 16
+_MAX_PHRASES = 500
+_FREE_TEXT = 64
+"""With this many bytes to choose from, the text is taken to be free."""
+
+_CLOSERS = b'"}])>'
+_SIGNS = b",:;@.-/_=+*#$%&!?'|~^`<"
+_ALPHANUMERIC = (string.digits + string.ascii_letters).encode()
+_LAST_RESORT = b"{[( \n\t\r\\" + bytes(range(0x7F, 0x100)) + bytes(range(0x20))
+_FILLERS = b"x0aA"
+_EMPTY_VALUES = (b"0", b'""', b"[]", b"{}", b"true", b"null")
+_QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"')
+
+
+class _Choices(NamedTuple):
+    next_bytes: bytes
+    special: tuple[int, ...]
+    complete: bool
+
+
+def shortest_ending(
+    prepared: Prepared, vocabulary: Vocabulary, tokens: Sequence[int], limit: int
+) -> tuple[int, ...] | None:
+    """Return at most `limit` tokens that make `tokens` a whole and valid reply, if any can be found."""
+    guide = Guide(prepared, vocabulary)
+    if limit < 0 or not _takes(guide, tokens):
+        return None
+    if not _Walk(guide, prepared, vocabulary).reach_end(len(guide.text) + limit * _MAX_BYTES_PER_TOKEN):
+        return None
+    ending = guide.tokens[len(tokens) :]
+    merged = list(_merged(ending, vocabulary))
+    guide.rewind(len(tokens))
+    if _takes(guide, merged) and guide.complete() and not guide.finish():
+        ending = merged
+    return tuple(ending) if len(ending) <= limit else None
+
+
+def _takes(guide: Guide, tokens: Sequence[int]) -> bool:
+    return all(guide.advance(token) and not guide.fault for token in tokens)
+
+
+class _Walk:
+    def __init__(self, guide: Guide, prepared: Prepared, vocabulary: Vocabulary) -> None:
+        self._guide, self._vocabulary = guide, vocabulary
+        self._floor = len(guide.text)
+        self._singles = single_bytes(vocabulary)
+        self._named = sorted(prepared.special_ids)
+        self._probed = np.array([*self._singles.values(), *self._named, vocabulary.end_ids[0]])
+        self._phrases = [self._byte_tokens(phrase) for phrase in _phrases(prepared.constraint)]
+        self._has_json = any(isinstance(node, JsonSchema) for node in nodes(prepared.constraint))
+        self._idle: set[tuple[_Choices, tuple[int, ...]]] = set()
+        self._made: Counter[tuple[_Choices, tuple[int, ...]]] = Counter()
+        self._stop = time.thread_time() + _MAX_SECONDS
+
+    def reach_end(self, max_length: int) -> bool:
+        choices: _Choices | None = self._choices()
+        while choices and len(self._guide.text) <= max_length and time.thread_time() < self._stop:
+            if choices.complete:
+                if not (fault := self._guide.finish()):
+                    return True
+                if self._mend(fault):
+                    choices = self._choices()
+                    continue
+            choices = self._move_on(choices) or self._fill(choices)
+        return False
+
+    def _move_on(self, choices: _Choices) -> _Choices | None:
+        """Make the best move that changes the choices. One that led back here before comes last."""
+        free = len(choices.next_bytes) >= _FREE_TEXT
+        moves = (move for move in self._moves(choices, free) if (choices, move) not in self._idle)
+        for move in sorted(moves, key=lambda move: self._made[choices, move]):
+            count = len(self._guide.tokens)
+            if time.thread_time() > self._stop or not self._make(move):
+                continue
+            after, last = self._choices(), self._guide.text[-1:]
+            closed = not free and last in _CLOSERS
+            if after == choices and not closed:
+                self._idle.add((choices, move))
+                self._guide.rewind(count)
+                continue
+            self._made[choices, move] += not closed
+            if self._has_json and last in b'"}],':  # the next value may well repeat this one's moves
+                self._made.clear()
+            return after
+        return None
+
+    def _fill(self, choices: _Choices) -> _Choices | None:
+        """Nothing changes the choices, so a length has to be reached."""
+        for byte in _FILLERS + choices.next_bytes:
+            if byte in choices.next_bytes and self._make((self._singles[byte],)):
+                return self._choices()
+        return None
+
+    def _moves(self, choices: _Choices, free: bool) -> Iterator[tuple[int, ...]]:
+        def singly(order: bytes) -> Iterator[tuple[int, ...]]:
+            return ((self._singles[byte],) for byte in order if byte in choices.next_bytes)
+
+        yield from ((token,) for token in choices.special)
+        last = self._guide.text.rstrip()[-1:]
+        if self._has_json and not free:
+            # Where a value begins, a quotation mark closes nothing. Where a number can end, it should.
+            yield from singly(b"}]" if last in b"{[,:" else b'"}],' if last.isdigit() else _CLOSERS)
+        else:
+            yield from singly(_CLOSERS)
+        firsts = {self._singles[byte] for byte in choices.next_bytes}
+        if len(firsts) > 1 or b'"' in choices.next_bytes:
+            yield from (phrase for phrase in self._phrases if phrase and phrase[0] in firsts)
+        yield from singly(_SIGNS + b"\n " if free else _CLOSERS + _ALPHANUMERIC + _SIGNS + _LAST_RESORT)
+
+    def _make(self, move: tuple[int, ...]) -> bool:
+        guide, count = self._guide, len(self._guide.tokens)
+        if len(move) > 1 and not guide.fits(move):
+            return False
+        if _takes(guide, move):
+            return True
+        if guide.fault and self._mend(guide.fault):
+            return True
+        guide.rewind(count)
+        return False
+
+    def _mend(self, fault: Fault) -> bool:
+        """Write what the inspector asks for, unless that would undo the model's own text."""
+        if not fault.replacements or fault.start < self._floor:
+            return False
+        self._guide.rewind(self._guide.tokens_before(fault.start))
+        # If this fails too, the next check of the whole text says so.
+        _takes(
+            self._guide,
+            self._byte_tokens(min(fault.replacements, key=lambda one: (one[-1:] not in _CLOSERS, len(one)))),
+        )
+        return True
+
+    def _choices(self) -> _Choices:
+        row = np.empty(self._vocabulary.mask_words, np.int32)
+        self._guide.fill_mask(row)
+        allowed = (row[self._probed >> 5] >> (self._probed & 31) & 1).tolist()
+        return _Choices(
+            bytes(compress(self._singles, allowed)),
+            tuple(compress(self._named, allowed[len(self._singles) :])),
+            bool(allowed[-1]),
+        )
+
+    def _byte_tokens(self, text: bytes) -> tuple[int, ...]:
+        return tuple(self._singles[byte] for byte in text) if self._singles.keys() >= set(text) else ()
+
+
+def _phrases(constraint: Constraint) -> list[bytes]:
+    """Texts that a single byte gives no hint of: the keys that are needed, and the shortest constants."""
+    keys: list[bytes] = []
+    texts: list[bytes] = []
+    for node in nodes(constraint):
+        match node:
+            case JsonSchema(schema):
+                needed = (
+                    one["required"] for one in mappings(schema) if isinstance(one.get("required"), list)
+                )
+                keys += [*_EMPTY_VALUES, *(as_json(name) for names in needed for name in names)]
+                texts += map(as_json, constants(schema))
+            case Literal(text):
+                texts.append(text.encode())
+            case Regex(pattern):
+                texts += map(str.encode, words(pattern))
+            case Grammar(source):
+                texts += map(str.encode, _QUOTED.findall(source))
+    return list(dict.fromkeys([*keys, *sorted(texts, key=len)]))[:_MAX_PHRASES]
+
+
+def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:
+    """Respell tokens of one byte each as the tokenizer would."""
+    singles = single_bytes(vocabulary)
+    for special, run in groupby(ending, vocabulary.special_ids.__contains__):
+        if special:
+            yield from run
+            continue
+        data = b"".join(vocabulary.tokens[token] for token in run)
+        whole = data.lstrip(bytes(range(0x80, 0xC0)))  # the rest of a character that the model began
+        yield from (singles[byte] for byte in data[: len(data) - len(whole)])
+        yield from vocabulary.encode(whole.decode(errors="replace"))

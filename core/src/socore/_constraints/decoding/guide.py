@@ -1,0 +1,238 @@
+"""One sequence's way through a constraint: its matcher, its inspector and what repairs have ruled out."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+import numpy as np
+
+from socore._constraints.decoding.bitmask import Mask, has, pack
+from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.prepared import Prepared, single_bytes
+from socore._plugins.vocabulary import Vocabulary
+
+
+class Guide:
+    """Gives every backend the same abilities, replaying the text where a matcher cannot roll back."""
+
+    def __init__(self, prepared: Prepared, vocabulary: Vocabulary) -> None:
+        self.tokens: list[int] = []
+        self.text = bytearray()
+        self.fault: Fault | None = None
+        """What the last `advance` found wrong with the text."""
+        self._prepared = prepared
+        self._vocabulary = vocabulary
+        self._matcher = prepared.grammar.matcher()
+        self._inspector = prepared.inspector()
+        self._inspected = 0
+        self._offsets = [0]  # where each token starts, then the length of the text
+        self._unnamed = vocabulary.special_ids - prepared.special_ids
+        self._usable = _usable(vocabulary, prepared.special_ids)
+        # Exclusions are bytes, not tokens, or the model would tokenise the same value another way.
+        self._bad_starts: set[bytes] = set()
+        self._bad_endings: set[bytes] = set()
+        self._replacements: tuple[bytes, ...] = ()  # the text must begin with one of these
+
+    @property
+    def can_look_ahead(self) -> bool:
+        return "rollback" in self._prepared.abilities
+
+    @property
+    def settled(self) -> int:
+        """How many bytes no check is still waiting on."""
+        return self._inspector.settled
+
+    def fill_mask(self, row: Mask) -> None:
+        self._matcher.fill_mask(row)
+        row &= self._usable
+        if self._bad_starts or self._bad_endings:
+            row &= ~pack(self._excluded_tokens(), len(row))
+        if self._replacing:
+            row &= pack(self._replacement_tokens(), len(row))
+
+    def forced_tokens(self) -> Sequence[int]:
+        return self._matcher.forced_tokens() if "forced_tokens" in self._prepared.abilities else ()
+
+    def exhausted(self) -> bool:
+        return self._matcher.exhausted() and bytes(self.text) not in self._bad_endings
+
+    def complete(self) -> bool:
+        """Whether the grammar allows the text to end here."""
+        return has(self._mask(), self._vocabulary.end_ids[0])
+
+    def finish(self) -> Fault | None:
+        """Check the text as a whole reply."""
+        return self._inspector.finish()
+
+    def step(self, token: int) -> bool:
+        """Advance in the grammar alone, as a draft does. False means that nothing changed."""
+        data = self._vocabulary.tokens[token]
+        if token in self._unnamed:
+            return False
+        if self._bad_starts and (self.text + data).startswith(tuple(self._bad_starts)):
+            return False
+        if self._replacing and not any(_agree(good, self.text + data) for good in self._replacements):
+            return False
+        if not self._matcher.accept(token):
+            return False
+        self.tokens.append(token)
+        self.text += data
+        self._offsets.append(len(self.text))
+        return True
+
+    def advance(self, token: int) -> bool:
+        """Advance in the grammar and inspect the new text."""
+        if not self.step(token):
+            return False
+        self.fault = self._inspector.feed(bytes(self.text[self._inspected :]))
+        self._inspected = len(self.text)
+        return True
+
+    def fits(self, tokens: Sequence[int]) -> bool:
+        """Whether the grammar would take all of `tokens` next."""
+        if "test_tokens" in self._prepared.abilities:
+            return self._matcher.test_tokens(tokens) == len(tokens)
+        with self.looking_ahead():
+            return all(map(self.step, tokens))
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """Take back whatever steps are made inside."""
+        count = len(self.tokens)
+        yield
+        self.rewind(count)
+
+    def rewind(self, count: int) -> None:
+        """Keep the first `count` tokens."""
+        extra = len(self.tokens) - count
+        if extra <= 0:
+            return
+        del self.tokens[count:], self._offsets[count + 1 :], self.text[self._offsets[count] :]
+        if self.can_look_ahead:
+            self._matcher.rollback(extra)
+        else:
+            self._matcher = self._prepared.grammar.matcher()
+            for token in self.tokens:
+                self._matcher.accept(token)
+        if self._inspected > len(self.text):
+            self._inspected = len(self.text)
+            self._inspector.rewind(self._inspected)
+
+    def tokens_before(self, length: int) -> int:
+        """Count the tokens that lie wholly within the first `length` bytes."""
+        return bisect_right(self._offsets, length) - 1
+
+    def could_end_at(self, length: int) -> bool:
+        """Whether the first `length` bytes would be a whole and valid reply."""
+        count = self.tokens_before(length)
+        later = self.tokens[count:]
+        rest = self._byte_tokens(self.text[self._offsets[count] : length])
+        self.rewind(count)
+        with self.looking_ahead():
+            valid = all(self.advance(t) and not self.fault for t in rest)
+            valid = valid and self.complete() and not self.finish()
+        for token in later:
+            self.advance(token)
+        return valid
+
+    def apply_fault(self, fault: Fault) -> None:
+        """Bar the texts that `fault` excludes, and require one of its replacements if it has any."""
+        head = bytes(self.text[: fault.start])
+        self._bad_starts.update(head + tail for tail in fault.excluded)
+        self._replacements = tuple(head + tail for tail in fault.replacements)
+        self._bad_starts -= {
+            bad for bad in self._bad_starts for good in self._replacements if good.startswith(bad)
+        }
+        if not fault.excluded and not fault.replacements:
+            self._bad_endings.add(bytes(self.text))
+
+    def drop_replacements(self) -> None:
+        self._replacements = ()
+
+    def retreat(self, floor: int) -> bool:
+        """Rewind to the last token from which an exclusion-free way leads on, keeping `floor` bytes.
+
+        Each dead end on the way back is excluded too.
+        """
+        if self._replacements:
+            return True
+        text = bytes(self.text)
+        longest = min((len(bad) - 1 for bad in self._bad_starts if text.startswith(bad)), default=len(text))
+        for length in range(longest, floor - 1, -1):
+            count = self.tokens_before(length)
+            self.rewind(count)
+            with self.looking_ahead():
+                arrived = all(map(self.step, self._byte_tokens(text[len(self.text) : length])))
+                alive = arrived and self._leads_on()
+            if alive:
+                return True
+            self._bad_starts.discard(text[: length + 1])  # or a long way back would pile them up
+            self._bad_starts.add(text[:length])
+        return False
+
+    def _leads_on(self) -> bool:
+        """Whether there is a way on. Whitespace is one only if it does not lead to the same choice again."""
+        if (self._mask() & ~_blank(self._vocabulary)).any():
+            return True
+        choice = self._next_bytes()
+        for token in self._byte_tokens(b" \t\n\r"):
+            with self.looking_ahead():
+                if self.step(token) and self._next_bytes() - choice:
+                    return True
+        return False
+
+    def _next_bytes(self) -> set[int]:
+        """Those that the grammar alone allows, apart from whitespace."""
+        row = np.empty(self._vocabulary.mask_words, np.int32)
+        self._matcher.fill_mask(row)
+        row &= ~_blank(self._vocabulary)
+        return {byte for byte, token in single_bytes(self._vocabulary).items() if has(row, token)}
+
+    def _byte_tokens(self, data: bytes | bytearray) -> list[int]:
+        """Give one token for each byte. A byte that has none gives a token that no grammar takes."""
+        single = single_bytes(self._vocabulary)
+        return [single.get(byte, self._vocabulary.end_ids[0]) for byte in data]
+
+    def _mask(self) -> Mask:
+        row = np.empty(self._vocabulary.mask_words, np.int32)
+        self.fill_mask(row)
+        return row
+
+    @property
+    def _replacing(self) -> bool:
+        return bool(self._replacements) and not self.text.startswith(self._replacements)
+
+    def _replacement_tokens(self) -> Iterator[int]:
+        """Yield the tokens that write a part of a replacement, or all the rest of it."""
+        for rest in (good[len(self.text) :] for good in self._replacements if good.startswith(self.text)):
+            candidates = self._vocabulary.starting_with(rest[:1])
+            yield from (token for token in candidates if _agree(rest, self._vocabulary.tokens[token]))
+
+    def _excluded_tokens(self) -> Iterator[int]:
+        text = bytes(self.text)
+        for bad in self._bad_starts:
+            if bad.startswith(text):
+                rest = bad[len(text) :]
+                yield from self._vocabulary.starting_with(rest)
+                yield from (
+                    t for t in self._prepared.special_ids if self._vocabulary.tokens[t].startswith(rest)
+                )
+        if text in self._bad_endings:
+            yield from self._vocabulary.end_ids
+
+
+def _agree(one: bytes, other: bytes | bytearray) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+@lru_cache(maxsize=32)
+def _usable(vocabulary: Vocabulary, named: frozenset[int]) -> Mask:
+    barred = vocabulary.special_ids - named - set(vocabulary.end_ids)
+    return pack(range(len(vocabulary.tokens)), vocabulary.mask_words) & ~pack(barred, vocabulary.mask_words)
+
+
+@lru_cache(maxsize=4)
+def _blank(vocabulary: Vocabulary) -> Mask:
+    """The tokens that begin with whitespace."""
+    return pack((t for t, data in enumerate(vocabulary.tokens) if data[:1].isspace()), vocabulary.mask_words)

@@ -1,0 +1,80 @@
+"""A constraint that is ready for the engine."""
+
+import re
+from functools import lru_cache
+
+from attrs import field, frozen
+
+from socore._constraints.decoding.checks.route import Route
+from socore._constraints.decoding.inspector import Inspector
+from socore._constraints.decoding.repair.variants import shared_length
+from socore._plugins.constraint import Constraint
+from socore._plugins.matcher import CompiledGrammar, Matcher
+from socore._plugins.vocabulary import Vocabulary
+
+
+@frozen(kw_only=True, eq=False)
+class Prepared:
+    """A compiled grammar with the checks that go with it. Any number of sequences may share one."""
+
+    constraint: Constraint = field(repr=False)
+    """The caller's own tree."""
+    grammar: CompiledGrammar = field(repr=False)
+    route: Route = field(repr=False)
+    vocabulary: Vocabulary = field(repr=False)
+    abilities: frozenset[str]
+    backend: str
+    fallback_reason: str | None = None
+    """Why the first choice of backend did not run."""
+    checked_on_text: tuple[str, ...] = ()
+    """The keywords that the grammar leaves to the inspector."""
+    special_ids: frozenset[int] = frozenset()
+    """The special tokens that the constraint names."""
+
+    def inspector(self) -> Inspector:
+        return Inspector(self.route, Probe(self).writable)
+
+
+class Probe:
+    """Asks the grammar about one text after another, going back only as far as they differ."""
+
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared = prepared
+        self._matcher: Matcher | None = None
+        self._tokens: list[int] = []
+
+    def writable(self, text: bytes) -> bool:
+        """Whether a reply may begin with `text`."""
+        try:
+            tokens = self._encode(text)
+        except UnicodeDecodeError:
+            return False
+        matcher = self._rewound(shared_length(self._tokens, tokens))
+        for token in tokens[len(self._tokens) :]:
+            if not matcher.accept(token):
+                return False
+            self._tokens.append(token)
+        return True
+
+    def _rewound(self, count: int) -> Matcher:
+        extra = len(self._tokens) - count
+        if self._matcher is None or (extra and "rollback" not in self._prepared.abilities):
+            self._matcher, self._tokens = self._prepared.grammar.matcher(), []
+        elif extra:
+            self._matcher.rollback(extra)
+            del self._tokens[count:]
+        return self._matcher
+
+    def _encode(self, text: bytes) -> list[int]:
+        vocabulary = self._prepared.vocabulary
+        named = {vocabulary.tokens[token]: token for token in self._prepared.special_ids}
+        parts = re.split(b"(%s)" % b"|".join(map(re.escape, named)), text) if named else [text]
+        encoded = ([named[part]] if part in named else vocabulary.encode(part.decode()) for part in parts)
+        return [token for tokens in encoded for token in tokens]
+
+
+@lru_cache(maxsize=4)
+def single_bytes(vocabulary: Vocabulary) -> dict[int, int]:
+    """The token for each byte that has one to itself."""
+    ordinary = (pair for pair in enumerate(vocabulary.tokens) if pair[0] not in vocabulary.special_ids)
+    return {data[0]: token for token, data in ordinary if len(data) == 1}

@@ -1,0 +1,144 @@
+"""A generated reply: its thinking, if there is any, and then its answer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import evolve
+
+from socore._config import EngineArgs
+from socore._constraints.decoding.bitmask import Mask
+from socore._engine.answer import Answer
+from socore._engine.drafts.drafter import Drafter
+from socore._engine.draws import Draws
+from socore._engine.guided import GuidedAnswer
+from socore._engine.messages import Delta, Finished, Job, Token
+from socore._engine.thought import Thought
+from socore._engine.writer import Allowance, Draft, Writer
+from socore._plugins.runner import Draw, Pick
+from socore._plugins.vocabulary import Vocabulary
+
+
+class Completion(Writer):
+    def __init__(self, job: Job, vocabulary: Vocabulary, args: EngineArgs) -> None:
+        super().__init__()
+        self._job = job
+        self._vocabulary = vocabulary
+        self._args = args
+        self._thought = job.thinking and Thought(job, job.thinking, vocabulary)
+        self._undecided: list[Token] = []  # which may yet turn out to be the answer
+        self._reasoning_tokens = 0
+        self._dead_rows: list[int] = []
+        self._draws = Draws(job)
+        self._drafter: Drafter | None = None
+        # While the model thinks, an empty answer stands in to apply the request's own masks.
+        self._answer = Answer(job, vocabulary, self.output)
+        if self._thought:
+            self._think(self._thought, None)
+        else:
+            self._begin_answer()
+        self._conclude()
+
+    @property
+    def masked(self) -> bool:
+        return self._answer.masked
+
+    def draft(self, allowance: Allowance) -> Draft:
+        rows = min(allowance.rows, self._job.max_tokens - len(self.output.tokens) - 1)
+        guided = self._answer if isinstance(self._answer, GuidedAnswer) else None
+        if rows < 1 or not self._args.enable_speculation or (guided and not guided.guide.can_look_ahead):
+            return Draft()
+        if self._drafter is None:
+            before = [*self._job.prompt, *self.output.tokens[: self._reasoning_tokens]]
+            self._drafter = Drafter(before, self._vocabulary, guided, self._job.constraint)
+        thought = self._open_thought
+        text = thought.text if thought else self._answer.transcript.text
+        return self._drafter.draft(text, evolve(allowance, rows=rows))
+
+    def masks(self, draft: Draft) -> Mask:
+        masks = np.empty((len(draft.stops), self._vocabulary.mask_words), np.int32)
+        self._answer.fill_masks(draft, masks)
+        self._dead_rows = [index for index, row in enumerate(masks) if not row.any()]
+        masks[self._dead_rows, 0] = 1  # a runner needs something to pick
+        return masks
+
+    def draws(self, draft: Draft) -> list[Draw]:
+        return self._draws.along(self.output.tokens, draft, self._answer.attempt)
+
+    def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
+        tokens, start = self.output.tokens, len(self.output.tokens)
+        answer, attempt = self._answer, self._answer.attempt
+        dead_rows, self._dead_rows = self._dead_rows, []
+        if start == self._job.max_tokens:
+            answer.steer()
+            self._end()
+        for row, (stop, pick) in enumerate(zip(draft.stops, picks, strict=True)):
+            on_course = self._answer is answer and answer.attempt == attempt
+            if self.outcome or not on_course or tokens[start:] != list(draft.tokens[:stop]):
+                return
+            if self._drafter and row < len(draft.kinds):
+                self._drafter.learn(draft.kinds[row], pick.token == draft.tokens[stop])
+            token = Token(pick.token, pick.logprob, pick.top)
+            if row in dead_rows:
+                answer.dead_end()
+            elif thought := self._open_thought:
+                self._think(thought, token)
+            else:
+                answer.add(token)
+            self._conclude()
+
+    def release(self) -> Delta | None:
+        final = self.outcome is not None
+        if not (final or self._job.stream):
+            return None
+        reasoning = self._thought.release(final) if self._thought else ""
+        text, tokens = self._answer.release(final)
+        return Delta(text=text, reasoning=reasoning, tokens=tuple(tokens)) if reasoning or tokens else None
+
+    @property
+    def _open_thought(self) -> Thought | None:
+        return self._thought if self._thought and not self._thought.closed else None
+
+    def _think(self, thought: Thought, token: Token | None) -> None:
+        tokens = self.output.tokens
+        ends = token and (token.id in self._vocabulary.end_ids or token.id in self._job.stop_token_ids)
+        if token and not thought.opened:
+            self._undecided.append(token)
+        if token and not ends:
+            tokens += thought.add(token.id)
+        if not thought.closed and thought.opened and (ends or thought.spent(len(tokens))):
+            tokens += thought.close()
+        del tokens[self._job.max_tokens :]
+        if thought.closed:
+            self._begin_answer()
+        elif not thought.opened and (ends or thought.skipped or len(tokens) == self._job.max_tokens):
+            self._thought = None
+            self.output.rewind(0)
+            self._begin_answer()
+            for early in self._undecided:
+                if not self._answer.ended:
+                    self._answer.add(early)
+
+    def _begin_answer(self) -> None:
+        job, output = self._job, self.output
+        self._reasoning_tokens = len(output.tokens)
+        self._drafter = None
+        if job.constraint:
+            repairs = self._args.structured_outputs_config.max_repairs
+            self._answer = GuidedAnswer(job, self._vocabulary, output, job.constraint, repairs)
+        else:
+            self._answer = Answer(job, self._vocabulary, output)
+
+    def _conclude(self) -> None:
+        answer = self._answer
+        if answer.ended or (len(self.output.tokens) == self._job.max_tokens and not answer.steers):
+            self._end()
+
+    def _end(self) -> None:
+        answer, count = self._answer, len(self.output.tokens)
+        self.outcome = Finished(
+            reason="stop" if answer.ended else "length",
+            completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
+            reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
+            repairs=answer.repairs,
+            steered=answer.steered,
+        )
