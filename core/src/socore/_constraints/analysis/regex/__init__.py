@@ -7,7 +7,7 @@ from attrs import frozen
 
 from socore._constraints.analysis.regex.assertions import Language, resolve
 from socore._constraints.analysis.regex.parser import parse
-from socore._constraints.analysis.regex.spelling import anchored, spell
+from socore._constraints.analysis.regex.printer import anchored, to_pattern
 from socore._constraints.analysis.regex.tree import NOTHING
 from socore._errors import ConstraintError
 
@@ -28,7 +28,7 @@ def portable(pattern: str, *, search: bool) -> Portable:
     expr, exact, _ = language(pattern, search=search)
     if expr == NOTHING:
         raise ConstraintError("No text can match the regex.")
-    return Portable(spell(expr), exact)
+    return Portable(to_pattern(expr), exact)
 
 
 @lru_cache(maxsize=256)
@@ -38,8 +38,8 @@ def language(pattern: str, *, search: bool) -> Language:
 
 @lru_cache(maxsize=1024)
 def standard(pattern: str) -> str:
-    """Respell a pattern so that jsonschema-rs, whose dialect is Rust's, reads its ECMA meaning."""
-    return spell(parse(pattern))
+    """Rewrite a pattern so that jsonschema-rs, whose dialect is Rust's, reads its ECMA meaning."""
+    return to_pattern(parse(pattern))
 
 
 def matches(pattern: str, text: str, *, search: bool = False) -> bool:

@@ -1,6 +1,6 @@
 """Read an ECMA-262 pattern, by code points, with the leniency of its Annex B.
 
-Python spellings that have no other meaning there are read too: `(?P<name>`, `(?P=name)`, `(?#...)`,
+Python syntax that has no other meaning there is read too: `(?P<name>`, `(?P=name)`, `(?#...)`,
 `(?ims)`, `\\A`, `\\Z`, `\\UXXXXXXXX` and `{,n}`.
 """
 

@@ -12,13 +12,13 @@ from typing import Any
 from attrs import field, frozen
 
 from socore._constraints.analysis.schema.check_tree import Check, CheckTree, build_check_tree
-from socore._constraints.analysis.schema.forms import Form, Slot, Writer
+from socore._constraints.analysis.schema.forms import Form, Place, Rendering
 from socore._constraints.analysis.schema.lowering import Lowering, behind
 from socore._constraints.analysis.schema.node import schema_error
 from socore._constraints.analysis.schema.normal import normal_form
 from socore._constraints.analysis.schema.notes import Note, notes
 from socore._constraints.analysis.schema.reader import Graph, read
-from socore._constraints.analysis.schema.respelling import path_in
+from socore._constraints.analysis.schema.rewriting import path_in
 from socore._constraints.analysis.schema.solver import Solver
 from socore._constraints.analysis.schema.validation import validator
 from socore._plugins.matcher import Unsupported
@@ -32,8 +32,8 @@ class Normal:
 
     graph: Graph = field(repr=False)
     solver: Solver = field(repr=False)
-    root: Slot = field(repr=False)
-    written: Writer = field(repr=False)
+    root: Place = field(repr=False)
+    written: Rendering = field(repr=False)
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def normalise(raw: bool | Mapping[str, Any], *, close_objects: bool) -> Normal:
         graph = read(raw)
         solver = Solver(len(graph.nodes))
         root = normal_form(graph.nodes[0], solver, close_objects=close_objects)
-        return Normal(graph, solver, root, Writer(root, {}))
+        return Normal(graph, solver, root, Rendering(root, {}))
 
 
 def lower(normal: Normal, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> Lowered:
@@ -78,7 +78,7 @@ def lower(normal: Normal, unsupported: Callable[[dict[str, Any]], Sequence[Unsup
         lowering.run(unsupported)
         loose = lowering.written.loose
         found = notes(normal.graph.nodes, {"rewritten": lowering.rewritten, "checked": loose})
-        refusals = dict.fromkeys(_refusal(*place) for place in lowering.refused)
+        refusals = dict.fromkeys(_refusal(*each) for each in lowering.refused)
         check_tree = build_check_tree(normal.graph, loose, normal.solver)
         return Lowered(lowering.written.schema, (*found, *refusals), check_tree)
 

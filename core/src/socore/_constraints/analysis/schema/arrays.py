@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
-from socore._constraints.analysis.schema.forms import ANY, Form, Slot
+from socore._constraints.analysis.schema.forms import ANY, Form, Place
 from socore._constraints.analysis.schema.node import Node, Term, identity
 from socore._constraints.analysis.schema.scalars import counts
 from socore._constraints.analysis.schema.shapes import Arrays, Contains
@@ -20,25 +20,25 @@ MAX_WINDOW = 20
 MAX_UNIQUE_VALUES = 4
 
 
-def array_forms(shape: Arrays, solver: Solver, slot: Callable[[Term], Slot], *, narrow: bool) -> list[Form]:
+def array_forms(shape: Arrays, solver: Solver, place: Callable[[Term], Place], *, narrow: bool) -> list[Form]:
     shapes = [evolve(shape, contains=()) if shape.contains else shape]
     for contains in shape.contains:
         placed = [part for each in shapes for part in _placed(each, contains, solver, narrow)]
         shapes = placed if len(placed) <= MAX_ALTERNATIVES else [e.loosened(contains.origin) for e in shapes]
     return [
-        _form(part, slot)
+        _form(part, place)
         for each in shapes
         for part in _distinct(each, solver)
         if not part.is_contradictory()
     ]
 
 
-def _form(shape: Arrays, slot: Callable[[Term], Slot]) -> Form:
+def _form(shape: Arrays, place: Callable[[Term], Place]) -> Form:
     keywords: dict[str, Any] = {"type": "array"}
     if prefix := shape.prefix[: int(min(shape.most, len(shape.prefix)))]:
-        keywords["prefixItems"] = [slot(term) for term in prefix]
-    if shape.most > len(prefix) and slot(shape.items) is not ANY:
-        keywords["items"] = slot(shape.items)
+        keywords["prefixItems"] = [place(term) for term in prefix]
+    if shape.most > len(prefix) and place(shape.items) is not ANY:
+        keywords["items"] = place(shape.items)
     return Form(keywords | counts(shape, "Items"), shape)
 
 

@@ -1,4 +1,4 @@
-"""Which keywords each draft has, and what their values must look like."""
+"""Which keywords each dialect has, and what their values must look like."""
 
 import json
 import math
@@ -10,22 +10,22 @@ from socore._config.suggest import nearest
 from socore._constraints.analysis.schema.node import KINDS, schema_error
 
 UNDECLARED = 9999
-"""The draft of a schema that names none: 2020-12, with the spellings of older drafts understood too."""
+"""The dialect of a schema that names none: 2020-12, with the keywords of older dialects understood too."""
 
-_DRAFT = re.compile(r"https?://json-schema\.org/(?:draft-0([0-7])|draft/(2019)-09|draft/(2020)-12)/")
+_DIALECT = re.compile(r"https?://json-schema\.org/(?:draft-0([0-7])|draft/(2019)-09|draft/(2020)-12)/")
 _TYPES = (*KINDS, "integer")
 
 
-def draft_of(schema: Any, pointer: str, outer: int = UNDECLARED) -> int:
+def dialect_of(schema: Any, pointer: str, outer: int = UNDECLARED) -> int:
     """Return 4, 6, 7, 2019 or 2020 if the schema declares one of them, else `outer`."""
     uri = schema.get("$schema") if isinstance(schema, dict) else None
-    found = _DRAFT.match(uri) if isinstance(uri, str) else None
+    found = _DIALECT.match(uri) if isinstance(uri, str) else None
     if not found:
         return outer
-    draft = int(found[found.lastindex or 0])
-    if draft < 4:
-        raise schema_error(f"{pointer}/$schema", f"draft {draft} is not supported. Use draft 4 or later.")
-    return 4 if draft == 5 else draft
+    dialect = int(found[found.lastindex or 0])
+    if dialect < 4:
+        raise schema_error(f"{pointer}/$schema", f"draft {dialect} is not supported. Use draft 4 or later.")
+    return 4 if dialect == 5 else dialect
 
 
 def _is_number(value: Any) -> bool:

@@ -64,7 +64,7 @@ _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 
 
 def _uri(letters: str, *, relative: bool) -> str:
-    """Spell RFC 3986's grammar, with `letters` beyond its unreserved characters."""
+    """Write RFC 3986's grammar, with `letters` beyond its unreserved characters."""
 
     def character(extra: str) -> str:
         return rf"([\w.~!$&'()*+,;={letters}{extra}-]|%{_HEX}{{2}})"

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from socore._constraints.analysis.regex.spelling import anchored
+from socore._constraints.analysis.regex.printer import anchored
 from socore._constraints.analysis.regex.tree import Expr
 from socore._constraints.analysis.schema.node import KINDS, Origin
 from socore._constraints.analysis.schema.shapes import EVERY, Shape
@@ -19,7 +19,7 @@ MAX_INLINE_DEPTH = 12
 
 
 @define(eq=False, repr=False)
-class Slot:
+class Place:
     """A place for a value, which takes any one of the forms."""
 
     forms: list[Form]
@@ -29,7 +29,7 @@ class Slot:
 
 @frozen(eq=False, repr=False)
 class Form:
-    """A schema with one type and no logic. Slots stand for its subschemas, and trees for its patterns."""
+    """A schema with one type and no logic. Places stand for its subschemas, and trees for its patterns."""
 
     keywords: Mapping[str, Any]
     shape: Shape
@@ -41,7 +41,7 @@ class Form:
         kept = {keyword: value for keyword, value in self.keywords.items() if keyword not in removed}
         return evolve(self, keywords=kept | added)
 
-    def slots(self) -> Iterator[Slot]:
+    def places(self) -> Iterator[Place]:
         for keyword in ("properties", "patternProperties"):
             yield from self.keywords.get(keyword, {}).values()
         yield from self.keywords.get("prefixItems", ())
@@ -52,42 +52,45 @@ def any_form(kind: str) -> Form:
     return Form({"type": kind}, EVERY[kind])
 
 
-NEVER = Slot([])
-ANY = Slot([any_form(kind) for kind in KINDS])
+NEVER = Place([])
+ANY = Place([any_form(kind) for kind in KINDS])
 
 
-def either(slots: list[Slot]) -> Slot:
-    return ANY if ANY in slots else Slot(list(dict.fromkeys(form for slot in slots for form in slot.forms)))
+def either(places: list[Place]) -> Place:
+    return (
+        ANY if ANY in places else Place(list(dict.fromkeys(form for place in places for form in place.forms)))
+    )
 
 
-class Writer:
-    """Writes a graph of slots, with each form in `replaced` giving way to its replacements."""
+class Rendering:
+    """Writes a graph of places, with each form in `replaced` giving way to its replacements."""
 
-    def __init__(self, root: Slot, replaced: Mapping[Form, list[Form]]) -> None:
+    def __init__(self, root: Place, replaced: Mapping[Form, list[Form]]) -> None:
         self.forms: dict[str, Form] = {}
         """The form that was written at each pointer."""
         self.loose: dict[Origin, str] = {}
         self._replaced = replaced
-        self._alternatives: dict[Slot, list[Form]] = {}
+        self._alternatives: dict[Place, list[Form]] = {}
         self._uses = Counter([root])
         self._count_uses(root)
-        self._names: dict[Slot, str] = {}
-        self._defined: list[Slot] = []
+        self._names: dict[Place, str] = {}
+        self._defined: list[Place] = []
         self.schema: dict[str, Any] = self._subschema(root, "", 0) or {}
         definitions = {
-            self._names[slot]: self._body(slot, f"/$defs/{self._names[slot]}", 0) for slot in self._defined
+            self._names[place]: self._body(place, f"/$defs/{self._names[place]}", 0)
+            for place in self._defined
         }
         if definitions:
             self.schema["$defs"] = definitions
 
-    def _count_uses(self, root: Slot) -> None:
+    def _count_uses(self, root: Place) -> None:
         pending = [root]
         while pending:
-            slot = pending.pop()
-            self._alternatives[slot] = _without_covered(list(self._current(slot.forms)))
-            for form in self._alternatives[slot]:
+            place = pending.pop()
+            self._alternatives[place] = _without_covered(list(self._current(place.forms)))
+            for form in self._alternatives[place]:
                 self.loose.update(form.loose)
-                for child in form.slots():
+                for child in form.places():
                     self._uses[child] += 1
                     if self._uses[child] == 1:
                         pending.append(child)
@@ -96,17 +99,17 @@ class Writer:
         for form in forms:
             yield from self._current(self._replaced[form]) if form in self._replaced else (form,)
 
-    def _subschema(self, slot: Slot, pointer: str, depth: int) -> Any:
-        forms = self._alternatives[slot]
-        if all(map(_is_small, forms)) or (self._uses[slot] == 1 and depth < MAX_INLINE_DEPTH):
-            return self._body(slot, pointer, depth)
-        if slot not in self._names:
-            self._names[slot] = f"d{len(self._names)}"
-            self._defined.append(slot)
-        return {"$ref": f"#/$defs/{self._names[slot]}"}
+    def _subschema(self, place: Place, pointer: str, depth: int) -> Any:
+        forms = self._alternatives[place]
+        if all(map(_is_small, forms)) or (self._uses[place] == 1 and depth < MAX_INLINE_DEPTH):
+            return self._body(place, pointer, depth)
+        if place not in self._names:
+            self._names[place] = f"d{len(self._names)}"
+            self._defined.append(place)
+        return {"$ref": f"#/$defs/{self._names[place]}"}
 
-    def _body(self, slot: Slot, pointer: str, depth: int) -> Any:
-        forms = self._alternatives[slot]
+    def _body(self, place: Place, pointer: str, depth: int) -> Any:
+        forms = self._alternatives[place]
         if len(forms) <= 1:
             return self._form(forms[0], pointer, depth) if forms else False
         if {form.shape.kind for form in forms if _is_bare(form)} == set(KINDS):
@@ -120,9 +123,10 @@ class Writer:
         }
 
     def _value(self, keyword: str, value: Any, pointer: str, depth: int) -> Any:
-        def parts(named: Mapping[Any, Slot]) -> dict[Any, Any]:
+        def parts(named: Mapping[Any, Place]) -> dict[Any, Any]:
             return {
-                name: self._subschema(slot, joined(pointer, name), depth + 1) for name, slot in named.items()
+                name: self._subschema(place, joined(pointer, name), depth + 1)
+                for name, place in named.items()
             }
 
         match keyword:
@@ -133,7 +137,7 @@ class Writer:
             case "properties":
                 return parts(value)
             case "patternProperties":
-                return parts({anchored(expr): slot for expr, slot in value.items()})
+                return parts({anchored(expr): place for expr, place in value.items()})
             case "pattern":
                 return anchored(value)
             case "allOf":
@@ -155,7 +159,7 @@ def _is_small(form: Form) -> bool:
     keywords = form.keywords
     if "enum" in keywords:
         return len(keywords["enum"]) == 1 and len(str(keywords["enum"][0])) < 40
-    return "pattern" not in keywords and next(form.slots(), None) is None
+    return "pattern" not in keywords and next(form.places(), None) is None
 
 
 def _without_covered(forms: list[Form]) -> list[Form]:

@@ -10,7 +10,15 @@ from socore._constraints.analysis.regex import automaton
 from socore._constraints.analysis.regex.tree import ANY as ANY_CHARACTER
 from socore._constraints.analysis.regex.tree import NOTHING, alt, both, complement, literal, repeat
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
-from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Slot, Writer, either, with_patterns
+from socore._constraints.analysis.schema.forms import (
+    ANY,
+    NEVER,
+    Form,
+    Place,
+    Rendering,
+    either,
+    with_patterns,
+)
 from socore._constraints.analysis.schema.node import Origin
 from socore._plugins.matcher import Unsupported
 
@@ -31,7 +39,7 @@ _BEHIND = {
 
 
 class Lowering:
-    def __init__(self, root: Slot, written: Writer) -> None:
+    def __init__(self, root: Place, written: Rendering) -> None:
         self.written = written
         self.rewritten: dict[Origin, str] = {}
         self.refused: list[tuple[Unsupported, Form | None, str]] = []
@@ -41,12 +49,12 @@ class Lowering:
     def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
         """Each round makes some form simpler, so the rounds come to an end."""
         while findings := unsupported(self.written.schema):
-            places = [(finding, *self._locate(finding)) for finding in findings]
-            answered = [place for place in places if self._answer(*place)]
+            located = [(finding, *self._locate(finding)) for finding in findings]
+            answered = [each for each in located if self._answer(*each)]
             if not answered:
-                self.refused = places
+                self.refused = located
                 return
-            self.written = Writer(self._root, self._replaced)
+            self.written = Rendering(self._root, self._replaced)
 
     def _locate(self, finding: Unsupported) -> tuple[Form | None, str]:
         """Return the innermost form around a finding, and its keyword that the finding lies under."""
@@ -130,14 +138,14 @@ def _by_keys_present(form: Form) -> list[Form] | None:
         each = pending.pop()
         keywords = each.keywords
         properties, required = keywords.get("properties", {}), keywords.get("required", [])
-        optional = [key for key, slot in properties.items() if key not in required and slot.forms]
+        optional = [key for key, place in properties.items() if key not in required and place.forms]
         finite = not keywords.get("additionalProperties", ANY).forms and "patternProperties" not in keywords
         capacity = len(required) + len(optional) if finite else math.inf
         least, most = keywords.get("minProperties", 0), keywords.get("maxProperties", math.inf)
         if least > capacity:
             continue
         if most == len(required):
-            kept = {key: slot for key, slot in properties.items() if key in required}
+            kept = {key: place for key, place in properties.items() if key in required}
             done.append(
                 each.changed(*_KEY_COUNTS, "patternProperties", properties=kept, additionalProperties=NEVER)
             )
@@ -160,16 +168,16 @@ def _loosened(form: Form, keyword: str) -> Form:
         case "pattern" if "allOf" in keywords:
             return with_patterns(form, keywords["allOf"])
         case "patternProperties" | "properties":
-            slots = [*keywords[keyword].values(), keywords.get("additionalProperties", ANY)]
+            places = [*keywords[keyword].values(), keywords.get("additionalProperties", ANY)]
             if keyword == "properties":
-                slots += keywords.get("patternProperties", {}).values()
+                places += keywords.get("patternProperties", {}).values()
             form = form.changed(keyword, "patternProperties", "additionalProperties")
-            return form if ANY in slots else form.changed(additionalProperties=either(slots))
+            return form if ANY in places else form.changed(additionalProperties=either(places))
         case "prefixItems":
             ends = keywords.get("maxItems", math.inf) <= len(keywords[keyword])
-            slots = [*keywords[keyword], NEVER if ends else keywords.get("items", ANY)]
+            places = [*keywords[keyword], NEVER if ends else keywords.get("items", ANY)]
             form = form.changed(keyword, "items")
-            return form if ANY in slots else form.changed(items=either(slots))
+            return form if ANY in places else form.changed(items=either(places))
         case "exclusiveMinimum" | "exclusiveMaximum":
             return form.changed(keyword, **{keyword.removeprefix("exclusive").lower(): keywords[keyword]})
     return form.changed(keyword)

@@ -1,4 +1,4 @@
-"""Build the normal form of a schema: every term that the root can reach gets a slot."""
+"""Build the normal form of a schema: every term that the root can reach gets a place."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from socore._constraints.analysis.schema.arrays import array_forms
-from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Slot
+from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
 from socore._constraints.analysis.schema.node import Node, Origin, Term, is_false, schema_error, simplified
 from socore._constraints.analysis.schema.objects import closed, object_forms
 from socore._constraints.analysis.schema.scalars import number_form, string_forms
@@ -26,39 +26,39 @@ _WHY_LOOSE = {
 }
 
 
-def normal_form(root: Node, solver: Solver, *, close_objects: bool) -> Slot:
-    """Return the root's slot, or raise if no value can fill it."""
+def normal_form(root: Node, solver: Solver, *, close_objects: bool) -> Place:
+    """Return the root's place, or raise if no value can fill it."""
     builder = _Builder(solver, close_objects)
-    slot = builder.slot((root,))
+    place = builder.place((root,))
     for each, term in builder.pending:
         each.forms = builder.forms(term)
-    slots = [each for each, _ in builder.pending]
-    filled = _filled(slots)
-    if slot not in filled and close_objects:  # Closing must never be what leaves no value.
+    places = [each for each, _ in builder.pending]
+    filled = _filled(places)
+    if place not in filled and close_objects:  # Closing must never be what leaves no value.
         return normal_form(root, solver, close_objects=False)
-    if slot not in filled:
-        raise _unsatisfiable(slot, filled)
-    for each in slots:
+    if place not in filled:
+        raise _unsatisfiable(place, filled)
+    for each in places:
         each.forms = [_trimmed(form, filled) for form in each.forms if filled.issuperset(_needs(form))]
-    return slot
+    return place
 
 
 class _Builder:
     def __init__(self, solver: Solver, close_objects: bool) -> None:
         self.solver = solver
         self.close_objects = close_objects
-        self.slots: dict[frozenset[Node], Slot] = {}
-        self.pending: list[tuple[Slot, Term]] = []
+        self.places: dict[frozenset[Node], Place] = {}
+        self.pending: list[tuple[Place, Term]] = []
 
-    def slot(self, term: Term) -> Slot:
+    def place(self, term: Term) -> Place:
         term = simplified(term)
         if not term or is_false(term):
             return NEVER if term else ANY
         key = frozenset(term)
-        if key not in self.slots:
-            self.slots[key] = Slot([], term[0].pointer)
-            self.pending.append((self.slots[key], term))
-        return self.slots[key]
+        if key not in self.places:
+            self.places[key] = Place([], term[0].pointer)
+            self.pending.append((self.places[key], term))
+        return self.places[key]
 
     def forms(self, term: Term) -> list[Form]:
         shapes = self.narrowed(term) if self.close_objects else self.solver.shapes(term)
@@ -89,9 +89,9 @@ class _Builder:
             return [_enum_form(shape, list(shape.values.values()))]
         match shape:
             case Objects():
-                return object_forms(shape, self.solver, self.slot)
+                return object_forms(shape, self.solver, self.place)
             case Arrays():
-                return array_forms(shape, self.solver, self.slot, narrow=self.close_objects)
+                return array_forms(shape, self.solver, self.place, narrow=self.close_objects)
             case Strings():
                 return string_forms(shape)
             case Numbers():
@@ -135,54 +135,54 @@ def _reasons(shape: Shape) -> dict[Origin, str]:
     }
 
 
-def _needs(form: Form) -> list[Slot]:
+def _needs(form: Form) -> list[Place]:
     keywords = form.keywords
     positions = [*keywords.get("prefixItems", ()), keywords.get("items", ANY)][: keywords.get("minItems", 0)]
     return positions + [keywords["properties"][key] for key in keywords.get("required", ())]
 
 
-def _filled(slots: list[Slot]) -> set[Slot]:
-    """Return the slots that some finite value can fill."""
-    waiting: dict[Slot, list[tuple[Slot, Form]]] = defaultdict(list)
+def _filled(places: list[Place]) -> set[Place]:
+    """Return the places that some finite value can fill."""
+    waiting: dict[Place, list[tuple[Place, Form]]] = defaultdict(list)
     missing: dict[Form, int] = {}
     found = [ANY]
-    for slot in slots:
-        for form in slot.forms:
+    for place in places:
+        for form in place.forms:
             needs = {ANY, *_needs(form)}
             missing[form] = len(needs)
             for need in needs:
-                waiting[need].append((slot, form))
+                waiting[need].append((place, form))
     filled = {ANY}
     for need in found:
-        for slot, form in waiting[need]:
+        for place, form in waiting[need]:
             missing[form] -= 1
-            if not missing[form] and slot not in filled:
-                filled.add(slot)
-                found.append(slot)
+            if not missing[form] and place not in filled:
+                filled.add(place)
+                found.append(place)
     return filled
 
 
-def _trimmed(form: Form, filled: set[Slot]) -> Form:
+def _trimmed(form: Form, filled: set[Place]) -> Form:
     """End an array before its first item that cannot exist, and unlist what a closed object cannot have."""
     keywords = form.keywords
-    if all(slot in filled for slot in form.slots()):
+    if all(place in filled for place in form.places()):
         return form
     if keywords["type"] == "array":
         prefix = keywords.get("prefixItems", [])
-        length = next((index for index, slot in enumerate(prefix) if slot not in filled), len(prefix))
+        length = next((index for index, place in enumerate(prefix) if place not in filled), len(prefix))
         kept = {"prefixItems": prefix[:length]} if length else {}
         return form.changed("prefixItems", "items", **kept, maxItems=length)
     if keywords.get("additionalProperties", ANY) in filled or "patternProperties" in keywords:
         return form
-    possible = {key: slot for key, slot in keywords.get("properties", {}).items() if slot in filled}
+    possible = {key: place for key, place in keywords.get("properties", {}).items() if place in filled}
     return form.changed(properties=possible)
 
 
-def _unsatisfiable(root: Slot, filled: set[Slot]) -> ConstraintError:
-    slot, seen = root, set()
-    while slot.forms and slot not in seen:
-        seen.add(slot)
-        cause = next(need for need in _needs(slot.forms[0]) if need not in filled)
-        slot = Slot([], slot.pointer) if cause is NEVER else cause
-    why = "each must contain another, without end" if slot.forms else "its keywords rule out every one"
-    return schema_error(slot.pointer, f"no value can satisfy the schema: {why}.")
+def _unsatisfiable(root: Place, filled: set[Place]) -> ConstraintError:
+    place, seen = root, set()
+    while place.forms and place not in seen:
+        seen.add(place)
+        cause = next(need for need in _needs(place.forms[0]) if need not in filled)
+        place = Place([], place.pointer) if cause is NEVER else cause
+    why = "each must contain another, without end" if place.forms else "its keywords rule out every one"
+    return schema_error(place.pointer, f"no value can satisfy the schema: {why}.")

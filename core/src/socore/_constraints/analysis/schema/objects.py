@@ -8,7 +8,7 @@ from attrs import evolve
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.spelling import spell
+from socore._constraints.analysis.regex.printer import to_pattern
 from socore._constraints.analysis.regex.tree import ANY as ANY_CHARACTER
 from socore._constraints.analysis.regex.tree import (
     ANYTHING,
@@ -22,7 +22,7 @@ from socore._constraints.analysis.regex.tree import (
     repeat,
 )
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
-from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Slot
+from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
 from socore._constraints.analysis.schema.node import FALSE, IN_PLACE, TRUE, Node, Term, is_false, simplified
 from socore._constraints.analysis.schema.scalars import counts, string_forms
 from socore._constraints.analysis.schema.shapes import KeyRule, Objects, Strings
@@ -75,7 +75,7 @@ class _Region(NamedTuple):
     matched: frozenset[str]
 
 
-def object_forms(shape: Objects, solver: Solver, slot: Callable[[Term], Slot]) -> list[Form]:
+def object_forms(shape: Objects, solver: Solver, place: Callable[[Term], Place]) -> list[Form]:
     names: Expr = ANYTHING
     if shape.names:
         shape, names = _with_names(shape, solver)
@@ -92,15 +92,15 @@ def object_forms(shape: Objects, solver: Solver, slot: Callable[[Term], Slot]) -
     if shape.most <= len(shape.required):
         members = {key: term for key, term in members.items() if key in shape.required}
     finite = is_false(other) and not patterns
-    properties = {key: slot(term) for key, term in members.items() if not (finite and is_false(term))}
+    properties = {key: place(term) for key, term in members.items() if not (finite and is_false(term))}
     keywords: dict[str, Any] = {
         "properties": properties,
         "required": list(shape.required),
-        "patternProperties": {keys: slot(term) for keys, term in patterns.items()},
+        "patternProperties": {keys: place(term) for keys, term in patterns.items()},
     }
     keywords = {"type": "object"} | {keyword: value for keyword, value in keywords.items() if value}
-    if slot(other) is not ANY:
-        keywords["additionalProperties"] = slot(other)
+    if place(other) is not ANY:
+        keywords["additionalProperties"] = place(other)
     if any(properties.get(key, NEVER) is NEVER for key in shape.required):
         return []
     capacity = len(properties) if finite else math.inf
@@ -200,6 +200,6 @@ def _rough_patterns(shape: Objects) -> tuple[dict[Expr, Term], Term]:
     for rule in shape.rules:
         if rule.forbids_others:
             keys = alt(*(regex.language(pattern, search=True).expr for pattern in rule.patterns))
-            if not any(regex.matches(spell(keys), key) for key in shape.listed()):
+            if not any(regex.matches(to_pattern(keys), key) for key in shape.listed()):
                 return {keys: term}, (FALSE,)
     return {}, term

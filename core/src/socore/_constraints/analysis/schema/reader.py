@@ -1,4 +1,4 @@
-"""Read a schema of any draft from 4 to 2020-12 into nodes, refusing one that is malformed.
+"""Read a schema of any dialect from 4 to 2020-12 into nodes, refusing one that is malformed.
 
 Only what the root can reach is read. Annotations and unknown keywords, a library's private options
 among them, go no further than this.
@@ -105,23 +105,23 @@ class _Reader:
 
 def _modernised(target: Target) -> dict[str, tuple[str, Any]]:
     """Map each 2020-12 keyword that is in force to the caller's name for it and its value."""
-    schema, draft = target.schema, target.resource.draft
-    if draft <= 7 and "$ref" in schema:
+    schema, dialect = target.schema, target.resource.dialect
+    if dialect <= 7 and "$ref" in schema:
         return {"$ref": ("$ref", schema["$ref"])}
     is_tuple = isinstance(schema.get("items"), list) and "prefixItems" not in schema
     flags = {bound: flag for flag, bound in _BOUND_OF_FLAG.items() if schema.get(flag) is True}
     found: dict[str, tuple[str, Any]] = {}
     for name, value in schema.items():
         known = KEYWORDS.get(name)
-        if not (known and known.since <= draft <= known.until and _NEEDS.get(name, name) in schema):
+        if not (known and known.since <= dialect <= known.until and _NEEDS.get(name, name) in schema):
             continue
-        if name == "items" and is_tuple and draft != 2020:
+        if name == "items" and is_tuple and dialect != 2020:
             found |= {"prefixItems": (name, value)} if value else {}
         elif name == "additionalItems":
             found |= {"items": (name, value)} if is_tuple else {}
         elif name == "dependencies":
             found |= _dependencies(schema, joined(target.pointer, name))
-        elif not (name in _BOUND_OF_FLAG and isinstance(value, bool) and draft in (4, UNDECLARED)):
+        elif not (name in _BOUND_OF_FLAG and isinstance(value, bool) and dialect in (4, UNDECLARED)):
             found[flags.get(name, name)] = (name, value)
     return found
 

@@ -13,14 +13,14 @@ from socore._constraints.analysis.schema.dialects import (
     SCHEMA_MAP,
     SCHEMAS,
     UNDECLARED,
-    draft_of,
+    dialect_of,
 )
 from socore._constraints.analysis.schema.node import schema_error
 from socore._plugins.pointer import joined, steps
 
 _DEFAULT_BASE = "https://schema.invalid/root"
 _RECURSIVE = "$recursiveAnchor"
-"""Draft 2019-09's one dynamic anchor, under a name that no other anchor can have."""
+"""The 2019-09 dialect's one dynamic anchor, under a name that no other anchor can have."""
 MAPS = {"$defs", "definitions", "dependencies"} | {k for k, v in KEYWORDS.items() if v.value is SCHEMA_MAP}
 _HOLDERS = {name for name, keyword in KEYWORDS.items() if keyword.value in (SCHEMA, SCHEMAS)}
 
@@ -34,7 +34,7 @@ class Resource:
 
     uri: str
     pointer: str
-    draft: int
+    dialect: int
     anchors: dict[str, str] = field(factory=dict)
     dynamic_anchors: dict[str, str] = field(factory=dict)
 
@@ -47,7 +47,7 @@ class Target(NamedTuple):
 
 class Document:
     def __init__(self, root: Any) -> None:
-        self.root = Target("", root, Resource(_DEFAULT_BASE, "", draft_of(root, "")))
+        self.root = Target("", root, Resource(_DEFAULT_BASE, "", dialect_of(root, "")))
         self._by_pointer = {"": self.root.resource}
         self._index()
 
@@ -103,17 +103,17 @@ class Document:
 
     def _identify(self, pointer: str, schema: dict[str, Any], resource: Resource) -> Resource:
         """Record the names that a schema gives itself, and return the resource that it lies in."""
-        name = schema.get("id" if resource.draft == 4 else "$id")
-        if name is None and resource.draft == UNDECLARED and str(schema.get("id")).startswith("#"):
+        name = schema.get("id" if resource.dialect == 4 else "$id")
+        if name is None and resource.dialect == UNDECLARED and str(schema.get("id")).startswith("#"):
             name = schema["id"]
         fragment = None
-        if isinstance(name, str) and not (resource.draft <= 7 and "$ref" in schema and pointer):
+        if isinstance(name, str) and not (resource.dialect <= 7 and "$ref" in schema and pointer):
             address, _, fragment = name.partition("#")
             uri = _absolute(resource.uri, address, pointer)
             if not pointer:
                 resource.uri = uri
             elif uri != resource.uri:
-                resource = Resource(uri, pointer, draft_of(schema, pointer, resource.draft))
+                resource = Resource(uri, pointer, dialect_of(schema, pointer, resource.dialect))
                 self._by_pointer[pointer] = resource
         for anchor in (fragment, schema.get("$anchor"), schema.get("$dynamicAnchor")):
             if isinstance(anchor, str):

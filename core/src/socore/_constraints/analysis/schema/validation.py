@@ -9,18 +9,18 @@ import jsonschema_rs
 from jsonschema_rs import Validator
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.schema.dialects import draft_of
+from socore._constraints.analysis.schema.dialects import dialect_of
 from socore._constraints.analysis.schema.formats import FORMATS
 from socore._constraints.analysis.schema.node import IN_PLACE, INSIDE, Node, Term, is_false, schema_error
 from socore._constraints.analysis.schema.reader import read
-from socore._constraints.analysis.schema.respelling import path_in, respelt
+from socore._constraints.analysis.schema.rewriting import path_in, rewritten
 from socore._plugins.pointer import as_pointer, steps
 
 _ORIGINAL = "https://schema.invalid/root"
-_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+_DIALECT_7 = "http://json-schema.org/draft-07/schema#"
 _CONTENT = ("contentEncoding", "contentMediaType")
-"""Draft 7 asserts these, and 2020-12 only annotates them."""
-_LIBRARY_DRAFTS = {
+"""draft-07 asserts these, and 2020-12 only annotates them."""
+_LIBRARY_DIALECTS = {
     4: jsonschema_rs.Draft4,
     6: jsonschema_rs.Draft6,
     7: jsonschema_rs.Draft7,
@@ -31,20 +31,20 @@ _LIBRARY_DRAFTS = {
 def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
     """Return a validator for the caller's schema, or for its subschema at `pointer`.
 
-    It is built from the original, with only the patterns respelt, so that it shares no other mistake with
-    the grammar. A schema that jsonschema-rs refuses or misreads, such as one that mixes drafts, is
+    It is built from the original, with only the patterns rewritten, so that it shares no other mistake with
+    the grammar. A schema that jsonschema-rs refuses or misreads, such as one that mixes dialects, is
     transcribed first.
     """
     schema = raw if isinstance(raw, bool) else dict(raw)
-    draft = _LIBRARY_DRAFTS.get(draft_of(schema, ""), jsonschema_rs.Draft202012)
+    dialect = _LIBRARY_DIALECTS.get(dialect_of(schema, ""), jsonschema_rs.Draft202012)
     try:
-        schema = respelt(schema)
-        whole = _build(schema, draft)
+        schema = rewritten(schema)
+        whole = _build(schema, dialect)
         if not pointer:
             return whole
-        registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=draft, retriever=_never_fetch)
+        registry = jsonschema_rs.Registry([(_ORIGINAL, schema)], draft=dialect, retriever=_never_fetch)
         place = as_pointer(path_in(schema, steps(pointer)))
-        return _build({"$ref": f"{_ORIGINAL}#{quote(place)}"}, draft, registry)
+        return _build({"$ref": f"{_ORIGINAL}#{quote(place)}"}, dialect, registry)
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
         return validator_of(({node.pointer: node for node in reversed(read(raw).nodes)}[pointer],))
 
@@ -59,10 +59,10 @@ def validator_of(term: Term, *, scalars_only: bool = False) -> Validator:
         ) from None
 
 
-def _build(schema: Any, draft: int, registry: jsonschema_rs.Registry | None = None) -> Validator:
+def _build(schema: Any, dialect: int, registry: jsonschema_rs.Registry | None = None) -> Validator:
     return jsonschema_rs.validator_for(
         schema,
-        formats=_later_formats(draft),
+        formats=_later_formats(dialect),
         validate_formats=True,
         pattern_options=regex.ENGINE_LIMITS,
         registry=registry,
@@ -75,11 +75,11 @@ def _never_fetch(uri: str) -> Any:
 
 
 @cache
-def _later_formats(draft: int) -> dict[str, Callable[..., bool]]:
-    """Give an older draft the formats that came after it: zod writes `uuid` in draft 7."""
+def _later_formats(dialect: int) -> dict[str, Callable[..., bool]]:
+    """Give an older dialect the formats that came after it: zod writes `uuid` in draft-07."""
     return {
         name: _build({"format": name}, jsonschema_rs.Draft202012).is_valid
-        for name in FORMATS.keys() - jsonschema_rs.known_formats(draft)
+        for name in FORMATS.keys() - jsonschema_rs.known_formats(dialect)
     }
 
 
@@ -104,7 +104,7 @@ class _Transcript:
             key: self.value(key, value) for key, value in node.keywords.items() if key not in self.left_out
         }
         if content := {key: schema[key] for key in _CONTENT if key in schema}:
-            schema.setdefault("allOf", []).append({"$schema": _DRAFT_7} | content)
+            schema.setdefault("allOf", []).append({"$schema": _DIALECT_7} | content)
         return schema
 
     def value(self, keyword: str, value: Any) -> Any:
@@ -117,7 +117,7 @@ class _Transcript:
             case "pattern":
                 return regex.standard(value)
             case "patternProperties":
-                merged: dict[str, Any] = {}  # Two patterns may have the same standard spelling.
+                merged: dict[str, Any] = {}  # Two patterns may have the same standard form.
                 for pattern, child in value.items():
                     merged.setdefault(regex.standard(pattern), {"allOf": []})["allOf"].append(
                         self.schema(child)

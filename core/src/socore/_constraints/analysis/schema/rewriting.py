@@ -5,14 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.schema.dialects import draft_of
+from socore._constraints.analysis.schema.dialects import dialect_of
 from socore._constraints.analysis.schema.references import MAPS
 from socore._errors import ConstraintError
 
 _DATA = frozenset({"const", "enum", "default", "examples"})
 
 
-def respelt(root: Any) -> Any:
+def rewritten(root: Any) -> Any:
     """Raise ValueError for a schema that the library would misread all the same."""
 
     def copy(node: Any) -> Any:
@@ -21,9 +21,9 @@ def respelt(root: Any) -> Any:
         if not isinstance(node, dict):
             return node
         if "$schema" in node and node["$schema"] != root.get("$schema"):
-            raise ValueError("the library changes draft where no resource begins")
-        if "$recursiveRef" in node and draft_of(root, "") != 2019:
-            raise ValueError("the library knows $recursiveRef in one draft only")
+            raise ValueError("the library changes dialect where no resource begins")
+        if "$recursiveRef" in node and dialect_of(root, "") != 2019:
+            raise ValueError("the library knows $recursiveRef in one dialect only")
         return dict(zip(node, map(value_of, node, node.values()), strict=True))
 
     def value_of(keyword: str, value: Any) -> Any:
@@ -35,7 +35,7 @@ def respelt(root: Any) -> Any:
         keys = map(_standard, value) if keyword == "patternProperties" else value
         children = dict(zip(keys, map(copy, value.values()), strict=True))
         if len(children) < len(value):
-            raise ValueError("two patterns have one spelling")
+            raise ValueError("two patterns mean the same")
         return children
 
     return copy(root)

@@ -23,33 +23,35 @@ _INSIDE_CLASS = _CONTROLS | {ord(mark): "\\" + mark for mark in r"\[]^-"} | {0x2
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
-def spell(expr: Expr) -> str:
+def to_pattern(expr: Expr) -> str:
     match expr:
         case Chars():
             return _characters(expr)
         case Seq(parts):
-            return "".join(f"({spell(part)})" if isinstance(part, Alt) else spell(part) for part in parts)
+            return "".join(
+                f"({to_pattern(part)})" if isinstance(part, Alt) else to_pattern(part) for part in parts
+            )
         case Alt(options):
-            return "|".join(map(spell, options))
+            return "|".join(map(to_pattern, options))
         case Repeat(body, least, most):
             counts = f"{{{least}}}" if least == most else f"{{{least},{most or ''}}}"
-            atom = spell(body) if isinstance(body, Chars) else f"({spell(body)})"
+            atom = to_pattern(body) if isinstance(body, Chars) else f"({to_pattern(body)})"
             return atom + _QUANTIFIERS.get((least, most), counts)
         case Anchor(end):
             return "$" if end else "^"
         case Look(body, behind, negative):
-            return f"(?{'<' * behind}{'!' if negative else '='}{spell(body)})"
+            return f"(?{'<' * behind}{'!' if negative else '='}{to_pattern(body)})"
         case Group(body, number):
-            return f"(?<g{number}>{spell(body)})"
+            return f"(?<g{number}>{to_pattern(body)})"
         case Backreference(number, any_case):
             return rf"(?i:\k<g{number}>)" if any_case else rf"\k<g{number}>"
-    raise ValueError(f"{type(expr).__name__} has no spelling")
+    raise ValueError(f"{type(expr).__name__} cannot be printed")
 
 
 @lru_cache(maxsize=256)
 def anchored(expr: Expr) -> str:
     """Write the value of a `pattern` keyword that matches exactly the texts of `expr`."""
-    return f"^({spell(expr)})$"
+    return f"^({to_pattern(expr)})$"
 
 
 def _characters(members: Chars) -> str:
