@@ -12,6 +12,7 @@ from socore._errors import (
     RequestError,
     UnavailableError,
 )
+from socore._plugins.command import Command
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LLM",
+    "Command",
     "ConfigError",
     "ConstraintError",
     "CoreError",

@@ -56,7 +56,7 @@ class Parser(argparse.ArgumentParser):
             if not flag.startswith("--") or " " in flag:
                 respelt.append(word)
                 continue
-            flag = flag.replace("_", "-")
+            flag = flag if flag in self._option_string_actions else flag.replace("_", "-")
             action = self._action(flag)
             if not isinstance(action, Record) or action.nargs != 0:
                 respelt.append(flag + equals + value)

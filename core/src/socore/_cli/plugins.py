@@ -60,7 +60,7 @@ def _details(plugin: Plugin) -> dict[str, Any]:
         "priority": plugin.description.priority,
         "abilities": sorted(plugin.description.abilities),
     }
-    for hook in ("tool_formats", "reasoning_formats"):
+    for hook in ("tool_formats", "reasoning_formats", "commands"):
         if plugin.status == "ok" and plugin.implements(hook):
             details[hook] = [one.name for one in plugin.call(hook) or ()]
     return details | {"options": declared_options(plugin)}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 from attrs import field, frozen
 
+from socore._plugins.command import Command
 from socore._plugins.constraint import Constraint
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.matcher import CompiledGrammar, Unsupported
@@ -98,3 +99,8 @@ def tool_formats() -> Sequence[ToolFormat]:
 @hookspec(firstresult=True)
 def reasoning_formats() -> Sequence[ReasoningFormat]:
     """Format plugin: ways in which models mark their thinking."""
+
+
+@hookspec(firstresult=True)
+def commands() -> Sequence[Command]:
+    """App: subcommands of `core`."""

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from socore._config.suggest import nearest
 from socore._plugins import hooks
+from socore._plugins.command import Command
 from socore._plugins.plugin import Kind, Plugin
 
 GROUP = "socore.plugins"
@@ -20,6 +21,7 @@ _KIND_HOOKS: dict[Kind, tuple[str, ...]] = {
     "backend": ("compile", "validate_grammar"),
     "platform": ("make_runner", "supports_structured_output"),
     "formats": ("tool_formats", "reasoning_formats"),
+    "app": ("commands",),
 }
 _REQUIRED_HOOKS = {"backend": ("compile", "validate_grammar"), "platform": ("make_runner",)}
 
@@ -100,7 +102,7 @@ def _kind(implemented: Mapping[str, object]) -> Kind:
             if missing := [name for name in _REQUIRED_HOOKS.get(kind, ()) if name not in implemented]:
                 raise _BrokenPlugin(f"a {kind} must implement the hook {missing[0]!r}")
             return kind
-    raise _BrokenPlugin("implements no backend, platform or format hook. Is @hookimpl missing?")
+    raise _BrokenPlugin("implements no backend, platform, format or app hook. Is @hookimpl missing?")
 
 
 def _addressed(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
@@ -115,6 +117,8 @@ def _described(plugin: Plugin) -> Plugin:
         for hook in _KIND_HOOKS["formats"]:
             if not all(isinstance(one.name, str) for one in plugin.call(hook) or ()):
                 return plugin.failed(f"`{hook}` must return formats that have names")
+        if not all(isinstance(one, Command) for one in plugin.call("commands") or ()):
+            return plugin.failed("`commands` must return a list of Command")
     except (Exception, SystemExit) as error:
         return plugin.failed(error)
     if not isinstance(description, hooks.Description):

@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from socore._plugins.hooks import Description
 
-Kind = Literal["backend", "platform", "formats", "unknown"]
+Kind = Literal["backend", "platform", "formats", "app", "unknown"]
 
 
 @frozen(kw_only=True, eq=False)

@@ -11,6 +11,7 @@ from attrs import frozen
 from socore._config import EngineArgs
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
+from socore._plugins.command import Command
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
@@ -56,16 +57,22 @@ class Registry:
         return read_options(plugin, given)
 
     def tool_formats(self) -> dict[str, ToolFormat]:
-        return self._formats("tool_formats")
+        return self._by_name("tool_formats")
 
     def reasoning_formats(self) -> dict[str, ReasoningFormat]:
-        return self._formats("reasoning_formats")
+        return self._by_name("reasoning_formats")
 
-    def check(self, args: EngineArgs) -> None:
-        """Raise ConfigError for any name or option in `args` that no installed plugin answers to."""
+    def commands(self) -> dict[str, Command]:
+        return self._by_name("commands")
+
+    def warn_of_failures(self) -> None:
         for plugin in self.plugins:
             if plugin.status == "failed":
                 logger.warning("The plugin %s failed to load: %s", plugin.name, plugin.reason)
+
+    def check(self, args: EngineArgs) -> None:
+        """Raise ConfigError for any name or option in `args` that no installed plugin answers to."""
+        self.warn_of_failures()
         config = args.structured_outputs_config
         if config.backend != "auto":
             self.backend(config.backend)
@@ -92,13 +99,14 @@ class Registry:
         installed = [plugin.name for plugin in self._of_kind(kind)]
         raise ConfigError(f"No {kind} named {name!r} is installed. {nearest(name, installed)}")
 
-    def _formats(self, hook: str) -> dict[str, Any]:
+    def _by_name(self, hook: str) -> dict[str, Any]:
+        """Collect what the usable plugins return from `hook`. A name goes to the highest priority."""
         usable = [plugin for plugin in self.plugins if plugin.status == "ok"]
-        formats: dict[str, Any] = {}
+        named: dict[str, Any] = {}
         for plugin in sorted(usable, key=lambda one: -one.description.priority):
             for one in plugin.call(hook) or ():
-                formats.setdefault(one.name, one)
-        return formats
+                named.setdefault(one.name, one)
+        return named
 
 
 def _usable(plugin: Plugin, kind: Kind) -> Plugin:
