@@ -31,9 +31,11 @@ def assemble(constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Ma
         match node:
             case JsonSchema(schema):
                 enforcement = leaves[number]
+                assert enforcement.expectation is not None
                 rules = Rules(
                     original=Original(schema),
                     check_tree=enforcement.check_tree,
+                    expectation=enforcement.expectation,
                     max_blanks=enforcement.max_blanks,
                     max_digits=enforcement.max_digits,
                     open_keys=enforcement.open_keys,

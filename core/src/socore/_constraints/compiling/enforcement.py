@@ -13,7 +13,7 @@ from attrs import evolve, field, frozen
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.grammars import tidied
-from socore._constraints.analysis.schema import CheckTree, Note, lower, normalise, validator
+from socore._constraints.analysis.schema import CheckTree, Expectation, Note, lower, normalise, validator
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy
 from socore._errors import ConstraintError
@@ -62,6 +62,7 @@ class LeafChecks:
 
     notes: tuple[Note, ...] = ()
     check_tree: CheckTree | None = None
+    expectation: Expectation | None = None
     open_keys: bool = False
     max_blanks: int = 0
     max_digits: int = MAX_DIGITS
@@ -163,7 +164,8 @@ class _Lowering:
                     raise Refusal(cannot_enforce(finding.feature, None, finding.reason), node=node)
             return findings
 
-        lowered = lower(normalise(leaf.schema, close_objects=self._policy.close_objects), unsupported)
+        normal = normalise(leaf.schema, close_objects=self._policy.close_objects)
+        lowered = lower(normal, unsupported)
         for note in lowered.refused:
             reason = cannot_enforce(note.keyword, note.pointer, note.reason)
             raise Refusal(reason, note.pointer, node, notes=lowered.notes)
@@ -171,6 +173,7 @@ class _Lowering:
         self.leaves[node] = LeafChecks(
             notes=lowered.notes,
             check_tree=lowered.check_tree,
+            expectation=normal.expectation(),
             open_keys=any(_has_open_keys(one) for _, one in subschemas(lowered.schema)),
             max_blanks=max(blanks, 1) if pattern is None else sys.maxsize,
             max_digits=max(_digits_mentioned(leaf.schema)),

@@ -12,6 +12,7 @@ from typing import Any
 from attrs import field, frozen
 
 from socore._constraints.analysis.schema.check_tree import Check, CheckTree, build_check_tree
+from socore._constraints.analysis.schema.expectation import Expectation, build_expectation
 from socore._constraints.analysis.schema.forms import Form, Place, Rendering
 from socore._constraints.analysis.schema.lowering import Lowering, behind
 from socore._constraints.analysis.schema.node import schema_error
@@ -23,7 +24,18 @@ from socore._constraints.analysis.schema.solver import Solver
 from socore._constraints.analysis.schema.validation import validator
 from socore._plugins.matcher import Unsupported
 
-__all__ = ["Check", "CheckTree", "Lowered", "Normal", "Note", "lower", "normalise", "path_in", "validator"]
+__all__ = [
+    "Check",
+    "CheckTree",
+    "Expectation",
+    "Lowered",
+    "Normal",
+    "Note",
+    "lower",
+    "normalise",
+    "path_in",
+    "validator",
+]
 
 
 @frozen(eq=False)
@@ -38,6 +50,10 @@ class Normal:
     @property
     def schema(self) -> dict[str, Any]:
         return self.written.schema
+
+    def expectation(self) -> Expectation:
+        with _bounded_stack():
+            return build_expectation(self.root, self.graph.nodes)
 
 
 @frozen(eq=False)

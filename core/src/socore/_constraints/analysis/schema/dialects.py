@@ -60,6 +60,7 @@ class Value(NamedTuple):
 SCHEMA = Value("a schema: an object or a boolean", lambda value: isinstance(value, dict | bool))
 SCHEMAS = Value("a list of one or more schemas", lambda value: isinstance(value, list) and bool(value))
 SCHEMA_MAP = Value("an object whose values are schemas", _is_map)
+FLAG = Value("true or false", lambda value: isinstance(value, bool))
 _NUMBER = Value("a number", _is_number)
 _COUNT = Value("a whole number, 0 or more", lambda v: _is_number(v) and v >= 0 and v == int(v))
 _TEXT = Value("a string", _is_text)
@@ -84,7 +85,7 @@ KEYWORDS = {
     **dict.fromkeys(("contentEncoding", "contentMediaType"), Keyword(_TEXT, 6, until=7)),
     "$recursiveRef": Keyword(_TEXT, 2019),
     "$dynamicRef": Keyword(_TEXT, 2020),
-    "uniqueItems": Keyword(Value("true or false", lambda value: isinstance(value, bool))),
+    "uniqueItems": Keyword(FLAG),
     "required": Keyword(Value("a list of property names, given beside `properties`", _is_names)),
     "dependentRequired": Keyword(
         Value("an object of lists of names", lambda v: _is_map(v) and all(map(_is_names, v.values()))), 2019

@@ -30,6 +30,8 @@ class Node:
     """The caller's name for a keyword, where it is another."""
     made_for: Origin | None = None
     """For a node that the caller did not write, the keyword that it helps to enforce."""
+    quote: bool = False
+    """Whether `x-quote` asks for strings that are copied from the source."""
 
     def origin(self, keyword: str, kind: str) -> Origin:
         return self.made_for or Origin(self, keyword, kind)

@@ -100,6 +100,8 @@ class _Reader:
             node.keywords[keyword] = value
             if name != keyword:
                 node.spelt[keyword] = name
+        node.quote = target.schema.get("x-quote", False)
+        dialects.check(node.quote, dialects.FLAG, f"{target.pointer}/x-quote")
         _tidy(node)
 
 

@@ -59,6 +59,11 @@ def validator_of(term: Term, *, scalars_only: bool = False) -> Validator:
         ) from None
 
 
+def plain_validator(keywords: Mapping[str, Any]) -> Validator:
+    """Return a validator for keywords of the normal form, whose patterns need no rewriting."""
+    return _build(dict(keywords), jsonschema_rs.Draft202012)
+
+
 def _build(schema: Any, dialect: int, registry: jsonschema_rs.Registry | None = None) -> Validator:
     return jsonschema_rs.validator_for(
         schema,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from socore._constraints.analysis.schema import Check, CheckTree
+from socore._constraints.analysis.schema import Check, CheckTree, Expectation
 from socore._constraints.decoding.checks.fault import Cause, Flaw
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, canonical, kind_of, place
@@ -66,6 +66,7 @@ class Rules:
 
     original: Original
     check_tree: CheckTree | None
+    expectation: Expectation
     max_blanks: int
     max_digits: int
     open_keys: bool

@@ -1,0 +1,139 @@
+"""What the caller's schema allows at each place in a reply, before any backend has loosened it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from attrs import field, frozen
+
+from socore._constraints.analysis import regex
+from socore._constraints.analysis.schema.alternatives import Alternative, Table, tabulate
+from socore._constraints.analysis.schema.forms import Place
+from socore._constraints.analysis.schema.node import IN_PLACE, Node, identity, kind_of
+
+_APPLYING = IN_PLACE - {"not", "if"}
+_MAX_REMEMBERED = 1024
+"""Children of one place. A model may make up any number of keys."""
+
+
+class _Subschema(NamedTuple):
+    """One of the caller's subschemas, as far as `x-quote` goes. Numbers stand for others."""
+
+    quote: bool
+    also: list[int]
+    properties: dict[str, int]
+    patterns: dict[str, int]
+    other: list[int]
+    prefix: list[int]
+    items: list[int]
+
+    def below(self, step: str | int) -> list[int]:
+        if isinstance(step, int):
+            return self.prefix[step : step + 1] or self.items
+        found = [n for pattern, n in self.patterns.items() if regex.matches(pattern, step, search=True)]
+        return [*found, self.properties[step]] if step in self.properties else found or self.other
+
+
+@frozen(eq=False)
+class _Document:
+    table: Table
+    subschemas: list[_Subschema]
+    """Empty if none of them asks for a quote."""
+    known: dict[Hashable, Expectation] = field(factory=dict)
+
+    def at(self, rows: Iterable[int], applying: Iterable[int], quoted: bool) -> Expectation:
+        numbers = list(applying)
+        seen = set(numbers)
+        for number in numbers:
+            numbers += (fresh := set(self.subschemas[number].also) - seen)
+            seen |= fresh
+        key = (frozenset(rows), frozenset(seen), quoted or any(self.subschemas[n].quote for n in seen))
+        return self.known.get(key) or self.known.setdefault(key, Expectation(self, *key))
+
+
+@frozen(eq=False, slots=False)
+class Expectation:
+    """The union of the alternatives for one value. Where no value may stand, `kinds` is empty."""
+
+    _document: _Document = field(repr=False)
+    _rows: frozenset[int]
+    _applying: frozenset[int]
+    quote: bool
+    """Whether `x-quote` stands on a subschema that may apply here, or on an array that this is an item of."""
+    _children: dict[str | int, Expectation] = field(factory=dict, init=False, repr=False)
+
+    @property
+    def has_quotes(self) -> bool:
+        """Whether `x-quote` stands anywhere in the schema."""
+        return bool(self._document.subschemas)
+
+    @cached_property
+    def kinds(self) -> frozenset[str]:
+        """Integers are of the kind `number`."""
+        return frozenset(each.kind for each in self._alternatives)
+
+    @cached_property
+    def options(self) -> tuple[Any, ...]:
+        """The values of `enum` and `const`. A lone `null`, or both booleans, count as kinds instead."""
+        values = (value for each in self._alternatives for value in each.keywords.get("enum", ()))
+        return tuple({identity(value): value for value in values}.values())
+
+    @cached_property
+    def free_text(self) -> bool:
+        """Whether any string at all is valid."""
+        return any(each.keywords == {"type": "string"} and each.exact for each in self._alternatives)
+
+    def required(self, key: str) -> bool:
+        """Whether some alternative requires the key."""
+        return any(key in each.required for each in self._alternatives)
+
+    def accepts(self, scalar: str | float | bool | None) -> bool:
+        """Test a scalar against types, options, lengths, patterns, formats and bounds."""
+        kind = kind_of(scalar)
+        return any(each.accepts(scalar) for each in self._alternatives if each.kind == kind)
+
+    def child(self, step: str | int) -> Expectation:
+        """Go to the value under a key or an index."""
+        if (child := self._children.get(step)) is None:
+            kind, subschemas = "array" if isinstance(step, int) else "object", self._document.subschemas
+            child = self._document.at(
+                (each.member(step) for each in self._alternatives if each.kind == kind),
+                (below for number in self._applying for below in subschemas[number].below(step)),
+                self.quote and kind == "array",
+            )
+            if len(self._children) < _MAX_REMEMBERED:
+                self._children[step] = child
+        return child
+
+    @cached_property
+    def _alternatives(self) -> tuple[Alternative, ...]:
+        return tuple(each for row in sorted(self._rows) for each in self._document.table[row])
+
+
+def build_expectation(root: Place, nodes: list[Node]) -> Expectation:
+    """Return the expectation for the whole reply. The first of `nodes` is the schema's root."""
+    table, row = tabulate(root, lambda place: place.forms)
+    if not any(node.quote for node in nodes):
+        return _Document(table, []).at((row,), (), False)
+    numbers = {node: number for number, node in enumerate(nodes)}
+    return _Document(table, [_subschema(node, numbers) for node in nodes]).at((row,), (0,), False)
+
+
+def _subschema(node: Node, numbers: Mapping[Node, int]) -> _Subschema:
+    def under(*keywords: str) -> list[int]:
+        return [numbers[child] for keyword in keywords for child in node.under(keyword)]
+
+    def named(keyword: str) -> dict[str, int]:
+        return dict(zip(node.keywords.get(keyword, ()), under(keyword), strict=True))
+
+    return _Subschema(
+        node.quote,
+        under(*_APPLYING),
+        named("properties"),
+        named("patternProperties"),
+        under("additionalProperties"),
+        under("prefixItems"),
+        under("items"),
+    )
