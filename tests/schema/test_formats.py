@@ -8,8 +8,8 @@ import jsonschema_rs
 import pytest
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.regex.tree import Alt, Chars, Repeat, Seq
 from socore._constraints.analysis.schema.formats import FORMATS, tree
+from socore._regex.tree import Alt, Chars, Repeat, Seq
 from tests.schema.fitting import lowered
 
 EXAMPLES = {

@@ -48,7 +48,7 @@ class Grammar(_Node):
 
 @frozen
 class Literal(_Node):
-    """Exactly this text, spelt with ordinary tokens even where it looks like a special one."""
+    """Exactly this text, written with ordinary tokens even where it looks like a special one."""
 
     text: str
 

@@ -1,4 +1,4 @@
-"""JSON pointers, as RFC 6901 spells them."""
+"""JSON pointers, as RFC 6901 defines them."""
 
 from collections.abc import Iterable
 

@@ -1,38 +1,58 @@
-"""Walks a schema as a schema: a property named `pattern` is no keyword, and a `const` holds only data."""
+"""The one walk over a JSON Schema. A property named `pattern` is no keyword, and a `const` is only data."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from socore._plugins.pointer import joined
 
-_ONE = frozenset(
-    {"additionalProperties", "contains", "else", "if", "items", "not", "propertyNames", "then"}
-    | {"unevaluatedItems", "unevaluatedProperties"}
+DEFINITIONS = frozenset({"$defs", "definitions"})
+_BY_NAME = DEFINITIONS | {"dependencies", "dependentSchemas", "patternProperties", "properties"}
+_DIRECT = frozenset(
+    {"allOf", "anyOf", "oneOf", "not", "if", "then", "else"}
+    | {"items", "prefixItems", "additionalItems", "contains", "unevaluatedItems"}
+    | {"additionalProperties", "propertyNames", "unevaluatedProperties"}
 )
-_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
-_MAP = frozenset({"$defs", "dependentSchemas", "patternProperties", "properties"})
+"""Keywords whose value is a schema or a list of them."""
+_DATA = frozenset({"const", "enum", "default", "examples"})
 
 
 def subschemas(schema: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Yield the JSON pointer and the mapping of a 2020-12 schema and of each one inside it, parents first.
+    """Yield the JSON pointer and the mapping of a schema and of each one inside it, parents first.
 
     `true` and `false` have no keywords and are left out. References are not followed.
     """
-    pending: list[tuple[str, Any]] = [("", schema)]
+    return walk(schema, unknown=False)
+
+
+def walk(schema: Any, *, unknown: bool = True) -> Iterator[tuple[str, Any]]:
+    """Like `subschemas`, and by default under unknown keywords too, since a reference may lead into one.
+
+    The caller may edit a mapping when it is yielded: its children are looked up afterwards.
+    """
+    pending: list[tuple[str, str, Any]] = [("", "", schema)] if isinstance(schema, Mapping) else []
     while pending:
-        pointer, current = pending.pop()
-        if isinstance(current, Mapping):
-            yield pointer, current
-            pending += reversed(list(_children(pointer, current)))
+        _, pointer, current = pending.pop()
+        yield pointer, current
+        pending += reversed(list(children(current, pointer, unknown=unknown)))
 
 
-def _children(pointer: str, schema: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def children(
+    schema: Mapping[str, Any], pointer: str = "", *, unknown: bool = False
+) -> Iterator[tuple[str, str, Any]]:
+    """Yield the keyword, the pointer and the mapping of each direct subschema, in any dialect."""
     for keyword, value in schema.items():
-        if keyword in _ONE:
-            yield f"{pointer}/{keyword}", value
-        elif keyword in _LIST:
-            for index, child in enumerate(value):
-                yield f"{pointer}/{keyword}/{index}", child
-        elif keyword in _MAP:
-            for name, child in value.items():
-                yield joined(f"{pointer}/{keyword}", name), child
+        if not (keyword in _BY_NAME or keyword in _DIRECT or (unknown and keyword not in _DATA)):
+            continue
+        if isinstance(value, Mapping) and keyword not in _BY_NAME:
+            yield keyword, joined(pointer, keyword), value
+        elif isinstance(value, Mapping | list | tuple):
+            holder = joined(pointer, keyword)
+            for step, child in value.items() if isinstance(value, Mapping) else enumerate(value):
+                if isinstance(child, Mapping):
+                    yield keyword, joined(holder, step), child
+
+
+def copied(schema: Any) -> Any:
+    """Return a copy to edit during a walk. Unlike `deepcopy`, it leaves no subschema in two places."""
+    return json.loads(json.dumps(schema, default=dict))

@@ -1,34 +1,31 @@
 """A caller's own pattern for the whitespace in JSON."""
 
-import re
-
-from socore._constraints.analysis.regex import portable
+from socore._constraints.analysis.regex import language, portable
 from socore._errors import ConstraintError
+from socore._regex.printer import to_pattern
+from socore._regex.tree import Chars
 
 _PARAM = "structured_outputs.whitespace_pattern"
 _BLANKS = {" ": " ", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
-# In the portable dialect, whatever is not an operator matches one character.
-_PIECE = re.compile(r"(\{[0-9,]+\}|[()|*+?])|\[(?:\\.|[^\]])+\]|\\x..|\\.|.", re.DOTALL)
 
 
 def whitespace_only(pattern: str) -> str:
     """Return the pattern in portable form, with classes such as `\\s` cut down to what JSON allows."""
     try:
-        translated = portable(pattern, search=False)
+        exact = portable(pattern, search=False).exact
     except ConstraintError as error:
         raise ConstraintError(f"whitespace_pattern: {error.message}", param=_PARAM) from None
-    if not translated.exact:
+    if not exact:
         raise ConstraintError("whitespace_pattern may not look around or refer back.", param=_PARAM)
-    return _PIECE.sub(_narrowed, translated.pattern)
+    return to_pattern(language(pattern, search=False).expr, _blanks_among)
 
 
-def _narrowed(piece: re.Match[str]) -> str:
-    if piece[1]:
-        return piece[1]
-    blanks = "".join(spelt for blank, spelt in _BLANKS.items() if re.fullmatch(piece[0], blank))
+def _blanks_among(members: Chars) -> str:
+    blanks = "".join(escaped for blank, escaped in _BLANKS.items() if ord(blank) in members)
     if not blanks:
+        found = to_pattern(members)
         raise ConstraintError(
-            f"whitespace_pattern may match only spaces, tabs and line ends, but it has {piece[0]!r}.",
+            f"whitespace_pattern may match only spaces, tabs and line ends, but it has {found!r}.",
             param=_PARAM,
         )
     return f"[{blanks}]"

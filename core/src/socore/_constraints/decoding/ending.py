@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from socore._constraints.decoding.checks.original import constants, mappings
+from socore._constraints.decoding.checks.original import constants
 from socore._constraints.decoding.checks.spans import as_json
 from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.prepared import Prepared, single_bytes
 from socore._constraints.decoding.repair.variants import words
 from socore._plugins.constraint import Constraint, Grammar, JsonSchema, Literal, Regex, nodes
+from socore._plugins.subschemas import walk
 from socore._plugins.vocabulary import Vocabulary
 
 _MAX_SECONDS = 0.5
@@ -180,9 +181,7 @@ def _phrases(constraint: Constraint) -> list[bytes]:
     for node in nodes(constraint):
         match node:
             case JsonSchema(schema):
-                needed = (
-                    one["required"] for one in mappings(schema) if isinstance(one.get("required"), list)
-                )
+                needed = (one["required"] for _, one in walk(schema) if isinstance(one.get("required"), list))
                 keys += [*_EMPTY_VALUES, *(as_json(name) for names in needed for name in names)]
                 texts += map(as_json, constants(schema))
             case Literal(text):

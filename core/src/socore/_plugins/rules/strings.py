@@ -1,4 +1,4 @@
-"""JSON strings. Where the characters matter, each has one spelling, so that an escape can hide nothing."""
+"""JSON strings. Where the characters matter, each has one encoding, so no escape evades a rule."""
 
 import json
 import re
@@ -27,7 +27,7 @@ STRING_CHARACTER = Rule(
         r"|[dD]([0-7][0-9a-fA-F]{2}|[89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})))"
     )
 )
-"""Any one character of a JSON string. Most masks are filled inside a `Times` of it, so it repays care."""
+"""Any one character of a JSON string. Most masks are filled inside a `Times` of it, so optimise for it."""
 
 _REST = Rule(series(times(STRING_CHARACTER), '"'))
 ANY_STRING = series('"', _REST)
@@ -53,7 +53,7 @@ def is_anchored(pattern: str) -> bool:
 
 
 def other_than(names: Collection[str]) -> Expression:
-    """Any string but these: it departs from them all, or stops short of one."""
+    """Any string but these: it differs from each at some character, or is a proper prefix of one."""
     if not names:
         return ANY_STRING
     departs, stops = _ways_past(names)

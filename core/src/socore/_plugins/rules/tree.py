@@ -1,4 +1,4 @@
-"""Spells out a whole constraint."""
+"""Turns a whole constraint into one grammar expression."""
 
 from collections.abc import Collection
 
@@ -56,12 +56,12 @@ def spell(
         return node
 
     try:
-        spelt = expression(constraint)
+        whole = expression(constraint)
     except RecursionError:
         raise ValueError("the constraint is nested too deeply") from None
-    if spelt is NOTHING:
+    if whole is NOTHING:
         raise ValueError("nothing satisfies the constraint")
-    return spelt
+    return whole
 
 
 def _free_text(markers: Collection[str], endings: Collection[str]) -> Expression:

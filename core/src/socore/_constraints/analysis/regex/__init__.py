@@ -1,4 +1,4 @@
-"""ECMA regular expressions: what they mean, and how to say it so that every backend agrees."""
+"""Match ECMA regular expressions, and translate them into a dialect that all backends read alike."""
 
 from functools import lru_cache
 
@@ -6,10 +6,10 @@ import jsonschema_rs
 from attrs import frozen
 
 from socore._constraints.analysis.regex.assertions import Language, resolve
-from socore._constraints.analysis.regex.parser import parse
-from socore._constraints.analysis.regex.printer import anchored, to_pattern
-from socore._constraints.analysis.regex.tree import NOTHING
 from socore._errors import ConstraintError
+from socore._regex.parser import parse
+from socore._regex.printer import anchored, to_pattern
+from socore._regex.tree import NOTHING
 
 ENGINE_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=1_000_000, size_limit=64 << 20)
 """A text that takes more backtracking than this counts as not matching."""

@@ -8,7 +8,7 @@ only ever admits more texts.
 from typing import NamedTuple
 
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.tree import (
+from socore._regex.tree import (
     ANY,
     ANYTHING,
     EMPTY,
@@ -42,7 +42,7 @@ class Language(NamedTuple):
     expr: Expr
     exact: bool
     factors: tuple[Expr, ...] = ()
-    """If one tree is too large to be exact: several that a text matches all of, just when it should."""
+    """If one exact tree would be too large: several trees whose intersection is exact."""
 
 
 class _Rest(NamedTuple):

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TypeAlias
 
-from socore._constraints.analysis.regex.tree import (
+from socore._regex.tree import (
     EMPTY,
     LAST_CHARACTER,
     NOTHING,

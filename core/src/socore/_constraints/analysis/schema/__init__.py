@@ -1,6 +1,6 @@
 """JSON Schema with one meaning on every backend.
 
-`normalise` reads a schema into a graph (reader), multiplies its logic out into shapes (expansion, solver)
+`normalise` reads a schema into a graph (reader), expands its logic into a union of shapes (expansion, solver)
 and describes those with a few plain keywords (normal, forms). `lower` then fits the result to a backend,
 and says what is left to the checks on the text (lowering, notes, check_tree).
 """
@@ -40,7 +40,7 @@ __all__ = [
 
 @frozen(eq=False)
 class Normal:
-    """A schema in normal form, before any backend has had its say."""
+    """A schema in normal form, before it is fitted to a backend."""
 
     graph: Graph = field(repr=False)
     solver: Solver = field(repr=False)
@@ -69,7 +69,7 @@ class Lowered:
 
     @property
     def refused(self) -> tuple[Note, ...]:
-        """What the backend objects to and cannot be spared. With any, `schema` is of no use."""
+        """Keywords that the backend lacks and nothing can replace. With any, `schema` is unusable."""
         return tuple(note for note in self.notes if note.tier == "refused")
 
     @property

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 from attrs import field, frozen
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.regex.printer import anchored
 from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
 from socore._constraints.analysis.schema.node import kind_of
 from socore._constraints.analysis.schema.validation import plain_validator
+from socore._regex.printer import anchored
 
 NO_VALUE, ANY_VALUE = 0, 1
 """The rows that every table begins with."""

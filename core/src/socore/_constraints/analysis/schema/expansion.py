@@ -1,4 +1,4 @@
-"""Multiply a node's references and logic out into a union of shapes, within fixed limits.
+"""Expand a node's references and applicators into a union of shapes, within fixed limits.
 
 The subschemas of properties and items stay as terms, to be expanded when their turn comes. That is what
 lets recursive schemas be merged.
@@ -47,7 +47,7 @@ class Expander:
         self._begun: set[tuple[Node, bool]] = set()
 
     def expand(self, node: Node, annotated: bool = False) -> Union:
-        """With `annotated`, a value lies in a shape that has all the keys and items evaluated for it."""
+        """With `annotated`, shapes also record which keys and items count as evaluated."""
         key = (node, annotated)
         if key not in self._unions:
             if key in self._begun:
@@ -225,7 +225,7 @@ def _without(key: str) -> Objects:
 
 
 def _rest_constrained(shape: Shape, node: Node, keyword: str) -> Shape:
-    """Apply `unevaluatedProperties` or `unevaluatedItems` to what the shape says nothing about."""
+    """Apply `unevaluatedProperties` or `unevaluatedItems` to the keys or items that the shape omits."""
     origin, rest = node.origin(keyword, shape.kind), node.keywords[keyword]
     cuts = shape.cuts | {origin}
     if isinstance(shape, Arrays) and not shape.items:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.regex.tree import Expr
+from socore._regex.tree import Expr
 
 
 class Format(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from socore._constraints.analysis.regex.printer import anchored
-from socore._constraints.analysis.regex.tree import Expr
 from socore._constraints.analysis.schema.node import KINDS, Origin
 from socore._constraints.analysis.schema.shapes import EVERY, Shape
 from socore._plugins.pointer import joined
+from socore._regex.printer import anchored
+from socore._regex.tree import Expr
 
 MAX_INLINE_DEPTH = 12
 """A subschema that lies deeper goes under `$defs`, as the libraries' JSON readers stop at 128 levels."""

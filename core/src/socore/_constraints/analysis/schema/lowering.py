@@ -7,8 +7,6 @@ from typing import Any
 from attrs import evolve
 
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.tree import ANY as ANY_CHARACTER
-from socore._constraints.analysis.regex.tree import NOTHING, alt, both, complement, literal, repeat
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
 from socore._constraints.analysis.schema.forms import (
     ANY,
@@ -21,6 +19,8 @@ from socore._constraints.analysis.schema.forms import (
 )
 from socore._constraints.analysis.schema.node import Origin
 from socore._plugins.matcher import Unsupported
+from socore._regex.tree import ANY as ANY_CHARACTER
+from socore._regex.tree import NOTHING, alt, both, complement, literal, repeat
 
 MAX_COUNTED = 256
 """The largest length that is worked into a pattern."""

@@ -26,8 +26,8 @@ class Node:
     pointer: str
     keywords: dict[str, Any] = field(factory=dict)
     """Nodes stand where subschemas stood. `false` is an empty list of types."""
-    spelt: dict[str, str] = field(factory=dict)
-    """The caller's name for a keyword, where it is another."""
+    aliases: dict[str, str] = field(factory=dict)
+    """The name that the caller used for a keyword, where that is from an older dialect."""
     made_for: Origin | None = None
     """For a node that the caller did not write, the keyword that it helps to enforce."""
     quote: bool = False
@@ -38,7 +38,7 @@ class Node:
 
     def place(self, keyword: str) -> tuple[str, str]:
         """Return a keyword's name and pointer in the caller's schema."""
-        name = self.spelt.get(keyword, keyword)
+        name = self.aliases.get(keyword, keyword)
         return name, f"{self.pointer}/{name}"
 
     def under(self, keyword: str) -> list[Node]:
@@ -52,7 +52,7 @@ class Node:
 
 
 class Origin(NamedTuple):
-    """One of the caller's keywords, as it bears on values of one kind."""
+    """One of the caller's keywords, applied to values of one JSON type."""
 
     node: Node
     keyword: str

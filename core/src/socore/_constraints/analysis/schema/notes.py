@@ -1,4 +1,4 @@
-"""Say what became of each of the caller's keywords."""
+"""Report how each of the caller's keywords is enforced."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeAlias
@@ -22,7 +22,7 @@ _REWRITES = {
     **dict.fromkeys(("contains", "minContains", "maxContains"), _CASES),
 }
 _LEADS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
-"""Keywords that share the fate of another."""
+"""Keywords that get the same tier as another."""
 
 
 @frozen

@@ -8,9 +8,15 @@ from attrs import evolve
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.printer import to_pattern
-from socore._constraints.analysis.regex.tree import ANY as ANY_CHARACTER
-from socore._constraints.analysis.regex.tree import (
+from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
+from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
+from socore._constraints.analysis.schema.node import FALSE, IN_PLACE, TRUE, Node, Term, is_false, simplified
+from socore._constraints.analysis.schema.scalars import counts, string_forms
+from socore._constraints.analysis.schema.shapes import KeyRule, Objects, Strings
+from socore._constraints.analysis.schema.solver import Solver
+from socore._regex.printer import to_pattern
+from socore._regex.tree import ANY as ANY_CHARACTER
+from socore._regex.tree import (
     ANYTHING,
     NOTHING,
     Expr,
@@ -21,12 +27,6 @@ from socore._constraints.analysis.regex.tree import (
     literal,
     repeat,
 )
-from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
-from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
-from socore._constraints.analysis.schema.node import FALSE, IN_PLACE, TRUE, Node, Term, is_false, simplified
-from socore._constraints.analysis.schema.scalars import counts, string_forms
-from socore._constraints.analysis.schema.shapes import KeyRule, Objects, Strings
-from socore._constraints.analysis.schema.solver import Solver
 
 MAX_LISTED_NAMES = 256
 """Up to this many, the values of an `enum` under `propertyNames` are listed as optional properties."""
@@ -157,13 +157,13 @@ def _exact_patterns(
             continue
         # Listed keys are taken out, so that no backend has to merge their subschemas with the pattern's.
         listed = [key for key in members if matches[key] == matched]
-        spelt = automaton.plain(both(keys, complement(alt(*map(literal, listed)))))
-        if spelt is None and all(set(term) <= set(simplified(members[key])) for key in listed):
-            spelt = automaton.plain(keys)
-        if spelt is None:
+        pattern = automaton.plain(both(keys, complement(alt(*map(literal, listed)))))
+        if pattern is None and all(set(term) <= set(simplified(members[key])) for key in listed):
+            pattern = automaton.plain(keys)
+        if pattern is None:
             return None
-        if spelt != NOTHING:
-            patterns[spelt] = term
+        if pattern != NOTHING:
+            patterns[pattern] = term
     return patterns, other
 
 
@@ -195,7 +195,7 @@ def _regions(sources: Iterable[str]) -> list[_Region] | None:
 
 
 def _rough_patterns(shape: Objects) -> tuple[dict[Expr, Term], Term]:
-    """Let any unlisted key have the value of any pattern, and keep what one pattern can say of the keys."""
+    """Approximate the rules for unlisted keys by at most one pattern. The checks enforce the rest."""
     term = tuple(node for rule in shape.rules for node in rule.any_unlisted)
     for rule in shape.rules:
         if rule.forbids_others:

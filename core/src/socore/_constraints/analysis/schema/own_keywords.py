@@ -6,7 +6,6 @@ from fractions import Fraction
 from typing import Any
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.regex.tree import Expr
 from socore._constraints.analysis.schema.formats import BASE64, FORMATS, tree
 from socore._constraints.analysis.schema.node import KINDS, Node, identity, kind_of
 from socore._constraints.analysis.schema.shapes import (
@@ -22,6 +21,7 @@ from socore._constraints.analysis.schema.shapes import (
     common_multiple,
     decimal,
 )
+from socore._regex.tree import Expr
 
 _OWN = {
     "object": {"properties", "patternProperties", "additionalProperties", "propertyNames", "required"}

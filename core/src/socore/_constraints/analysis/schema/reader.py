@@ -1,7 +1,7 @@
 """Read a schema of any dialect from 4 to 2020-12 into nodes, refusing one that is malformed.
 
 Only what the root can reach is read. Annotations and unknown keywords, a library's private options
-among them, go no further than this.
+among them, are dropped here.
 """
 
 from collections.abc import Container, Mapping
@@ -99,7 +99,7 @@ class _Reader:
                 value = {key: self.node(self.document.step(place, key, value[key]), scope) for key in value}
             node.keywords[keyword] = value
             if name != keyword:
-                node.spelt[keyword] = name
+                node.aliases[keyword] = name
         node.quote = target.schema.get("x-quote", False)
         dialects.check(node.quote, dialects.FLAG, f"{target.pointer}/x-quote")
         _tidy(node)

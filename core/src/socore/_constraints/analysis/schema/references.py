@@ -1,28 +1,19 @@
 """Find what a reference names. Only the document itself is searched: nothing is fetched or read."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote, urljoin
 
 from attrs import define, field
 
-from socore._constraints.analysis.schema.dialects import (
-    KEYWORDS,
-    SCHEMA,
-    SCHEMA_MAP,
-    SCHEMAS,
-    UNDECLARED,
-    dialect_of,
-)
+from socore._constraints.analysis.schema.dialects import UNDECLARED, dialect_of
 from socore._constraints.analysis.schema.node import schema_error
 from socore._plugins.pointer import joined, steps
+from socore._plugins.subschemas import children
 
 _DEFAULT_BASE = "https://schema.invalid/root"
 _RECURSIVE = "$recursiveAnchor"
 """The 2019-09 dialect's one dynamic anchor, under a name that no other anchor can have."""
-MAPS = {"$defs", "definitions", "dependencies"} | {k for k, v in KEYWORDS.items() if v.value is SCHEMA_MAP}
-_HOLDERS = {name for name, keyword in KEYWORDS.items() if keyword.value in (SCHEMA, SCHEMAS)}
 
 Scope: TypeAlias = frozenset[tuple[str, str]]
 """For each dynamic anchor, its pointer in the outermost resource entered so far that has it."""
@@ -99,7 +90,7 @@ class Document:
             pointer, schema, resource = pending.pop()
             if isinstance(schema, dict):
                 resource = self._identify(pointer, schema, resource)
-                pending += (Target(place, child, resource) for place, child in _subschemas(pointer, schema))
+                pending += (Target(place, child, resource) for _, place, child in children(schema, pointer))
 
     def _identify(self, pointer: str, schema: dict[str, Any], resource: Resource) -> Resource:
         """Record the names that a schema gives itself, and return the resource that it lies in."""
@@ -134,13 +125,3 @@ def _absolute(base: str, address: str, pointer: str) -> str:
         return urljoin(base, address) if address else base
     except ValueError:
         raise schema_error(pointer, f"{address[:80]!r} is not a URI.") from None
-
-
-def _subschemas(pointer: str, schema: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for keyword, value in schema.items():
-        if keyword in MAPS and isinstance(value, dict):
-            yield from ((joined(f"{pointer}/{keyword}", name), child) for name, child in value.items())
-        elif keyword in _HOLDERS and isinstance(value, list):
-            yield from ((f"{pointer}/{keyword}/{index}", child) for index, child in enumerate(value))
-        elif keyword in _HOLDERS:
-            yield f"{pointer}/{keyword}", value

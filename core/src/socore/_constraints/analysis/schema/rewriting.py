@@ -6,39 +6,25 @@ from typing import Any
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.dialects import dialect_of
-from socore._constraints.analysis.schema.references import MAPS
 from socore._errors import ConstraintError
+from socore._plugins.subschemas import copied, walk
 
-_DATA = frozenset({"const", "enum", "default", "examples"})
 
-
-def rewritten(root: Any) -> Any:
-    """Raise ValueError for a schema that the library would misread all the same."""
-
-    def copy(node: Any) -> Any:
-        if isinstance(node, list):
-            return [*map(copy, node)]
-        if not isinstance(node, dict):
-            return node
+def rewritten(schema: Any) -> Any:
+    """Return the copy, or raise ValueError for a schema that the library would still misread."""
+    root = copied(schema)
+    for _, node in walk(root):
         if "$schema" in node and node["$schema"] != root.get("$schema"):
             raise ValueError("the library changes dialect where no resource begins")
         if "$recursiveRef" in node and dialect_of(root, "") != 2019:
             raise ValueError("the library knows $recursiveRef in one dialect only")
-        return dict(zip(node, map(value_of, node, node.values()), strict=True))
-
-    def value_of(keyword: str, value: Any) -> Any:
-        if keyword == "pattern" and isinstance(value, str):
-            return _standard(value)
-        if keyword not in MAPS or not isinstance(value, dict):
-            # Unknown keywords are copied too, since a reference may lead into one.
-            return value if keyword in _DATA else copy(value)
-        keys = map(_standard, value) if keyword == "patternProperties" else value
-        children = dict(zip(keys, map(copy, value.values()), strict=True))
-        if len(children) < len(value):
-            raise ValueError("two patterns mean the same")
-        return children
-
-    return copy(root)
+        if isinstance(node.get("pattern"), str):
+            node["pattern"] = _standard(node["pattern"])
+        if isinstance(by_pattern := node.get("patternProperties"), dict):
+            node["patternProperties"] = {_standard(pattern): child for pattern, child in by_pattern.items()}
+            if len(node["patternProperties"]) < len(by_pattern):
+                raise ValueError("two patterns mean the same")
+    return root
 
 
 def path_in(schema: Any, path: Iterable[str | int]) -> list[str | int]:

@@ -5,10 +5,10 @@ from fractions import Fraction
 from typing import Any
 
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.tree import ANYTHING, NOTHING, both, length_range
 from socore._constraints.analysis.schema import formats
 from socore._constraints.analysis.schema.forms import Form, with_patterns
 from socore._constraints.analysis.schema.shapes import Numbers, Shape, Strings
+from socore._regex.tree import ANYTHING, NOTHING, both, length_range
 
 
 def counts(shape: Shape, noun: str, least: float = 0, most: float = math.inf) -> dict[str, Any]:
@@ -27,12 +27,12 @@ def string_forms(shape: Strings) -> list[Form]:
     has_complement = any(not automaton.is_plain(pattern) for pattern in shape.patterns)
     if has_complement and (whole := automaton.plain(both(*patterns))) is not None:
         patterns = [whole]
-    spelt = [automaton.plain(pattern) for pattern in patterns]
-    if NOTHING in spelt:
+    plain = [automaton.plain(pattern) for pattern in patterns]
+    if NOTHING in plain:
         return []
-    kept = [pattern for pattern in spelt if pattern is not None and pattern != ANYTHING]
+    kept = [pattern for pattern in plain if pattern is not None and pattern != ANYTHING]
     lengths = counts(shape, "Length", *length_range(both(*kept)))
-    form = Form({"type": "string", **lengths}, shape.loosened(*shape.cuts) if None in spelt else shape)
+    form = Form({"type": "string", **lengths}, shape.loosened(*shape.cuts) if None in plain else shape)
     return [with_patterns(form, kept)]
 
 

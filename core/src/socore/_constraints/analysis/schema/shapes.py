@@ -16,9 +16,9 @@ from attrs import evolve, field, frozen
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.regex import automaton
-from socore._constraints.analysis.regex.tree import ANY, Expr, both, length_range, repeat
 from socore._constraints.analysis.schema import formats
 from socore._constraints.analysis.schema.node import Node, Origin, Term, is_false
+from socore._regex.tree import ANY, Expr, both, length_range, repeat
 
 MAX_CANDIDATES = 256
 """The longest range of integers that is ever listed."""
@@ -26,7 +26,7 @@ MAX_CANDIDATES = 256
 
 @frozen(eq=False)
 class Exclusion:
-    """Nodes that a value must not satisfy. It is worked in last, when all else about a shape is known."""
+    """Nodes that a value must not satisfy. They are applied last, when the rest of a shape is known."""
 
     holder: Node
     keyword: str
@@ -39,7 +39,7 @@ class Exclusion:
 
 @frozen(eq=False, kw_only=True)
 class Shape:
-    """As it stands, the shape of nulls or of booleans."""
+    """The base of all shapes. Nulls and booleans need no subclass."""
 
     kind: str
     values: Mapping[Hashable, Any] | None = None
@@ -81,7 +81,7 @@ class Shape:
         return self.least > self.most
 
     def candidates(self) -> list[Any] | None:
-        """List the shape's values, or more, if they are few."""
+        """Return a short list that includes all of the shape's values, if there is one."""
         if self.values is not None:
             return list(self.values.values())
         return [True, False] if self.kind == "boolean" else [None] if self.kind == "null" else None
@@ -229,7 +229,7 @@ class KeyRule:
 
     @cached_property
     def any_unlisted(self) -> Term:
-        """What some unlisted key may hold. It is one node each time, so that recursion comes to an end."""
+        """The union of what unlisted keys may hold. It is built once, so that recursive schemas end."""
         if not self.other:
             return ()
         return (Node(self.other.pointer, {"anyOf": [*self.patterns.values(), self.other]}),)

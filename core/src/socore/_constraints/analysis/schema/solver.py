@@ -1,4 +1,4 @@
-"""Turn a term into shapes with nothing left to exclude, and tell what is plainly empty."""
+"""Resolve the negations in a term's shapes, and detect terms that no value satisfies."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -55,7 +55,7 @@ class Solver:
         return self._shapes[term]
 
     def solve(self, term: Term, shapes: Iterable[Shape]) -> list[Shape]:
-        """Work the exclusions into some of the term's shapes, and sift their candidates."""
+        """Apply the negations of some of the term's shapes, and drop the listed values that it rejects."""
         solved = []
         for shape in shapes:
             self.afford(1)
@@ -70,10 +70,10 @@ class Solver:
             self._validators[key] = validator_of(term, scalars_only=key[1])
         return self._validators[key].is_valid(value)
 
-    def negation(self, node: Node, blame: Origin) -> Node:
+    def negation(self, node: Node, origin: Origin) -> Node:
         if node.keywords.keys() == {"not"}:
             return node.under("not")[0]
-        return self._negations.setdefault((node, blame), Node(node.pointer, {"not": node}, made_for=blame))
+        return self._negations.setdefault((node, origin), Node(node.pointer, {"not": node}, made_for=origin))
 
     def is_empty(self, term: Term) -> bool:
         """Whether it can be shown cheaply that no value satisfies the term."""
@@ -97,7 +97,7 @@ class Solver:
         return not (isinstance(shape, Arrays) and any(map(self.is_empty, shape.required_terms())))
 
     def _sifted(self, term: Term, shape: Shape) -> Shape | None:
-        """Keep the candidates that the whole term accepts, which leaves nothing else to enforce."""
+        """Keep the listed values that the whole term accepts. Nothing else then needs enforcing."""
         if shape.values is None:
             return shape
         values = shape.values
@@ -115,31 +115,31 @@ class Solver:
             return [shape]
         pieces = [evolve(shape, exclusions=())]
         for exclusion in shape.exclusions:
-            blame = exclusion.holder.origin(exclusion.keyword, shape.kind)
+            origin = exclusion.holder.origin(exclusion.keyword, shape.kind)
             try:
-                pieces = self._without(pieces, shape.kind, exclusion.nodes(), blame)
+                pieces = self._without(pieces, shape.kind, exclusion.nodes(), origin)
             except InexpressibleError:
-                pieces = [piece.loosened(blame) for piece in pieces]
+                pieces = [piece.loosened(origin) for piece in pieces]
         return pieces
 
-    def _without(self, pieces: list[Shape], kind: str, nodes: list[Node], blame: Origin) -> list[Shape]:
+    def _without(self, pieces: list[Shape], kind: str, nodes: list[Node], origin: Origin) -> list[Shape]:
         for node in nodes:
             for other in self.expander.expand(node).get(kind, ()):
                 if not self.afford(len(pieces)):
                     raise InexpressibleError
                 before = len(pieces)
-                pieces = [part for piece in pieces for part in self._minus(piece, other, blame)]
+                pieces = [part for piece in pieces for part in self._minus(piece, other, origin)]
                 if len(pieces) > max(before, MAX_ALTERNATIVES):
                     raise InexpressibleError
         return pieces
 
-    def _minus(self, shape: Shape, other: Shape, blame: Origin) -> list[Shape]:
+    def _minus(self, shape: Shape, other: Shape, origin: Origin) -> list[Shape]:
         if self._are_disjoint(shape, other):
             return [shape]
         try:
-            ways = list(violations(shape, other, blame, self))
+            ways = list(violations(shape, other, origin, self))
         except InexpressibleError:
-            return [shape.loosened(blame)]
+            return [shape.loosened(origin)]
         # A value also escapes `other` by satisfying something that `other` excludes.
         for exclusion in other.exclusions:
             ways += (
@@ -147,7 +147,7 @@ class Solver:
             )
         if not self.afford(len(ways)):
             raise InexpressibleError
-        cut = evolve(shape, cuts=shape.cuts | {blame})
+        cut = evolve(shape, cuts=shape.cuts | {origin})
         met = [piece for way in ways if (piece := cut.meet(way)) and self.is_possible(piece)]
         return [part for piece in met for part in self._excluded(piece)]
 
@@ -164,7 +164,7 @@ def _constraints(shape: Shape) -> tuple[Any, ...]:
 
 
 def _enumerated(shape: Shape) -> Shape:
-    """List the values of a loose shape if they are few, so that they can be sifted."""
+    """List the values of an inexact shape if they are few, so that each can be validated."""
     candidates = shape.candidates() if shape.loose else None
     return (
         shape if candidates is None else evolve(shape, values={identity(each): each for each in candidates})

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Protocol, cast
 
-from socore._constraints.analysis.regex.tree import alt, complement, literal
 from socore._constraints.analysis.schema import formats
 from socore._constraints.analysis.schema.node import FALSE, Node, Origin, Term, identity, is_false, simplified
 from socore._constraints.analysis.schema.shapes import (
@@ -17,6 +16,7 @@ from socore._constraints.analysis.schema.shapes import (
     Shape,
     Strings,
 )
+from socore._regex.tree import alt, complement, literal
 
 
 class InexpressibleError(Exception):
@@ -26,10 +26,10 @@ class InexpressibleError(Exception):
 class Reasoner(Protocol):
     def is_empty(self, term: Term) -> bool: ...
 
-    def negation(self, node: Node, blame: Origin) -> Node: ...
+    def negation(self, node: Node, origin: Origin) -> Node: ...
 
 
-def violations(within: Shape, of: Shape, blame: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def violations(within: Shape, of: Shape, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
     """Yield shapes that together hold just those values of `within` that break a constraint of `of`."""
     if not of.loose <= within.loose:
         raise InexpressibleError
@@ -45,9 +45,9 @@ def violations(within: Shape, of: Shape, blame: Origin, reasoner: Reasoner) -> I
         case Strings():
             yield from _strings(cast(Strings, within), of)
         case Arrays():
-            yield from _arrays(cast(Arrays, within), of, blame, reasoner)
+            yield from _arrays(cast(Arrays, within), of, origin, reasoner)
         case Objects():
-            yield from _objects(cast(Objects, within), of, blame, reasoner)
+            yield from _objects(cast(Objects, within), of, origin, reasoner)
 
 
 def _other_values(shape: Shape) -> Iterator[Shape]:
@@ -85,7 +85,7 @@ def _strings(within: Strings, of: Strings) -> Iterator[Shape]:
             yield Strings(patterns=(complement(pattern),))
 
 
-def _breaking(own: Term, other: Term, blame: Origin, reasoner: Reasoner) -> list[Term]:
+def _breaking(own: Term, other: Term, origin: Origin, reasoner: Reasoner) -> list[Term]:
     """Return what to add to `own`, in each of the ways that a value of it can fail `other`."""
     own = simplified(own)
     extra = tuple(node for node in simplified(other) if node not in own)
@@ -93,31 +93,31 @@ def _breaking(own: Term, other: Term, blame: Origin, reasoner: Reasoner) -> list
         return []
     if reasoner.is_empty(own + extra):
         return [()]
-    negations = [(reasoner.negation(node, blame),) for node in extra]
+    negations = [(reasoner.negation(node, origin),) for node in extra]
     return [term for term in negations if not reasoner.is_empty(own + term)]
 
 
-def _arrays(within: Arrays, of: Arrays, blame: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def _arrays(within: Arrays, of: Arrays, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
     if of.unique and not within.unique and within.most > 1:
         raise InexpressibleError
     length = max(len(within.prefix), len(of.prefix))
     for index in range(length):
-        for term in _breaking(within.item(index), of.item(index), blame, reasoner):
+        for term in _breaking(within.item(index), of.item(index), origin, reasoner):
             yield Arrays(least=index + 1, prefix=((),) * index + (term,))
-    for term in _breaking(within.items, of.items, blame, reasoner) if within.most > length else ():
+    for term in _breaking(within.items, of.items, origin, reasoner) if within.most > length else ():
         if term and length:
             raise InexpressibleError
-        yield Arrays(least=length + 1, contains=tuple(Contains(node, 1, math.inf, blame) for node in term))
+        yield Arrays(least=length + 1, contains=tuple(Contains(node, 1, math.inf, origin) for node in term))
     for node, least, most, _ in of.contains:
         if least == 1:
-            yield Arrays(items=(reasoner.negation(node, blame),))
+            yield Arrays(items=(reasoner.negation(node, origin),))
         elif least:
-            yield Arrays(contains=(Contains(node, 0, least - 1, blame),))
+            yield Arrays(contains=(Contains(node, 0, least - 1, origin),))
         if most != math.inf:
-            yield Arrays(contains=(Contains(node, int(most) + 1, math.inf, blame),))
+            yield Arrays(contains=(Contains(node, int(most) + 1, math.inf, origin),))
 
 
-def _objects(within: Objects, of: Objects, blame: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def _objects(within: Objects, of: Objects, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
     rules = [rule for rule in of.rules if rule not in within.rules]
     nodes = [node for rule in rules for node in (*rule.patterns.values(), rule.other) if node]
     if (simplified(tuple(nodes)) and not within.is_finite) or not set(of.names) <= set(within.names):
@@ -126,5 +126,5 @@ def _objects(within: Objects, of: Objects, blame: Origin, reasoner: Reasoner) ->
         if key not in within.required:
             yield Objects(properties={key: (FALSE,)})
     for key in dict.fromkeys((*within.listed(), *of.listed())):
-        for term in _breaking(within.member(key), of.member(key), blame, reasoner):
+        for term in _breaking(within.member(key), of.member(key), origin, reasoner):
             yield Objects(required=(key,), properties={key: term})

@@ -1,4 +1,4 @@
-"""The caller's own schema, as the judge of a reply."""
+"""Validates a reply against the schema as the caller wrote it, and explains failures."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ import jsonschema_rs
 from socore._constraints.analysis.schema import path_in, validator
 from socore._constraints.decoding.repair.variants import words
 from socore._plugins.pointer import as_pointer, steps
+from socore._plugins.subschemas import DEFINITIONS, children, walk
 
 _MAX_EXPLAINED = 200_000
 """Schema nodes times values. Explaining a failure visits every branch of every union again for each way
@@ -27,8 +28,6 @@ _MAX_CONSTANTS = 100
 _MAX_CONSTANT_LENGTH = 200
 _BEYOND_A_DOUBLE = re.compile(rb"[0-9.]{17}|[0-9][eE]")
 
-_DEFINITIONS = frozenset({"$defs", "definitions"})
-_BY_NAME = frozenset({"dependencies", "dependentSchemas", "patternProperties", "properties"})
 _DESCENDING = frozenset({"additionalProperties", "items", "patternProperties", "prefixItems", "properties"})
 _UNION_ERRORS = (jsonschema_rs.ValidationErrorKind.AnyOf, jsonschema_rs.ValidationErrorKind.OneOfNotValid)
 
@@ -60,11 +59,7 @@ class Original:
     def explainable(self, subschema: str, depth: int, values: int) -> bool:
         """Whether `violations` is cheap for an instance of this depth and size."""
         try:
-            return (
-                _Unrolling(self._schema, self._rebased).size(_resolve(self._schema, subschema), depth)
-                * values
-                < _MAX_EXPLAINED
-            )
+            return self._unrolled_size(_resolve(self._schema, subschema), depth, {}) * values < _MAX_EXPLAINED
         except (LookupError, TypeError, ValueError, RecursionError):
             return False
 
@@ -89,8 +84,29 @@ class Original:
     @cached_property
     def _rebased(self) -> bool:
         """Whether a subschema is a document of its own, in which a pointer means something else."""
-        ids = (node.get("$id", node.get("id")) for node in mappings(self._schema) if node is not self._schema)
+        ids = (node.get("$id", node.get("id")) for pointer, node in walk(self._schema) if pointer)
         return any(isinstance(one, str) and not one.startswith("#") for one in ids)
+
+    def _unrolled_size(self, node: Any, depth: int, sizes: dict[tuple[int, int], float]) -> float:
+        """Count the subschemas that apply down to `depth` in an instance, with references written out."""
+        if depth < 0 or not isinstance(node, Mapping):
+            return 0
+        if len(sizes) > _MAX_UNROLLED:
+            raise ValueError("too large to measure")
+        key = (id(node), depth)
+        if key not in sizes:
+            sizes[key] = math.inf  # what a cycle finds
+            parts = [
+                (one, depth - (k in _DESCENDING)) for k, _, one in children(node) if k not in DEFINITIONS
+            ]
+            if "$dynamicRef" in node or "$recursiveRef" in node:
+                return math.inf
+            if (reference := node.get("$ref")) is not None:
+                if self._rebased or not (reference == "#" or str(reference).startswith("#/")):
+                    return math.inf
+                parts.append((_resolve(self._schema, unquote(reference[1:])), depth))
+            sizes[key] = 1 + sum(self._unrolled_size(*part, sizes) for part in parts)
+        return sizes[key]
 
     def _validator(self, subschema: str) -> jsonschema_rs.Validator:
         if subschema not in self._validators:
@@ -149,55 +165,8 @@ def _resolve(schema: Any, pointer: str) -> Any:
     return schema
 
 
-class _Unrolling:
-    """Counts the nodes of a schema with its references written out, down to a depth of instance."""
-
-    def __init__(self, root: Any, rebased: bool) -> None:
-        self._root, self._rebased = root, rebased
-        self._sizes: dict[tuple[int, int], float] = {}
-
-    def size(self, node: Any, depth: int) -> float:
-        if depth < 0 or not isinstance(node, Mapping | list):
-            return 0
-        if len(self._sizes) > _MAX_UNROLLED:
-            raise ValueError("too large to measure")
-        key = (id(node), depth)
-        if key not in self._sizes:
-            self._sizes[key] = math.inf  # what a cycle finds
-            if isinstance(node, Mapping):
-                self._sizes[key] = 1 + sum(self._keyword(name, value, depth) for name, value in node.items())
-            else:
-                self._sizes[key] = sum(self.size(item, depth) for item in node)
-        return self._sizes[key]
-
-    def _keyword(self, keyword: str, value: Any, depth: int) -> float:
-        if keyword in _DEFINITIONS or keyword in ("const", "enum"):
-            return 0
-        if keyword in ("$dynamicRef", "$recursiveRef"):
-            return math.inf
-        if keyword == "$ref":
-            if self._rebased or not (value == "#" or str(value).startswith("#/")):
-                return math.inf
-            return self.size(_resolve(self._root, unquote(value[1:])), depth)
-        depth -= keyword in _DESCENDING
-        if keyword in _BY_NAME and isinstance(value, Mapping):
-            return sum(self.size(child, depth) for child in value.values())
-        return self.size(value, depth)
-
-
-def mappings(node: Any) -> Iterator[Mapping[str, Any]]:
-    pending = [node]
-    while pending:
-        current = pending.pop()
-        if isinstance(current, Mapping):
-            yield current
-            pending += reversed(list(current.values()))
-        elif isinstance(current, list):
-            pending += reversed(current)
-
-
 def constants(schema: Any) -> Iterator[Any]:
-    for node in mappings(schema):
+    for _, node in walk(schema):
         for keyword, value in node.items():
             if keyword in ("enum", "examples") and isinstance(value, list):
                 yield from value[:_MAX_CONSTANTS]

@@ -1,138 +1,118 @@
-"""Which leaves of a constraint may follow which. It is worked out as the text gets there."""
+"""Which leaves of a constraint may follow which. It is worked out lazily, as replies get there."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from socore._constraints.decoding.checks.leaves import Reader
+from socore._plugins.constraint import Choice, Concat, Constraint, Repeat
 
 
-@frozen(eq=False)
-class Leaf:
-    reader: Reader
+@frozen(cache_hash=True)
+class _Rest:
+    """What is left of a `Concat` or a `Repeat` after `done` parts or rounds, and what is left after that."""
 
-    @property
-    def nullable(self) -> bool:
-        return self.reader.nullable
-
-
-@frozen(eq=False, slots=False)
-class Series:
-    parts: tuple[Route, ...]
-
-    @cached_property
-    def nullable(self) -> bool:
-        return all(part.nullable for part in self.parts)
-
-
-@frozen(eq=False, slots=False)
-class Fork:
-    options: tuple[Route, ...]
-
-    @cached_property
-    def nullable(self) -> bool:
-        return any(option.nullable for option in self.options)
-
-
-@frozen(eq=False)
-class Loop:
-    part: Route
-    min: int
-    max: int | None
-
-    @property
-    def nullable(self) -> bool:
-        return self.min == 0 or self.part.nullable
-
-
-Route: TypeAlias = Leaf | Series | Fork | Loop
-
-
-class _Rest(NamedTuple):
-    """What is left of a series or a loop after `done` parts or rounds, and what is left after that."""
-
-    route: Series | Loop
+    node: Concat | Repeat = field(eq=id)
     done: int
     then: _Rest | None
+
+
+_Step: TypeAlias = tuple[Reader, _Rest | None]
+
+
+class Route:
+    """A constraint with a reader for each leaf. `readers` is keyed by the leaf's `id`."""
+
+    def __init__(self, constraint: Constraint, readers: Mapping[int, Reader]) -> None:
+        self.whole = _Rest(Concat((constraint,)), 0, None)
+        self._readers = readers
+        self._nullable = {key: reader.nullable for key, reader in readers.items()}
+
+    def following(self, rest: _Rest | None) -> Iterator[_Step | None]:
+        """Yield each leaf that may write the next byte, and None if nothing more need be written."""
+        while rest:
+            node, done = rest.node, rest.done
+            yield from self._continuing(node, done, rest.then)
+            if isinstance(node, Concat):
+                if not all(map(self._may_be_empty, node.parts[done:])):
+                    return
+            elif done < node.min and not self._may_be_empty(node.part):
+                return
+            rest = rest.then
+        yield None
+
+    def _opening(self, node: Constraint, then: _Rest | None) -> Iterator[_Step]:
+        """Yield each leaf that may write the first byte of `node`."""
+        if id(node) in self._readers:
+            yield self._readers[id(node)], then
+        elif isinstance(node, Choice):
+            for option in node.options:
+                yield from self._opening(option, then)
+        elif isinstance(node, Concat | Repeat):
+            yield from self._continuing(node, 0, then)
+
+    def _continuing(self, node: Concat | Repeat, done: int, then: _Rest | None) -> Iterator[_Step]:
+        """Yield each leaf of `node` that may write the first byte after `done` parts or rounds."""
+        if isinstance(node, Concat):
+            for index in range(done, len(node.parts)):
+                yield from self._opening(node.parts[index], _Rest(node, index + 1, then))
+                if not self._may_be_empty(node.parts[index]):
+                    break
+        elif node.max is None or done < node.max:
+            # With no upper bound, the rounds past the minimum are all alike.
+            rounds = done + 1 if node.max is not None else min(done + 1, node.min)
+            yield from self._opening(node.part, _Rest(node, rounds, then))
+
+    def _may_be_empty(self, node: Constraint) -> bool:
+        if id(node) not in self._nullable:
+            match node:
+                case Concat(parts):
+                    self._nullable[id(node)] = all(map(self._may_be_empty, parts))
+                case Choice(options):
+                    self._nullable[id(node)] = any(map(self._may_be_empty, options))
+                case Repeat(part, least):
+                    self._nullable[id(node)] = least == 0 or self._may_be_empty(part)
+        return self._nullable[id(node)]
 
 
 class Place:
     """A leaf, with everything that has to follow it."""
 
-    def __init__(self, reader: Reader, rest: _Rest | None, known: dict[object, Place]) -> None:
-        self.reader = reader
-        self._rest, self._known = rest, known
+    def __init__(self, route: Route, step: _Step, known: dict[_Step, Place]) -> None:
+        self.reader, self._rest = step
+        self._route, self._known = route, known
 
     @cached_property
     def onward(self) -> Junction:
-        return Junction(self._rest, self._known)
+        return Junction(self._route, self._rest, self._known)
 
 
 class Junction:
     """The point between two leaves."""
 
-    def __init__(self, rest: _Rest | None, known: dict[object, Place]) -> None:
+    def __init__(self, route: Route, rest: _Rest | None, known: dict[_Step, Place]) -> None:
         self.final = False
         """Whether the reply may end here."""
         self._anywhere: list[Place] = []
         self._by_byte: dict[int, list[Place]] = {}
-        for step in _following(rest):
+        for step in route.following(rest):
             if step is None:
                 self.final = True
                 continue
-            leaf, then = step
-            place = known.setdefault(step, Place(leaf.reader, then, known))
-            if leaf.reader.first_bytes is None:
+            place = known.setdefault(step, Place(route, step, known))
+            if place.reader.first_bytes is None:
                 self._anywhere.append(place)
-            for byte in leaf.reader.first_bytes or ():
+            for byte in place.reader.first_bytes or ():
                 self._by_byte.setdefault(byte, []).append(place)
 
     @classmethod
     def before(cls, route: Route) -> Junction:
-        return cls(_Rest(Series((route,)), 0, None), {})
+        return cls(route, route.whole, {})
 
     def places(self, byte: int) -> list[Place]:
         """The leaves that may begin with this byte."""
         return self._by_byte.get(byte, []) + self._anywhere
-
-
-def _following(rest: _Rest | None) -> Iterator[tuple[Leaf, _Rest | None] | None]:
-    """Yield each leaf that may write the next byte, and None if nothing more need be written."""
-    while rest:
-        route, done, then = rest
-        if isinstance(route, Series):
-            for index in range(done, len(route.parts)):
-                yield from _opening(route.parts[index], _Rest(route, index + 1, then))
-                if not route.parts[index].nullable:
-                    return
-        else:
-            if route.max is None or done < route.max:
-                # With no upper bound, the rounds past the least are all alike.
-                rounds = done + 1 if route.max is not None else min(done + 1, route.min)
-                yield from _opening(route.part, _Rest(route, rounds, then))
-            if done < route.min and not route.part.nullable:
-                return
-        rest = then
-    yield None
-
-
-def _opening(route: Route, then: _Rest | None) -> Iterator[tuple[Leaf, _Rest | None]]:
-    """Yield each leaf that may write the first byte of `route`."""
-    match route:
-        case Leaf():
-            yield route, then
-        case Fork(options):
-            for option in options:
-                yield from _opening(option, then)
-        case Series(parts):
-            for index, part in enumerate(parts):
-                yield from _opening(part, _Rest(route, index + 1, then))
-                if not part.nullable:
-                    break
-        case Loop(part, least, most):
-            if most != 0:
-                yield from _opening(part, _Rest(route, 1 if most is not None else min(1, least), then))

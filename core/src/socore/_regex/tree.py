@@ -1,7 +1,7 @@
 """Regular expressions as trees, with constructors that keep them simple.
 
 `Both` and `Not` make the trees closed under intersection and complement. No backend takes those two:
-`automaton.plain` works them away.
+`automaton.plain` rewrites a tree without them.
 """
 
 from __future__ import annotations

@@ -7,8 +7,9 @@ Python syntax that has no other meaning there is read too: `(?P<name>`, `(?P=nam
 import re
 from typing import NoReturn
 
-from socore._constraints.analysis.regex import classes
-from socore._constraints.analysis.regex.tree import (
+from socore._errors import ConstraintError
+from socore._regex import classes
+from socore._regex.tree import (
     ANY,
     EMPTY,
     LAST_CHARACTER,
@@ -23,10 +24,10 @@ from socore._constraints.analysis.regex.tree import (
     repeat,
     seq,
 )
-from socore._errors import ConstraintError
 
 MAX_GROUP_DEPTH = 50
 
+_OPERATORS = frozenset("*+?{\\([.^$")
 _QUANTIFIER = re.compile(r"[*+?]|\{(?:([0-9]+)|([0-9]+),|([0-9]*),([0-9]+))\}")
 _LOOK = re.compile(r"\?(<?)([=!])")
 _NAME = re.compile(r"\?P?<([\w$]+)>")
@@ -52,20 +53,23 @@ _ASSERTIONS = {
 }
 
 
-def parse(source: str) -> Expr:
+def parse(source: str, max_depth: int | None = MAX_GROUP_DEPTH) -> Expr:
     """Return the tree of `source`, or raise ConstraintError with the cause and the position."""
-    first = _Parser(source, referenced=set())
+    first = _Parser(source, max_depth, referenced=set())
     expr = first.pattern()
     if not first.references:
         return expr
     # Only now is it known which groups have to be kept.
     numbers = {first.number_of(name, position) for position, name in first.references.items()}
-    return _Parser(source, referenced=numbers, names=first.names).pattern()
+    return _Parser(source, max_depth, referenced=numbers, names=first.names).pattern()
 
 
 class _Parser:
-    def __init__(self, source: str, referenced: set[int], names: dict[str, int] | None = None) -> None:
+    def __init__(
+        self, source: str, max_depth: int | None, referenced: set[int], names: dict[str, int] | None = None
+    ) -> None:
         self.source = source
+        self.max_depth = max_depth
         self.position = 0
         self.referenced = referenced
         self.names = names or {}
@@ -138,6 +142,8 @@ class _Parser:
 
     def atom(self) -> Expr:
         start = self.position
+        if self.source[start] not in _OPERATORS:
+            return self.cased(_as_chars(self.character()))
         if self.scan(_QUANTIFIER):
             self.fail("nothing to repeat", start)
         if found := self.scan(_REFERENCE):
@@ -169,8 +175,8 @@ class _Parser:
             if flags[3] == ")":
                 return EMPTY
         self.depth += 1
-        if self.depth > MAX_GROUP_DEPTH:
-            self.fail(f"groups are nested more than {MAX_GROUP_DEPTH} deep", start)
+        if self.max_depth and self.depth > self.max_depth:
+            self.fail(f"groups are nested more than {self.max_depth} deep", start)
         body = self.alternatives()
         if not self.take(")"):
             self.fail("unclosed '('", start)

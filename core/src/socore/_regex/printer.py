@@ -1,8 +1,9 @@
 """Write a tree as a pattern. A tree without assertions comes out in the portable dialect."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
-from socore._constraints.analysis.regex.tree import (
+from socore._regex.tree import (
     ANY,
     LAST_CHARACTER,
     Alt,
@@ -23,29 +24,34 @@ _INSIDE_CLASS = _CONTROLS | {ord(mark): "\\" + mark for mark in r"\[]^-"} | {0x2
 _QUANTIFIERS = {(0, None): "*", (1, None): "+", (0, 1): "?"}
 
 
-def to_pattern(expr: Expr) -> str:
-    match expr:
-        case Chars():
-            return _characters(expr)
-        case Seq(parts):
-            return "".join(
-                f"({to_pattern(part)})" if isinstance(part, Alt) else to_pattern(part) for part in parts
-            )
-        case Alt(options):
-            return "|".join(map(to_pattern, options))
-        case Repeat(body, least, most):
-            counts = f"{{{least}}}" if least == most else f"{{{least},{most or ''}}}"
-            atom = to_pattern(body) if isinstance(body, Chars) else f"({to_pattern(body)})"
-            return atom + _QUANTIFIERS.get((least, most), counts)
-        case Anchor(end):
-            return "$" if end else "^"
-        case Look(body, behind, negative):
-            return f"(?{'<' * behind}{'!' if negative else '='}{to_pattern(body)})"
-        case Group(body, number):
-            return f"(?<g{number}>{to_pattern(body)})"
-        case Backreference(number, any_case):
-            return rf"(?i:\k<g{number}>)" if any_case else rf"\k<g{number}>"
-    raise ValueError(f"{type(expr).__name__} cannot be printed")
+def to_pattern(tree: Expr, characters: Callable[[Chars], str] | None = None) -> str:
+    """Print a tree. `characters` replaces the usual way to print a set of characters."""
+
+    def printed(expr: Expr) -> str:
+        match expr:
+            case Chars():
+                return (characters or _characters)(expr)
+            case Seq(parts):
+                return "".join(
+                    f"({printed(part)})" if isinstance(part, Alt) else printed(part) for part in parts
+                )
+            case Alt(options):
+                return "|".join(map(printed, options))
+            case Repeat(body, least, most):
+                counts = f"{{{least}}}" if least == most else f"{{{least},{most or ''}}}"
+                atom = printed(body) if isinstance(body, Chars) else f"({printed(body)})"
+                return atom + _QUANTIFIERS.get((least, most), counts)
+            case Anchor(end):
+                return "$" if end else "^"
+            case Look(body, behind, negative):
+                return f"(?{'<' * behind}{'!' if negative else '='}{printed(body)})"
+            case Group(body, number):
+                return f"(?<g{number}>{printed(body)})"
+            case Backreference(number, any_case):
+                return rf"(?i:\k<g{number}>)" if any_case else rf"\k<g{number}>"
+        raise ValueError(f"{type(expr).__name__} cannot be printed")
+
+    return printed(tree)
 
 
 @lru_cache(maxsize=256)

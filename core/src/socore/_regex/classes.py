@@ -2,7 +2,7 @@
 
 from functools import cache, lru_cache
 
-from socore._constraints.analysis.regex.tree import LAST_CHARACTER, Chars, chars
+from socore._regex.tree import LAST_CHARACTER, Chars, chars
 
 
 def _of(*spans: str) -> Chars:

@@ -1,0 +1,1 @@
+"""The syntax of regular expressions: one tree, one parser and one printer."""
