@@ -44,7 +44,8 @@ def test_a_billion_fold_repeat_is_refused_when_compiling(load, name, reason):
     "constraint",
     [
         Regex("[xy]((a{100}){100}){100}"),
-        Grammar('root ::= [xy] loop\nloop ::= "a" loop', "gbnf"),
+        Grammar('root ::= [xy] loop\nloop ::= Regex("a") loop', "gbnf"),
+        Grammar('root ::= [xy] (("a"{100}){100}){100}', "gbnf"),
         Grammar('start: /[xy]/ loop\nloop: "a" loop', "lark"),
     ],
 )
@@ -63,7 +64,7 @@ def test_xgrammar_does_not_follow_forced_text_that_may_have_no_end(load, constra
     ("constraint", "message"),
     [
         (StructuralTag({"type": "poem"}), "^Invalid structural tag error: .* poem$"),
-        (Grammar("root ::= é", "gbnf"), "^EBNF lexer error at line 1"),
+        (Grammar("root ::= Regex(é)", "gbnf"), "^EBNF lexer error at line 1"),
     ],
 )
 def test_xgrammars_errors_come_without_their_cpp_source(load, constraint, message):

@@ -1,5 +1,6 @@
 """What a grammar backend is written against. Importing it is cheap."""
 
+from socore._constraints.analysis.grammar import read_grammar
 from socore._plugins import rules
 from socore._plugins.constraint import (
     Choice,
@@ -41,6 +42,7 @@ __all__ = [
     "forbidden_endings",
     "hookimpl",
     "nodes",
+    "read_grammar",
     "rules",
     "subschemas",
 ]

@@ -11,7 +11,7 @@ from socore._api.runtime import Runtime
 from socore._api.tags import structural_tag
 from socore._api.wire import Json, read_json, refuse
 from socore._config.legacy import parse_backend_spec
-from socore._constraints.analysis.grammars import grammar_syntax
+from socore._constraints.analysis.grammar import grammar_syntax
 from socore._constraints.compiling.options import ConstraintOptions
 from socore._errors import ConfigError
 from socore._plugins.constraint import Choice, Constraint, Grammar, JsonSchema, Literal, Regex

@@ -24,8 +24,9 @@ from socore.backend import (
     SpecialToken,
     forbidden_endings,
     nodes,
+    read_grammar,
 )
-from socore_guidance._gbnf import gbnf_to_lark
+from socore_guidance._rules import rules_to_lark
 
 _Paths = dict[str, str]
 """Ways to go on: each rule that can come next, and the terminal for the text before it ("" for none)."""
@@ -181,8 +182,8 @@ class _Writer:
             case JsonSchema(schema):
                 # Written last, so that a schema cannot bring options of its own.
                 return {"json_schema": {**schema, "x-guidance": _json_options(node, self._options)}}
-            case Grammar(source, "gbnf"):
-                return {"lark_grammar": gbnf_to_lark(source)}
+            case Grammar(_, "gbnf"):
+                return {"lark_grammar": rules_to_lark(read_grammar(node))}
             case Grammar(source):
                 return {"lark_grammar": source}
         raise ValueError(f"llguidance has nothing for a {type(node).__name__}")

@@ -20,6 +20,7 @@ from socore.backend import (
     StructuralTag,
     Unsupported,
     nodes,
+    read_grammar,
     subschemas,
 )
 from socore_guidance._matcher import brief, parser_limits
@@ -70,12 +71,22 @@ def unsupported(constraint: Constraint, options: Mapping[str, Any]) -> list[Unsu
             case JsonSchema():
                 # The library stops at a keyword it lacks, so it is asked only once those are gone.
                 found += list(_by_list(node.schema)) or _Inquiry(node, options).run()
-            case Grammar(source, "lark"):
-                found += _in_lark(source)
+            case Grammar():
+                found += _in_grammar(node)
             case StructuralTag(format):
                 found.append(Unsupported("structural_tag", reason=f"no {format.get('type')!r} format"))
     _last_leaves(constraint, set(), found)
     return list(dict.fromkeys(found))
+
+
+def _in_grammar(grammar: Grammar) -> Iterator[Unsupported]:
+    try:
+        read_grammar(grammar)
+    except NotImplementedError as error:
+        if grammar.syntax == "lark":
+            yield from _in_lark(grammar.source)
+        else:
+            yield Unsupported("gbnf", reason=str(error))
 
 
 def _in_lark(source: str) -> Iterator[Unsupported]:

@@ -5,21 +5,16 @@ and ignores keywords that it cannot combine.
 """
 
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
-from socore.backend import Grammar, SpecialToken, StructuralTag, rules
+from socore.backend import Grammar, SpecialToken, StructuralTag, read_grammar, rules
 
 _BLOCK = 32
 _MAX_REGEX_DEPTH = 40
+_MAX_REGEX_LENGTH = 1_000_000
 _UTF8_LENGTHS = ((0, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
 """In a regex, a class that crosses these borders admits overlong UTF-8."""
-_GBNF_TOKEN = re.compile(
-    r""" "(?:[^"\\]|\\.)*" | \[(?:[^\]\\]|\\.)*\] | \#[^\n]* | \.
-      | (?P<empty>::=|[(|]) (?=(?:\s|\#[^\n]*+)*+ (?:[|)]|[\w-]+\s*::=|\Z))""",
-    re.VERBOSE | re.DOTALL,
-)
 
 
 def tag_format(expression: rules.Expression) -> dict[str, Any]:
@@ -33,10 +28,8 @@ def tag_format(expression: rules.Expression) -> dict[str, Any]:
             return {"type": "or", "elements": list(map(tag_format, options))}
         case rules.Times(part, least, most):
             return {"type": "repeat", "min": least, "max": most or -1, "content": tag_format(part)}
-        case Grammar(source, "gbnf"):
-            return {"type": "grammar", "grammar": _gbnf(source)}
-        case Grammar(source):
-            return {"type": "grammar", "grammar": source, "syntax": "lark"}
+        case Grammar():
+            return _grammar_format(expression)
         case SpecialToken(token):
             return {"type": "token", "token": token}
         case StructuralTag(format):
@@ -53,13 +46,12 @@ def _has_leaves(expression: rules.Expression) -> bool:
     return isinstance(expression, Grammar | SpecialToken | StructuralTag)
 
 
-def _gbnf(source: str) -> str:
-    """Write out what GBNF has and xgrammar's EBNF lacks: empty options, and `.` for any character."""
-
-    def rewrite(token: re.Match[str]) -> str:
-        return f'{token[0]} ""' if token["empty"] else r"[\x00-\U0010ffff]" if token[0] == "." else token[0]
-
-    return _GBNF_TOKEN.sub(rewrite, source)
+def _grammar_format(grammar: Grammar) -> dict[str, Any]:
+    try:
+        return {"type": "grammar", "grammar": _Ebnf().write(read_grammar(grammar))}
+    except NotImplementedError:  # the extension may be this library's
+        syntax = {"syntax": "lark"} if grammar.syntax == "lark" else {}
+        return {"type": "grammar", "grammar": grammar.source} | syntax
 
 
 def _character(code: int) -> str:
@@ -86,9 +78,9 @@ def _regex(expression: rules.Expression, depth: int = 0) -> str | None:
         case rules.Characters(ranges):
             return "(" + "|".join(filter(None, (_class(ranges, *span) for span in _UTF8_LENGTHS))) + ")"
         case rules.Series(children) | rules.Either(children) if children:
-            texts = []
+            texts, room = [], _MAX_REGEX_LENGTH
             for child in children:
-                if (text := _regex(child, depth + 1)) is None:
+                if (text := _regex(child, depth + 1)) is None or (room := room - len(text)) < 0:
                     return None
                 texts.append(text)
             return "(" + ("|" if isinstance(expression, rules.Either) else "").join(texts) + ")"

@@ -12,7 +12,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.grammars import tidied
+from socore._constraints.analysis.grammar import tidied
 from socore._constraints.analysis.schema import CheckTree, Expectation, Note, lower, normalise, validator
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy

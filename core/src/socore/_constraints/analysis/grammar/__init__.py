@@ -1,13 +1,15 @@
-"""Telling the two grammar languages apart, and tidying a grammar for the backends."""
+"""Reads the grammars that callers write, GBNF and Lark, into plain rules."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 from attrs import evolve
 
-from socore._constraints.analysis.endless import endless_rules
+from socore._constraints.analysis.grammar.gbnf import read_gbnf
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Grammar
+from socore._plugins.rules.expression import Expression
 
 # Literals and comments may hold anything, so they are matched in order to be passed over.
 _FIRST_RULE = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:#|//).*|(::=|:)')
@@ -20,6 +22,17 @@ def grammar_syntax(source: str) -> Literal["gbnf", "lark"]:
     return "lark" if sign == ":" else "gbnf"
 
 
+def read_grammar(grammar: Grammar) -> Expression:
+    """Return the rules of a grammar, which may recur on the left as well as on the right.
+
+    Raise ValueError for a mistake in it, and NotImplementedError for syntax that is one library's own: a
+    backend may then hand the source to its library. Both give the line and the column.
+    """
+    if grammar.syntax == "lark":
+        raise NotImplementedError("Lark is read by the backend's library.")
+    return read_gbnf(grammar.source)
+
+
 def tidied(grammar: Grammar) -> Grammar:
     """Take out what libraries stumble over, keeping the same texts. Refuse what no backend could serve."""
     source = grammar.source.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -27,8 +40,10 @@ def tidied(grammar: Grammar) -> Grammar:
         raise ConstraintError("The grammar is empty.")
     if grammar.syntax == "lark":  # a priority only chooses among the parses of one text
         source = _LARK_PRIORITY.sub(r"\1", source)
-    elif endless := endless_rules(source):
-        raise ConstraintError(
-            f"The grammar's rule {endless[-1][:80]!r} can never finish: each of its options recurs for ever."
-        )
-    return evolve(grammar, source=source)
+    grammar = evolve(grammar, source=source)
+    try:
+        with suppress(NotImplementedError):
+            read_grammar(grammar)
+    except ValueError as error:
+        raise ConstraintError(str(error)) from None
+    return grammar
