@@ -1,11 +1,12 @@
-"""Time several servers in turn on the same workloads, and print a Markdown table of the medians.
+"""Time several servers in turn on the same workloads, and print Markdown tables of the medians.
 
-Every measurement gets a fresh server, so none profits from the prefix cache of another. Rounds are the
-outer loop, so a machine that drifts does so for every server alike.
+No server process gets the same prompt twice, so none profits from its prefix cache. Rounds are the outer
+loop, so a machine that drifts does so for every server alike.
 
-    python benchmarks/compare.py --data benchmarks/tasks.jsonl --clients 1 8 \\
+    python benchmarks/compare.py --data benchmarks/tasks.jsonl --rows tasks=16 --clients 1 8 \\
         --server core 'core serve HuggingFaceTB/SmolLM2-135M-Instruct --port {port}' \\
-        --server llama.cpp 'llama-server -m model.gguf --port {port} -t 2 -np 8 -c 8192'
+        --server f16 'llama-server -m f16.gguf --port {port} -t 2 -np 8 -c 8192' \\
+        --server q8 'llama-server -m q8.gguf --port {port} -t 2 -np 8 -c 8192' --peer f16 q8
 """
 
 import argparse
@@ -27,9 +28,13 @@ from typing import Any
 
 import psutil
 
+from socore import ConfigError
+from socore._cli.bench.workload import read_rows
+
 COLUMNS = {
     "valid_records_per_second": ("Valid records/s", ".2f"),
     "valid": ("Valid", ".0f"),
+    "right": ("Right", ".3f"),
     "fields_right": ("Fields right", ".3f"),
     "output_tokens_per_second": ("Tokens/s", ".0f"),
     "first_token_median": ("First token (s)", ".2f"),
@@ -40,6 +45,11 @@ COLUMNS = {
     "peak_gigabytes": ("Memory (GB)", ".2f"),
 }
 POLL_SECONDS = 0.25
+SPEED = "valid_records_per_second"
+
+Figures = dict[str, Any]
+Medians = dict[tuple[str, int], dict[str, Figures]]
+"""Each server's figures, for each workload and number of clients."""
 
 
 class Server:
@@ -96,35 +106,110 @@ def started(command: str, timeout: float) -> Iterator[tuple[Server, float]]:
             server.stop()
 
 
-def measure(command: str, data: str, clients: int, timeout: float, bench_flags: list[str]) -> dict[str, Any]:
-    with started(command, timeout) as (server, start_seconds):
-        flags = ["--url", server.url, "--data", data, "--clients", str(clients), "--json", *bench_flags]
-        with subprocess.Popen(
-            [sys.executable, "-m", "socore", "bench", "serve", *flags], stdout=subprocess.PIPE
-        ) as bench:
-            while bench.poll() is None:
-                time.sleep(POLL_SECONDS)
-                server.sample_memory()
-            output = bench.communicate()[0]
+def measure(server: Server, flags: list[str]) -> Figures:
+    command = [sys.executable, "-m", "socore", "bench", "serve", "--url", server.url, "--json", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as bench:
+        while bench.poll() is None:
+            time.sleep(POLL_SECONDS)
+            server.sample_memory()
+        output = bench.communicate()[0]
     if bench.returncode:
-        sys.exit(f"The benchmark failed on: {command}")
-    figures: dict[str, Any] = json.loads(output)
-    return figures | {"start_seconds": start_seconds, "peak_gigabytes": server.peak_bytes / 1e9}
+        sys.exit(f"The benchmark failed on: {shlex.join(server.process.args)}")
+    figures: Figures = json.loads(output)
+    return figures | {"peak_gigabytes": server.peak_bytes / 1e9}
 
 
-def table(runs: list[dict[str, Any]]) -> str:
-    cases = defaultdict(list)
+def measure_all(args: argparse.Namespace, bench_flags: list[str]) -> Iterator[Figures]:
+    groups = [args.data] if args.keep_server else [[data] for data in args.data]
+    for _, group, clients, (name, command) in itertools.product(
+        range(args.runs), groups, args.clients, args.server
+    ):
+        with started(command, args.start_timeout) as (server, start_seconds):
+            for data in group:
+                flags = ["--data", data, "--clients", str(clients), *bench_flags]
+                if limit := dict(args.rows).get(Path(data).stem):
+                    flags += ["--limit", str(limit)]
+                yield {"server": name, "data": data, "start_seconds": start_seconds} | measure(server, flags)
+
+
+def medians(runs: list[Figures]) -> Medians:
+    repeats = defaultdict(list)
     for run in runs:
-        cases[Path(run["data"]).stem, run["clients"], run["server"]].append(run)
-    rows = [["Workload", "Clients", "Server", *(title for title, _ in COLUMNS.values())]]
-    rows.append(["---"] * len(rows[0]))
-    for case, repeats in cases.items():
-        cells = []
-        for key, (_, spec) in COLUMNS.items():
-            values = [run[key] for run in repeats if run[key] is not None]
-            cells.append(format(statistics.median(values), spec) if values else "")
-        rows.append([*map(str, case), *cells])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        repeats[Path(run["data"]).stem, run["clients"], run["server"]].append(run)
+    cases: Medians = defaultdict(dict)
+    for (workload, clients, server), each in repeats.items():
+        known = {key: [run[key] for run in each if run[key] is not None] for key in COLUMNS}
+        cases[workload, clients][server] = {key: statistics.median(v) for key, v in known.items() if v}
+    return dict(sorted(cases.items()))
+
+
+def cell(figures: Figures, key: str) -> str:
+    return format(figures[key], COLUMNS[key][1]) if key in figures else ""
+
+
+def markdown(titles: list[str], rows: list[list[Any]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (titles, ["---"] * len(titles), *rows))
+
+
+def figures_table(cases: Medians) -> str:
+    rows = [
+        [*case, name, *(cell(figures, key) for key in COLUMNS)]
+        for case, servers in cases.items()
+        for name, figures in servers.items()
+    ]
+    return markdown(["Workload", "Clients", "Server", *(title for title, _ in COLUMNS.values())], rows)
+
+
+def ratios_table(cases: Medians, name: str, peers: list[str]) -> str:
+    """Set one server against whichever of `peers` is the fastest in each case."""
+    rows, ratios = [], []
+    for (workload, clients), servers in cases.items():
+        fastest = max((servers[peer][SPEED], peer) for peer in peers)[1]
+        ours, theirs = servers[name], servers[fastest]
+        ratio = "no valid records from the peer"
+        if theirs[SPEED]:
+            ratios.append((ours[SPEED] / theirs[SPEED], workload, clients))
+            ratio = f"{ratios[-1][0]:.2f}"
+        pairs = [cell(figures, key) for key in ("right", SPEED) for figures in (ours, theirs)]
+        rows.append([workload, clients, *pairs, ratio, fastest])
+    titles = [f"{figure}: {who}" for figure in ("Right", "Records/s") for who in (name, "peer")]
+    table = markdown(["Workload", "Clients", *titles, "Ratio", "Fastest peer"], rows)
+    if not ratios:
+        return table
+    worst, workload, clients = min(ratios)
+    mean = statistics.geometric_mean(each for each, _, _ in ratios) if worst else 0
+    return (
+        f"{table}\n\nGeometric mean of {len(ratios)} ratios: {mean:.2f}. "
+        f"Worst: {worst:.2f} ({workload}, {clients} clients)."
+    )
+
+
+def row_limit(text: str) -> tuple[str, int]:
+    workload, _, rows = text.rpartition("=")
+    if not rows.isdecimal() or not int(rows):
+        raise argparse.ArgumentTypeError(f"expected WORKLOAD=N with N of 1 or more, not {text!r}")
+    return workload, int(rows)
+
+
+def find_mistake(args: argparse.Namespace) -> str | None:
+    """Check what would otherwise show only after minutes of timing, or never."""
+    workloads, servers = [Path(data).stem for data in args.data], [name for name, _ in args.server]
+    if len(set(workloads)) < len(workloads) or len(set(servers)) < len(servers):
+        return "each --data file and each --server needs a name of its own"
+    if unknown := dict(args.rows).keys() - workloads:
+        return f"--rows names {min(unknown)!r}, but the workloads are {', '.join(workloads)}"
+    if unknown := set(args.peer).difference(servers):
+        return f"--peer names {min(unknown)!r}, but the servers are {', '.join(servers)}"
+    first_seen: dict[str, str] = {}
+    for data in args.data:
+        try:
+            prompts = [json.dumps(row.body["messages"], sort_keys=True) for row in read_rows(data)]
+        except ConfigError as error:
+            return str(error)
+        for prompt in prompts:
+            if args.keep_server and first_seen.setdefault(prompt, data) != data:
+                return f"--keep-server would cache a prompt of {first_seen[prompt]} that {data} has too"
+    return None
 
 
 def main() -> None:
@@ -138,25 +223,29 @@ def main() -> None:
     add("--server", nargs=2, action="append", required=True, metavar=("NAME", "COMMAND"), help="uses {port}")
     add("--data", nargs="+", required=True, metavar="FILE")
     add("--clients", nargs="+", type=int, default=[1, 8], metavar="N")
+    add("--rows", nargs="+", type=row_limit, default=[], metavar="WORKLOAD=N", help="by the file's stem")
+    add("--peer", nargs="+", default=[], metavar="NAME", help="give ratios to the fastest of these servers")
+    add("--keep-server", action="store_true", help="send all the workloads to one process")
     add("--runs", type=int, default=3, metavar="N")
     add("--start-timeout", type=float, default=600, metavar="SECONDS")
     add("--save", type=Path, metavar="FILE", help="keep every run's figures, as JSON")
     args, bench_flags = parser.parse_known_args()
+    if mistake := find_mistake(args):
+        parser.error(mistake)
     runs = []
-    for _, data, clients, (name, command) in itertools.product(
-        range(args.runs), args.data, args.clients, args.server
-    ):
-        run = {"server": name, "data": data} | measure(
-            command, data, clients, args.start_timeout, bench_flags
-        )
+    for run in measure_all(args, bench_flags):
         print(
-            f"{name}, {data}, {clients} clients: {run['valid_records_per_second']:.2f} records/s",
+            f"{run['server']}, {run['data']}, {run['clients']} clients: {run[SPEED]:.2f} records/s",
             file=sys.stderr,
         )
         runs.append(run)
         if args.save:
             args.save.write_text(json.dumps(runs, indent=2))
-    print(table(runs))
+    cases = medians(runs)
+    print(figures_table(cases))
+    for name, _ in args.server:
+        if args.peer and name not in args.peer:
+            print(f"\n{ratios_table(cases, name, args.peer)}")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from benchmarks import compare
 from socore._cli import main
 from socore._cli.bench.workload import read_rows
-from tests.support import ROOT
+from tests.support import ROOT, shared_file
 
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
 TOOLS = [{"type": "function", "function": {"name": "move", "parameters": POINT}}]
@@ -122,6 +123,42 @@ def test_only_usable_answers_count(peer, bench, one, valid, right):
     assert figures["forward_passes_per_token"] is None
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected", "right"),
+    [
+        ({"shop": "Café  NERO.", "total": "RM 9.50"}, {"shop": "café nero", "total": "9.50"}, 1),
+        ({"a": "x", "made_up": "y", "blank": "", "none": None}, {"a": "x"}, 2 / 3),
+        ({"a": "x"}, {"a": "x", "b": "y", "c": "z"}, 1 / 2),
+        ({"a": "x"}, {}, 0),
+        ({"a": "x"}, None, None),
+    ],
+)
+def test_right_is_the_f1_of_fields(peer, bench, answer, expected, right):
+    one = row(says(json.dumps(answer)), schema={"type": "object"}, expected=expected)
+    assert bench(peer.url, [one], "--json")[1]["right"] == right
+
+
+SECOND_CALL = {"index": 1, "function": {"name": "move", "arguments": '{"x": 4}'}}
+
+
+@pytest.mark.parametrize(
+    ("chunks", "valid", "right"),
+    [
+        (calls("move", '{"x": 4}'), 1, 1),
+        (calls("move", '{"x": 5, "via": [{"town": "new-york"}]}'), 1, 1),
+        (calls("move", '{"x": 5, "via": [{"town": "York"}]}'), 1, 0),
+        (calls("move", '{"x": 6}'), 1, 0),
+        (calls("move", '{"x": 4, "y": ""}'), 1, 0),
+        ([*calls("move", '{"x": 4}'), {"choices": [{"delta": {"tool_calls": [SECOND_CALL]}}]}], 1, 0),
+        (says("Where to?"), 0, 0),
+    ],
+)
+def test_a_call_is_right_if_every_argument_is_accepted(peer, bench, chunks, valid, right):
+    accepted = {"name": "move", "arguments": {"x": [4, 5], "via": ["", [{"town": ["New York"]}]]}}
+    _, figures, _ = bench(peer.url, [row(chunks, tools=TOOLS, accepted=accepted)], "--json")
+    assert (figures["valid"], figures["right"]) == (valid, right)
+
+
 def test_failed_requests_are_named_and_the_rest_are_timed(peer, bench):
     broken = [*says("{", None), {"error": {"message": "gave up"}}]
     status, report, errors = bench(
@@ -154,6 +191,7 @@ def test_bad_input_is_one_line(bench):
             ([row("a")], [], "Cannot list the models at"),
             ([row("a"), {"prompt": "b"}], [], "rows.jsonl, line 2: expected an object"),
             ([row("a", schema={"type": "text"})], [], "line 1: invalid schema"),
+            ([row("a", accepted=["move"])], [], "line 1: `accepted` needs a `name`"),
             ([row("a")], ["--clients", "0"], "--clients must be at least 1"),
             ([row("a")], ["--offset", "1"], "has no rows"),
         ]:
@@ -168,34 +206,49 @@ def test_the_workloads_of_the_project_load():
     assert all(one.schema is not None or one.tools for one in tasks)
 
 
-def test_the_comparison_starts_a_server_for_each_run(tmp_path):
+@pytest.mark.parametrize("name", ["receipts", "slots", "intents", "calls"])
+def test_real_workloads_load_with_their_labels(name):
+    assert all(one.expected or one.accepted for one in read_rows(str(shared_file(f"data/real/{name}.jsonl"))))
+
+
+def run_comparison(*flags):
     program = (
         "import sys; from tests.cli.test_bench import Peer, ThreadingHTTPServer; "
         "server = ThreadingHTTPServer(('127.0.0.1', int(sys.argv[1])), Peer); "
         "server.bodies = []; server.serve_forever()"
     )
-    flags = [
-        "--data",
-        "benchmarks/chat.jsonl",
-        "--clients",
-        "2",
-        "--runs",
-        "2",
-        "--limit",
-        "3",
-        "--save",
-        tmp_path / "runs",
-    ]
-    command = [
-        sys.executable,
-        "benchmarks/compare.py",
-        "--server",
-        "peer",
-        f'{sys.executable} -c "{program}" {{port}}',
-        *flags,
-    ]
-    table = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    server = ["--server", "peer", f'{sys.executable} -c "{program}" {{port}}']
+    command = [sys.executable, "benchmarks/compare.py", *server, "--clients", "2", *flags]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+def test_the_comparison_starts_a_server_for_each_run(tmp_path):
+    flags = ["--data", "benchmarks/chat.jsonl", "--runs", "2", "--limit", "3", "--save", tmp_path / "runs"]
+    table = run_comparison(*flags).stdout.splitlines()
     cells = dict(zip(*([cell.strip() for cell in line.split("|")] for line in table[::2]), strict=True))
     assert (cells["Workload"], cells["Server"], cells["Valid"]) == ("chat", "peer", "3")
     assert float(cells["Memory (GB)"]) > 0
-    assert len(json.loads((tmp_path / "runs").read_text())) == 2
+    assert len({run["start_seconds"] for run in json.loads((tmp_path / "runs").read_text())}) == 2
+
+
+def test_a_kept_server_takes_workloads_that_share_no_prompt(tmp_path):
+    flags = ["--keep-server", "--runs", "1", "--limit", "3", "--rows", "chat=2", "--save", tmp_path / "runs"]
+    run_comparison(*flags, "--data", "benchmarks/chat.jsonl", "benchmarks/tasks.jsonl")
+    chat, tasks = json.loads((tmp_path / "runs").read_text())
+    assert (chat["requests"], tasks["requests"], chat["start_seconds"]) == (2, 3, tasks["start_seconds"])
+    (tmp_path / "again.jsonl").write_text((ROOT / "benchmarks/chat.jsonl").read_text())
+    refused = run_comparison(*flags, "--data", "benchmarks/chat.jsonl", tmp_path / "again.jsonl")
+    assert "--keep-server would cache a prompt" in refused.stderr
+
+
+def test_ratios_are_to_the_fastest_peer_in_each_case():
+    def case(**speeds):
+        return {name: {compare.SPEED: speed, "right": speed / 10} for name, speed in speeds.items()}
+
+    cases = {("a", 1): case(core=8, f16=1, q8=0.5), ("b", 8): case(core=2, f16=1, q8=4)}
+    assert compare.ratios_table(cases, "core", ["f16", "q8"]).splitlines()[2:] == [
+        "| a | 1 | 0.800 | 0.100 | 8.00 | 1.00 | 8.00 | f16 |",
+        "| b | 8 | 0.200 | 0.400 | 2.00 | 4.00 | 0.50 | q8 |",
+        "",
+        "Geometric mean of 2 ratios: 2.00. Worst: 0.50 (b, 8 clients).",
+    ]

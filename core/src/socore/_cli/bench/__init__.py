@@ -11,6 +11,7 @@ from socore._errors import ConfigError
 
 _FIGURES = {
     "valid_records_per_second": ("valid records/s", ".2f"),
+    "right": ("right (F1)", ".3f"),
     "fields_right": ("fields right", ".3f"),
     "output_tokens_per_second": ("output tokens/s", ".1f"),
     "first_token_median": ("time to first token, median (s)", ".3f"),
@@ -29,7 +30,7 @@ _FIGURES = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Each line of FILE has `messages`, and may have `schema` or `tools` and `tool_choice`, `expected` "
-        "and `max_tokens`. A record is valid if it is finished and fits its schema, or its tool's."
+        "or `accepted`, and `max_tokens`. A valid record is finished and fits its schema, or its tool's."
     )
     add = parser.add_argument
     add(
@@ -90,5 +91,5 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _report(figures: dict[str, Any]) -> str:
-    known = [(figures[key], *shown) for key, shown in _FIGURES.items() if figures[key] is not None]
+    known = [(figures[key], *style) for key, style in _FIGURES.items() if figures[key] is not None]
     return format_table([[label, format(value, spec)] for value, label, spec in known])

@@ -37,7 +37,9 @@ class Answer:
 
 
 @define
-class _Exchange:
+class _RawResponse:
+    """What came back for one request, not yet parsed."""
+
     status: int | None = None
     failure: str | None = None
     latency: float = 0.0
@@ -63,16 +65,16 @@ async def time_requests(
         first, *payloads = [json.dumps(common | body).encode() for body in (warm_up, *bodies)]
         if error := _read(await _send(session, url, first), target.stream).error:
             raise ConfigError(f"The warm-up request to {url} failed: {error}")
-        slots = asyncio.Semaphore(clients)
+        in_flight = asyncio.Semaphore(clients)
 
-        async def send_in_turn(payload: bytes) -> _Exchange:
-            async with slots:
+        async def send_in_turn(payload: bytes) -> _RawResponse:
+            async with in_flight:
                 return await _send(session, url, payload)
 
         start = perf_counter()
-        exchanges = await asyncio.gather(*map(send_in_turn, payloads))
+        responses = await asyncio.gather(*map(send_in_turn, payloads))
         seconds = perf_counter() - start
-    return seconds, [_read(exchange, target.stream) for exchange in exchanges]
+    return seconds, [_read(raw, target.stream) for raw in responses]
 
 
 async def _first_model(session: aiohttp.ClientSession, target: Target) -> str:
@@ -84,28 +86,28 @@ async def _first_model(session: aiohttp.ClientSession, target: Target) -> str:
         raise ConfigError(f"Cannot list the models at {url}: {type(error).__name__}: {error}") from None
 
 
-async def _send(session: aiohttp.ClientSession, url: str, payload: bytes) -> _Exchange:
-    exchange = _Exchange()
+async def _send(session: aiohttp.ClientSession, url: str, payload: bytes) -> _RawResponse:
+    raw = _RawResponse()
     start = perf_counter()
     try:
         async with session.post(url, data=payload) as response:
-            exchange.status = response.status
+            raw.status = response.status
             async for piece in response.content.iter_any():
-                exchange.pieces.append((perf_counter() - start, piece))
+                raw.pieces.append((perf_counter() - start, piece))
     except (aiohttp.ClientError, TimeoutError) as error:
-        exchange.failure = f"{type(error).__name__}: {error}"
-    exchange.latency = perf_counter() - start
-    return exchange
+        raw.failure = f"{type(error).__name__}: {error}"
+    raw.latency = perf_counter() - start
+    return raw
 
 
-def _read(exchange: _Exchange, streamed: bool) -> Answer:
-    body = b"".join(piece for _, piece in exchange.pieces)
-    if exchange.failure or exchange.status != 200:
-        error = exchange.failure or f"HTTP {exchange.status}: {body[:300].decode(errors='replace')}"
-        return Answer(exchange.latency, error=error)
-    answer = Answer(exchange.latency)
+def _read(raw: _RawResponse, streamed: bool) -> Answer:
+    body = b"".join(piece for _, piece in raw.pieces)
+    if raw.failure or raw.status != 200:
+        error = raw.failure or f"HTTP {raw.status}: {body[:300].decode(errors='replace')}"
+        return Answer(raw.latency, error=error)
+    answer = Answer(raw.latency)
     try:
-        for seconds, event in _events(exchange.pieces) if streamed else [(None, body)]:
+        for seconds, event in _events(raw.pieces) if streamed else [(None, body)]:
             _absorb(answer, json.loads(event), seconds)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         answer.error = f"not a chat completion ({type(error).__name__}: {error})"

@@ -12,7 +12,8 @@ from socore._cli.bench.workload import Row
 def summarise(rows: Sequence[Row], answers: Sequence[Answer], seconds: float) -> dict[str, Any]:
     """A figure that the workload or the server gives no ground for is None."""
     verdicts = [row.judge(answer) for row, answer in zip(rows, answers, strict=True)]
-    valid = sum(is_valid for is_valid, _ in verdicts)
+    valid = sum(verdict.valid for verdict in verdicts)
+    right, given, expected = map(sum, zip(*(verdict.tally for verdict in verdicts), strict=True))
     fields = sum(len(row.expected) for row in rows)
     answered = [answer for answer in answers if not answer.error]
     latencies = [answer.latency for answer in answered]
@@ -24,7 +25,8 @@ def summarise(rows: Sequence[Row], answers: Sequence[Answer], seconds: float) ->
         "errors": len(answers) - len(answered),
         "seconds": seconds,
         "valid_records_per_second": valid / seconds,
-        "fields_right": sum(right for _, right in verdicts) / fields if fields else None,
+        "right": 2 * right / (given + expected) if given + expected else None,
+        "fields_right": sum(verdict.equal_fields for verdict in verdicts) / fields if fields else None,
         "output_tokens": tokens,
         "output_tokens_per_second": None if tokens is None else tokens / seconds,
         "first_token_median": median(first_tokens) if first_tokens else None,

@@ -1,13 +1,14 @@
 """The rows of a workload, and the judging of their answers."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jsonschema_rs
 from attrs import frozen
 
 from socore._cli.bench.client import Answer
+from socore._cli.bench.scoring import Fields, Tally, count_equal, fields, is_accepted, tally_fields
 from socore._config.files import read_json_lines
 from socore._errors import ConfigError
 
@@ -15,22 +16,42 @@ _PASSED_ON = ("messages", "tools", "tool_choice", "parallel_tool_calls", "max_to
 
 
 @frozen
+class Verdict:
+    valid: bool
+    equal_fields: int
+    tally: Tally
+
+
+@frozen
 class Row:
     place: str
     body: dict[str, Any]
-    expected: dict[tuple[Any, ...], Any]
-    """Each leaf of the right record, by its path. A call's record is `{"name": ..., "arguments": ...}`."""
+    expected: Fields
+    """The right record. A call's record is `{"name": ..., "arguments": ...}`."""
+    accepted: dict[str, Any] | None
+    """The one right call, with the acceptable values of each argument."""
     schema: Any
     """A validator, as each of `tools` is. None for free text."""
     tools: dict[str, Any]
 
-    def judge(self, answer: Answer) -> tuple[bool, int]:
-        """Return whether the answer is valid, and how many fields it has right. An invalid one has none."""
+    def judge(self, answer: Answer) -> Verdict:
+        """An invalid answer has nothing right."""
         try:
-            found = dict(_leaves(self._record(answer)))
+            record, valid = self._record(answer), True
         except ValueError:
-            return False, 0
-        return True, sum(path in found and _same(found[path], value) for path, value in self.expected.items())
+            record, valid = None, False
+        found = fields(record) if valid else {}
+        if self.accepted is not None:
+            right = (
+                valid
+                and len(answer.calls) == 1
+                and record["name"] == self.accepted["name"]
+                and is_accepted(record["arguments"], self.accepted["arguments"])
+            )
+            tally = Tally(int(right), 1, 1)
+        else:
+            tally = tally_fields(found, self.expected) if self.expected else Tally()
+        return Verdict(valid, count_equal(found, self.expected), tally)
 
     def _record(self, answer: Answer) -> Any:
         """Raise ValueError unless the answer is one that the caller could use."""
@@ -42,7 +63,7 @@ class Row:
                 for name, arguments in answer.calls
             ]
             return records[0]
-        if self.tools and self.body.get("tool_choice") not in (None, "auto", "none"):
+        if self.accepted or (self.tools and self.body.get("tool_choice") not in (None, "auto", "none")):
             raise ValueError("a call was required")
         if self.schema is not None:
             return _parse(answer.text, self.schema, answer)
@@ -62,18 +83,6 @@ def _parse(text: str, validator: Any, answer: Answer) -> Any:
     return value
 
 
-def _leaves(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if value and isinstance(value, dict | list):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(member, (*path, key))
-    else:
-        yield path, value
-
-
-def _same(one: Any, other: Any) -> bool:
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
 def read_rows(path: str) -> list[Row]:
     return [_row(f"{path}, line {number}", data) for number, data in read_json_lines(path)]
 
@@ -91,10 +100,16 @@ def _row(place: str, data: Any) -> Row:
         }
     except (KeyError, TypeError):
         raise ConfigError(f"{place}: each of `tools` needs a `function` with a `name`.") from None
+    match accepted := data.get("accepted"):
+        case None | {"name": str(), "arguments": dict()}:
+            pass
+        case _:
+            raise ConfigError(f"{place}: `accepted` needs a `name` and an object of `arguments`.")
     return Row(
         place,
         body,
-        expected=dict(_leaves(data["expected"])) if data.get("expected") is not None else {},
+        expected=fields(data["expected"]) if data.get("expected") is not None else {},
+        accepted=accepted,
         schema=None if schema is None else _validator(schema, place),
         tools={name: _validator(parameters or {}, place) for name, parameters in functions.items()},
     )
