@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from socore._engine.drafts.cursor import VALUE, Cursor
+from socore._engine.drafts.layout import Layout
 from socore._engine.drafts.source import Source
 from socore._engine.messages import Sampling
 from tests.engine.simulated import SimulatedRunner, job, run, running
@@ -68,13 +68,15 @@ def test_drafts_change_no_sampled_token(write, prepare, seed):
     )
 
 
-def test_a_cursor_reads_text_in_any_pieces():
+def test_a_layout_reads_text_in_any_pieces():
     text = b'call: {\n\t"a\\"{": [1, {"b": tr'
-    piecewise = Cursor()
+    piecewise = Layout()
     for byte in text:
         piecewise = piecewise.read(bytes([byte]))
-    assert piecewise == Cursor().read(text) == Cursor(b"{[{", b":", b"b", b" tr", (b"\n\t", b"", b""))
-    assert Cursor().read(b'{"a": []} and on') == Cursor(last=VALUE)
+    assert piecewise == Layout().read(text)
+    assert (piecewise.key, piecewise.tail, piecewise.margins) == (b"b", b" tr", (b"\n\t", b"", b""))
+    assert piecewise.cursor.location.pointer == '/a"{/1/b'
+    assert Layout().read(b'{"a": []} and on').cursor is None
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,15 @@
 """How sure the model was: of each value in a JSON reply, and of each option of a choice."""
 
 import asyncio
-import json
 import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
 
+from socore._constraints.decoding.scanner import NUMBER, Cursor, Kind, ScanError, scan
 from socore._engine.messages import Token
-from socore._plugins.pointer import as_pointer
 from socore._plugins.vocabulary import Vocabulary
 
 ALTERNATIVES = 20
@@ -17,9 +17,6 @@ ALTERNATIVES = 20
 MAX_OPTIONS = 256
 """Each option is scored by a job of its own."""
 
-_LEXEME = re.compile(
-    rb'\s*+(?:(?P<leaf>"(?:[^"\\]++|\\.)*+"|[-\d][-+.eE\d]*+|true|false|null|\[\s*+]|{\s*+})|(?P<mark>[][{}:,]))'
-)
 _MORE_NUMBER = frozenset(b"0123456789.eE")
 
 
@@ -87,22 +84,12 @@ def _marks(layout: bytes) -> list[bytes]:
 
 def _leaves(text: bytes) -> Iterator[tuple[str, int, int]]:
     """Yield the pointer and the span of each scalar and each empty container."""
-    path: list[int | str | None] = []  # an index, a key, or None where a key comes next
-    position = 0
-    while lexeme := _LEXEME.match(text, position):
-        position = lexeme.end()
-        if lexeme["mark"] in (b"[", b"{"):
-            path.append(0 if lexeme["mark"] == b"[" else None)
-        elif lexeme["leaf"] and path[-1:] == [None]:
-            path[-1] = json.loads(lexeme["leaf"])
-        elif lexeme["leaf"]:
-            if path and position == len(text) and lexeme["leaf"][0] in b"-0123456789":
-                return  # The number was cut short.
-            yield as_pointer(path), *lexeme.span("leaf")
-        elif path and lexeme["mark"] == b",":
-            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
-        elif path and lexeme["mark"] != b":":
-            path.pop()
+    empty = False
+    with suppress(ScanError):
+        for kind, start, end, location, _ in scan(text, Cursor(), final=bool(NUMBER.fullmatch(text))):
+            if kind is Kind.VALUE and (empty or text[start] not in b"{["):
+                yield location.pointer, start, end
+            empty = kind is Kind.OPENING or (empty and kind is Kind.BLANKS)
 
 
 async def option_confidence(

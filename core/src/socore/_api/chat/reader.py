@@ -3,11 +3,13 @@
 import re
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TypeAlias
 
 from attrs import frozen
 
 from socore._api.chat.calls import Calls
+from socore._constraints.decoding.scanner import Cursor, ScanError, State, advance
 
 
 @frozen
@@ -163,22 +165,17 @@ class _JsonObject:
     """Finds the end of a valid JSON object that arrives in parts."""
 
     def __init__(self) -> None:
-        self.closed = False
-        self._depth = 0
-        self._quoted = self._escaped = False
+        self._text = bytearray()
+        self._cursor = Cursor()
+
+    @property
+    def closed(self) -> bool:
+        return self._cursor.state == State.DONE
 
     def take(self, text: str) -> tuple[str, str]:
         """Split `text` into more of the object and what follows it."""
-        for index, character in enumerate(text):
-            if self._escaped:
-                self._escaped = False
-            elif character == '"':
-                self._quoted = not self._quoted
-            elif self._quoted:
-                self._escaped = character == "\\"
-            elif character in "{}":
-                self._depth += 1 if character == "{" else -1
-                if not self._depth:
-                    self.closed = True
-                    return text[: index + 1], text[index + 1 :]
-        return text, ""
+        self._text += text.encode()
+        with suppress(ScanError):  # Only an answer that looks like a call has such arguments.
+            self._cursor = advance(self._text, self._cursor)
+        rest = self._text[self._cursor.position :].decode() if self.closed else ""
+        return text[: len(text) - len(rest)], rest

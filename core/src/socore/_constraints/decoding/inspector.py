@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History, bad_byte
 from socore._constraints.decoding.checks.leaves import MISFIT
 from socore._constraints.decoding.checks.route import Junction, Place, Route
-from socore._constraints.decoding.checks.spans import BLANKS
+from socore._constraints.decoding.scanner import BLANKS
 
 __all__ = ["Fault", "Inspector"]
 

@@ -68,13 +68,13 @@ class Drafter:
 
     def _guess(self, text: bytes, allowance: Allowance) -> list[Guess]:
         """Chain the first guesses that the grammar allows."""
-        cursor = self._guesser.follow(text)
+        layout = self._guesser.follow(text)
         chain: list[Guess] = []
         tokens: list[int] = []
         ahead, chance = b"", 1.0
         # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
         while allowance.admits(len(tokens) // 2, chance * 1.1):
-            for guess in self._guesser.guesses(cursor, ahead):
+            for guess in self._guesser.guesses(layout, ahead):
                 if not chain and not allowance.admits(1, self._chance(guess.kind)):
                     return []  # as on most steps of prose, which must not pay for tokenising
                 more = self._encode(guess.text)
@@ -86,7 +86,7 @@ class Drafter:
             tokens += more
             ahead += guess.text
             chance *= self._chance(guess.kind) * self._chance(guess.kind + "+") ** (len(more) - 1)
-            cursor = self._guesser.advance(cursor, guess.text)
+            layout = self._guesser.advance(layout, guess.text)
         return chain
 
     def _tokenize(self, guesses: list[Guess], allowance: Allowance) -> Draft:

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from socore._engine.drafts.cursor import KEY, VALUE, Cursor
+from socore._constraints.decoding.scanner import State
+from socore._engine.drafts.layout import Layout
 from socore._engine.drafts.source import Source
 from socore._plugins.constraint import Constraint, JsonSchema, nodes
 
@@ -34,60 +35,60 @@ class Guesser:
         self._keys = list(dict.fromkeys(_keys(schemas)))
         self._key_after = {key: index + 1 for index, key in enumerate(self._keys)}
         self._text = b""
-        self._cursor = Cursor()
+        self._layout = Layout()
         self._near = 0  # values tend to come in the prompt's order
         self._found: dict[bytes, int | None] = {}
 
-    def follow(self, text: bytes) -> Cursor:
+    def follow(self, text: bytes) -> Layout:
         """Catch up with the reply's text."""
         if not text.startswith(self._text):
-            self._text, self._cursor = b"", Cursor()
+            self._text, self._layout = b"", Layout()
         new = text[len(self._text) :]
         self._source.set_reply(len(self._text), new)
         self._text = text
         if self._is_json:
-            self._cursor = self._cursor.read(new)
-        return self._cursor
+            self._layout = self._layout.read(new)
+        return self._layout
 
-    def advance(self, cursor: Cursor, data: bytes) -> Cursor:
-        return cursor.read(data) if self._is_json else cursor
+    def advance(self, layout: Layout, data: bytes) -> Layout:
+        return layout.read(data) if self._is_json else layout
 
-    def guesses(self, cursor: Cursor, ahead: bytes) -> Iterator[Guess]:
-        """Guess what follows the reply and `ahead`, which `cursor` has read."""
-        word = cursor.tail.lstrip()
-        if not cursor.brackets:
+    def guesses(self, layout: Layout, ahead: bytes) -> Iterator[Guess]:
+        """Guess what follows the reply and `ahead`, which `layout` has read."""
+        word = layout.tail.lstrip()
+        if layout.cursor is None:
             if self._is_json and not self._text and not ahead:
                 yield Guess(b"{", "style")
-            elif not self._is_json or not cursor.last:
+            elif not self._is_json or layout.state != State.DONE:
                 yield from self._repeats(self._text[-24:] + ahead, ahead)
         elif not word:
-            for text, kind in self._skeleton(cursor):
-                if text.startswith(cursor.tail) and text != cursor.tail:
-                    yield Guess(text[len(cursor.tail) :], kind)
-        elif cursor.wants_key:
-            yield from self._key(cursor.key, word[1:])
+            for text, kind in self._skeleton(layout):
+                if text.startswith(layout.tail) and text != layout.tail:
+                    yield Guess(text[len(layout.tail) :], kind)
+        elif layout.expects_key:
+            yield from self._key(layout.key, word[1:])
         elif word.startswith(b'"'):
-            yield from self._string(cursor, word[1:], ahead)
+            yield from self._string(layout, word[1:], ahead)
         else:
-            yield from self._scalar(cursor, word)
+            yield from self._scalar(layout, word)
 
-    def _skeleton(self, cursor: Cursor) -> Iterator[Guess]:
+    def _skeleton(self, layout: Layout) -> Iterator[Guess]:
         """Guess whitespace and the lexeme that begins after it."""
-        if cursor.last == KEY:
+        if layout.state == State.COLON:
             yield Guess(b":", "skeleton")
             return
-        kind = "skeleton" if cursor.margins else "style"
-        if cursor.last == VALUE:
-            yield Guess(b",", "skeleton" if cursor.in_object else "another item")
-            beginnings = [Guess(b"}" if cursor.in_object else b"]", kind)]
-        elif cursor.wants_key:
+        kind = "skeleton" if layout.margins else "style"
+        if layout.state == State.COMMA:
+            yield Guess(b",", "skeleton" if layout.in_object else "another item")
+            beginnings = [Guess(b"}" if layout.in_object else b"]", kind)]
+        elif layout.expects_key:
             beginnings = [Guess(b'"', kind)]
         else:
             beginnings = [Guess(mark, kind) for mark in (b'"', b"{", b"[")]
             beginnings.append(Guess(b"true", "boolean"))
-            if scalar := self._named(cursor, _SCALAR):
+            if scalar := self._named(layout, _SCALAR):
                 beginnings.insert(1, Guess(scalar, "named"))
-        gaps = dict.fromkeys([cursor.gap(), b"", b" "])
+        gaps = dict.fromkeys([layout.gap(), b"", b" "])
         for gap in gaps:
             for text, kind in beginnings:
                 yield Guess(gap + text, kind)
@@ -100,8 +101,8 @@ class Guesser:
             if key.startswith(written):
                 yield Guess(key[len(written) :] + b'"', "key")
 
-    def _string(self, cursor: Cursor, written: bytes, ahead: bytes) -> Iterator[Guess]:
-        named = self._named(cursor, _CLAUSE)
+    def _string(self, layout: Layout, written: bytes, ahead: bytes) -> Iterator[Guess]:
+        named = self._named(layout, _CLAUSE)
         if named and named.lower().startswith(written.lower()):
             rest = named[len(written) :]
             yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
@@ -110,12 +111,12 @@ class Guesser:
             clause = _CLAUSE.match(text)
             yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
 
-    def _scalar(self, cursor: Cursor, written: bytes) -> Iterator[Guess]:
-        named = self._named(cursor, _SCALAR)
+    def _scalar(self, layout: Layout, written: bytes) -> Iterator[Guess]:
+        named = self._named(layout, _SCALAR)
         if named != written and named.startswith(written):
             yield Guess(named[len(written) :], "named rest")
         whole = written == named or written in (b"true", b"false", b"null")
-        for text, kind in self._skeleton(cursor._replace(last=VALUE, tail=b"")):
+        for text, kind in self._skeleton(layout._replace(state=State.COMMA)):
             if text:
                 yield Guess(text, kind if whole else "number end")
 
@@ -130,11 +131,11 @@ class Guesser:
                 yield Guess(bytes(self._source.text[start : start + _REPEAT_LENGTH]), kind)
                 return
 
-    def _named(self, cursor: Cursor, shape: re.Pattern[bytes]) -> bytes:
-        """The value of this shape that the prompt gives for the cursor's key, or nothing."""
-        if cursor.last == b",":  # a later item of an array
+    def _named(self, layout: Layout, shape: re.Pattern[bytes]) -> bytes:
+        """The value of this shape that the prompt gives for the layout's key, or nothing."""
+        if layout.after_comma:  # a later item of an array
             return b""
-        key = cursor.key
+        key = layout.key
         if key not in self._found:
             self._found[key] = self._source.value_of(key, self._near)
             self._near = self._found[key] or self._near

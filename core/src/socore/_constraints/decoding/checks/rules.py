@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from attrs import field, frozen
 
@@ -13,18 +12,18 @@ from socore._constraints.decoding.checks.fault import Cause, Flaw
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, canonical, kind_of, place
 from socore._constraints.decoding.repair.rollback import Mismatch, RejectedMember
+from socore._constraints.decoding.scanner import Location
 
 _NOTHING = sys.maxsize
 
 
 @frozen(kw_only=True, eq=False)
-class Container:
-    """An object or array that is being written."""
+class Frame:
+    """The checks of an object or array that is being written."""
 
-    slot: Slot
+    outer: Frame | None
     start: int
     is_object: bool
-    depth: int
     check_tree: CheckTree | None
     outer_hold: int
     """The first byte held for a check that cannot be made before this container closes."""
@@ -41,28 +40,9 @@ class Container:
         return known
 
 
-class Slot(NamedTuple):
-    """The place of a value: the whole reply, or a member of a container."""
-
-    container: Container | None = None
-    position: int = 0
-    """How many members come before it."""
-    previous_end: int = 0
-    """Where the last of those ends, or the opening bracket."""
-    key: str | None = None
-    """None in an array, and in an object until the key is read."""
-
-    @property
-    def step(self) -> str | int:
-        return self.position if self.key is None else self.key
-
-    def path(self) -> list[str | int]:
-        return [*self.container.slot.path(), self.step] if self.container else []
-
-
 @frozen(kw_only=True, eq=False)
 class Rules:
-    """The checks of one JSON leaf. A method that finds a part wanting raises a Flaw."""
+    """The checks of one JSON leaf. Each method takes the frame around a location, and may raise a Flaw."""
 
     original: Original
     check_tree: CheckTree | None
@@ -72,95 +52,82 @@ class Rules:
     open_keys: bool
     """Whether the grammar lets the model make up keys, and so repeat one."""
 
-    def held(self, slot: Slot) -> int:
+    def held(self, frame: Frame | None, location: Location) -> int:
         """Hold an unchecked member from before its comma, since a repair may close the container there."""
-        container = slot.container
-        if container is None:
+        if frame is None:
             return _NOTHING
-        if container.is_object:
-            waits = slot.key is None and (
-                container.each is not None or (self.open_keys and slot.position > 0)
-            )
+        if frame.is_object:
+            checked = frame.each is not None or (self.open_keys and location.before > 0)
+            waits = location.key is None and checked
         else:
-            waits = container.each is not None and slot.position > 0
-        return min(container.outer_hold, slot.previous_end) if waits else container.outer_hold
+            waits = frame.each is not None and location.before > 0
+        return min(frame.outer_hold, location.previous_end) if waits else frame.outer_hold
 
-    def checks(self, slot: Slot, first_byte: int) -> Sequence[Check]:
+    def checks(self, frame: Frame | None, location: Location, first_byte: int) -> Sequence[Check]:
         """List what awaits the value that begins with this byte."""
-        check_tree = self._check_tree(slot)
-        return (
-            [check for check in check_tree.checks if check.kind == kind_of(first_byte)] if check_tree else ()
-        )
+        tree = self._check_tree(frame, location)
+        return [check for check in tree.checks if check.kind == kind_of(first_byte)] if tree else ()
 
-    def open(self, slot: Slot, text: bytearray, start: int) -> Container:
-        checks = self.checks(slot, text[start])
+    def open(self, frame: Frame | None, location: Location, text: bytearray, start: int) -> Frame:
+        checks = self.checks(frame, location, text[start])
         each = next(filter(_by_member, checks), None)
-        return Container(
-            slot=slot,
+        own_hold = start if any(check is not each for check in checks) else _NOTHING
+        return Frame(
+            outer=frame,
             start=start,
             is_object=text[start] == ord("{"),
-            depth=slot.container.depth + 1 if slot.container else 1,
-            check_tree=self._check_tree(slot),
-            outer_hold=min(
-                self.held(slot), start if any(check is not each for check in checks) else _NOTHING
-            ),
+            check_tree=self._check_tree(frame, location),
+            outer_hold=min(self.held(frame, location), own_hold),
             each=each,
         )
 
-    def key(self, container: Container, slot: Slot, span: Value, text: bytearray) -> str:
-        written = text[span.start + 1 : span.end - 1]
-        key: str = span.parse(text) if b"\\" in written else written.decode()
-        each = container.each
-        if container.repeats(key, slot.position):
-            cause = Cause("duplicate key", "", f"{place(container.slot.path())} has the key {key!r} twice")
-            raise Flaw(
-                self._rejected_member(container, slot, span, cause).repair_duplicate, slot.previous_end
-            )
+    def key(self, frame: Frame, location: Location, span: Value) -> None:
+        key, each = location.key or "", frame.each
+        if frame.repeats(key, location.before):
+            cause = Cause("duplicate key", "", f"{_around(location)} has the key {key!r} twice")
+            raise Flaw(self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end)
         if each and not self.original.accepts(each.pointer, key):
-            cause = Cause(each.keyword, each.pointer, f"{place(container.slot.path())} has the key {key!r}")
-            raise Flaw(self._rejected_member(container, slot, span, cause).repair_key, slot.previous_end)
-        return key
+            cause = Cause(each.keyword, each.pointer, f"{_around(location)} has the key {key!r}")
+            raise Flaw(self._rejected(frame, location, span, cause).repair_key, location.previous_end)
 
-    def value(self, slot: Slot, span: Value, text: bytearray) -> None:
-        for check in self.checks(slot, text[span.start]):
+    def value(self, frame: Frame | None, location: Location, span: Value, text: bytearray) -> None:
+        for check in self.checks(frame, location, text[span.start]):
             if not self.original.accepts_text(check.subschema, text[span.start : span.end]):
-                cause = Cause(check.keyword, check.pointer, f"{place(slot.path())} does not satisfy it")
-                raise Flaw(
-                    Mismatch(self.original, check.subschema, span, slot.path(), cause).diagnose, span.start
-                )
-        container = slot.container
-        if container is None:
+                cause = Cause(check.keyword, check.pointer, f"{place(location.path())} does not satisfy it")
+                mismatch = Mismatch(self.original, check.subschema, span, location.path(), cause)
+                raise Flaw(mismatch.diagnose, span.start)
+        if frame is None:
             self._check_whole(span, text)
-        elif container.each and not container.is_object:
-            self._check_unique(container, container.each, slot, span, text)
+        elif frame.each and not frame.is_object:
+            self._check_unique(frame, frame.each, location, span, text)
 
-    def _check_tree(self, slot: Slot) -> CheckTree | None:
-        if slot.container is None:
+    def _check_tree(self, frame: Frame | None, location: Location) -> CheckTree | None:
+        if frame is None:
             return self.check_tree
-        return slot.container.check_tree.child(slot.step) if slot.container.check_tree else None
+        return frame.check_tree.child(location.step) if frame.check_tree else None
 
     def _check_unique(
-        self, container: Container, each: Check, slot: Slot, span: Value, text: bytearray
+        self, frame: Frame, each: Check, location: Location, span: Value, text: bytearray
     ) -> None:
-        if container.repeats(canonical(text[span.start : span.end]), slot.position):
-            cause = Cause(
-                each.keyword, each.pointer, f"{place(container.slot.path())} has the same item twice"
-            )
-            raise Flaw(
-                self._rejected_member(container, slot, span, cause).repair_duplicate, slot.previous_end
-            )
+        if frame.repeats(canonical(text[span.start : span.end]), location.before):
+            cause = Cause(each.keyword, each.pointer, f"{_around(location)} has the same item twice")
+            raise Flaw(self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end)
 
     def _check_whole(self, span: Value, text: bytearray) -> None:
         if not self.original.accepts_text("", text[span.start : span.end]):
-            cause = Cause("schema", "", "the reply does not satisfy it")
-            raise Flaw(
-                Mismatch(self.original, "", span, [], cause).diagnose, span.start if self.check_tree else None
+            mismatch = Mismatch(
+                self.original, "", span, [], Cause("schema", "", "the reply does not satisfy it")
             )
+            raise Flaw(mismatch.diagnose, span.start if self.check_tree else None)
 
-    def _rejected_member(self, container: Container, slot: Slot, span: Value, cause: Cause) -> RejectedMember:
-        each = container.each
-        subschema = None if each is None else each.pointer if container.is_object else each.subschema
-        return RejectedMember(container.start, slot.previous_end, span, cause, self.original, subschema)
+    def _rejected(self, frame: Frame, location: Location, span: Value, cause: Cause) -> RejectedMember:
+        each = frame.each
+        subschema = None if each is None else each.pointer if frame.is_object else each.subschema
+        return RejectedMember(frame.start, location.previous_end, span, cause, self.original, subschema)
+
+
+def _around(location: Location) -> str:
+    return place(location.path()[:-1])
 
 
 def _by_member(check: Check) -> bool:

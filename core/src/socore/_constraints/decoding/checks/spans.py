@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from socore._constraints.decoding.scanner import Cursor, Kind, scan
 from socore._plugins.pointer import as_pointer
 
-BLANKS = b" \t\n\r"
-
 _KINDS = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]|[-+.\w]+')
 
 
 class Value(NamedTuple):
@@ -54,22 +51,20 @@ class Member(NamedTuple):
 
 def outline(text: bytes, start: int, end: int) -> Value:
     """Find the parts of well-formed JSON. A container that is cut off after a member ends there."""
-    tokens = _TOKEN.finditer(text, start, end)
-
-    def value(first: re.Match[bytes]) -> Value:
-        if first[0] not in b"{[":
-            return Value(*first.span())
-        members: list[Member] = []
-        for token in tokens:
-            if token[0] in b"}]":
-                return Value(first.start(), token.end(), members)
-            if first[0] == b"[":
-                members.append(Member(token.start(), len(members), value(token)))
-            else:
-                members.append(Member(token.start(), json.loads(token[0].decode()), value(next(tokens))))
-        return Value(first.start(), end, members)
-
-    return value(next(tokens))
+    levels: list[list[Member]] = [[]]
+    key_starts: list[int] = []
+    for kind, first, last, location, _ in scan(text[:end], Cursor(start), final=True):
+        if kind is Kind.OPENING:
+            levels.append([])
+        elif kind is Kind.KEY:
+            key_starts.append(first)
+        elif kind is Kind.VALUE:
+            value = Value(first, last, levels.pop() if text[first] in b"{[" else ())
+            if location.container is None:
+                return value
+            member_start = first if location.key is None else key_starts.pop()
+            levels[-1].append(Member(member_start, location.step, value))
+    return Value(start, end, levels[-1])
 
 
 def kind_of(first_byte: int) -> str:
@@ -81,7 +76,7 @@ def as_json(value: object) -> bytes:
 
 
 def canonical(written: bytes | bytearray) -> str:
-    """Spell equal values alike: 1.0 is 1, and keys have no order."""
+    """Write equal values alike: 1.0 is 1, and keys have no order."""
     return json.dumps(json.loads(written.decode(), parse_float=_whole_if_it_can), sort_keys=True)
 
 

@@ -10,7 +10,6 @@ from attrs import frozen
 from socore._constraints.decoding.checks.fault import Cause, Fault, History
 from socore._constraints.decoding.checks.original import Original, Violation, distance
 from socore._constraints.decoding.checks.spans import (
-    BLANKS,
     Value,
     as_json,
     canonical,
@@ -21,6 +20,7 @@ from socore._constraints.decoding.checks.spans import (
 from socore._constraints.decoding.repair.edits import Edit, closing, edits_within, insertions
 from socore._constraints.decoding.repair.search import Search
 from socore._constraints.decoding.repair.variants import shared_length
+from socore._constraints.decoding.scanner import BLANKS
 
 SPARE_DIGITS = 2
 """How many of a runaway number's last digits a repair may change."""
