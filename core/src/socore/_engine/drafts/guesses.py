@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from socore._constraints.decoding.scanner import State
 from socore._engine.drafts.layout import Layout
 from socore._engine.drafts.source import Source
 from socore._plugins.constraint import Constraint, JsonSchema, nodes
+from socore._plugins.pointer import steps
+from socore._plugins.subschemas import walk
 
 _CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
 _SCALAR = re.compile(rb"-?\d+(?:\.\d+)?|true|false|null")
@@ -146,15 +148,8 @@ class Guesser:
 
 def _keys(schemas: list[Any]) -> Iterator[bytes]:
     """Yield property names as a reply would write them, each followed by those inside it."""
-    stack: list[Any] = schemas[::-1]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, bytes):
-            yield item
-        elif isinstance(item, list):
-            stack += reversed(item)
-        elif isinstance(item, Mapping):
-            stack += reversed([value for name, value in item.items() if name not in ("properties", "enum")])
-            properties = item.get("properties")
-            for name in reversed(list(properties)) if isinstance(properties, Mapping) else ():
-                stack += [item["properties"][name], json.dumps(name, ensure_ascii=False)[1:-1].encode()]
+    for schema in schemas:
+        for pointer, _ in walk(schema):
+            parent, _, name = pointer.rpartition("/")
+            if parent.endswith("/properties"):
+                yield json.dumps(steps(f"/{name}")[0], ensure_ascii=False)[1:-1].encode()
