@@ -1,5 +1,6 @@
 """Names that tests in every folder share."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,8 @@ def shared_file(name):
     if not path.exists():
         pytest.skip(f"{name} is not in a shared/ folder beside the checkout")
     return path
+
+
+def on_python_path(*folders):
+    """The environment variable that lets a child process import from `folders`, besides what we can."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [*map(str, folders), os.environ.get("PYTHONPATH")]))}

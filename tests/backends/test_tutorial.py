@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.live import running_server
-from tests.support import MODEL, ROOT
+from tests.support import MODEL, ROOT, on_python_path
 
 EXAMPLE = ROOT / "examples/backend-phrases"
 SOURCE = (EXAMPLE / "src/phrases_backend/__init__.py").read_text()
@@ -21,7 +21,7 @@ def env(tmp_path_factory):
     target = tmp_path_factory.mktemp("site")
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
     subprocess.run([sys.executable, "-m", "pip", "install", *options, EXAMPLE], check=True)
-    return os.environ | {"PYTHONPATH": str(target)}
+    return os.environ | on_python_path(target)
 
 
 def test_the_tutorial_quotes_the_example_which_is_under_80_lines():

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from socore._cli import main
+from tests.support import on_python_path
 
 SOUND = """
 from socore.platform import hookimpl
@@ -35,7 +36,7 @@ def strangers(tmp_path):
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: a-stranger\nVersion: 1.2\n")
     points = "[socore.plugins]\nabsent = no_such_module\ncpu = sound\nnpu = sound\nquitter = quitter\n"
     (record / "entry_points.txt").write_text(points)
-    return {"PYTHONPATH": str(tmp_path)}
+    return on_python_path(tmp_path)
 
 
 def test_the_list_gives_each_plugins_reason(strangers):

@@ -11,7 +11,7 @@ from socore._errors import ConstraintError, UnavailableError
 from socore.backend import Regex
 from tests.constraints.compiling import PATIENCE, compiler_of, eventually, prepare
 from tests.constraints.stand_ins import Serialising, StandIn, compiles
-from tests.support import ROOT
+from tests.support import ROOT, on_python_path
 
 
 def gone(pid):
@@ -23,7 +23,7 @@ def gone(pid):
 
 def run_script(path, body):
     path.write_text(textwrap.dedent(body))
-    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    env = os.environ | on_python_path(ROOT)
     return subprocess.Popen([sys.executable, path], stdout=subprocess.PIPE, text=True, env=env)
 
 
