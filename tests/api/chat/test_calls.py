@@ -148,3 +148,34 @@ def test_a_bad_schema_is_refused_with_its_tool_and_place(scripted):
     error = scripted.post("/v1/chat/completions", {"messages": USER, "tools": tools}).json()["error"]
     assert error["param"] == "tools[1].function.parameters"
     assert error["pointer"].startswith("/properties/x")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("route", ["chat/completions", "responses"])
+def test_a_withheld_tool_is_reported_and_a_request_can_keep_it(scripted, route, stream):
+    lamp = {"name": "set_lamp", "arguments": '{"room": "hall", "on": true}'}
+    if route == "responses":
+        turn = [
+            {"type": "function_call", "call_id": "c", **lamp},
+            {"type": "function_call_output", "call_id": "c", "output": "Busy"},
+        ]
+        body = {
+            "input": USER + turn * 3,
+            "tools": [{"type": "function", **one["function"]} for one in (LAMP, CLOCK)],
+        }
+    else:
+        turn = [
+            {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": lamp}]},
+            {"role": "tool", "tool_call_id": "c", "content": "Busy"},
+        ]
+        body = {"messages": USER + turn * 3, "tools": [LAMP, CLOCK]}
+    body |= {"tool_choice": "required", "parallel_tool_calls": False, "temperature": 0, "stream": stream}
+
+    def withheld(**fields):
+        script = f'<tool_call>{{"name": "set_lamp", "arguments": {lamp["arguments"]}}}'
+        answer = scripted.post(f"/v1/{route}", body | fields, script)
+        last = answer.events()[-1] if stream else answer.json()
+        return last.get("response", last)["structured_output"].get("withheld_tools")
+
+    assert withheld() == ["set_lamp"]
+    assert withheld(withhold_repeated_tools=False) is None

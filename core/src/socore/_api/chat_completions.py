@@ -31,6 +31,8 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     generation.add(prepared.prompt, room, thinking=prepared.thinking, strip_leading_space=strip)
     if prepared.constraint is not None:
         await generation.constrain(prepared.constraint)
+    if prepared.withheld_tools:
+        generation.notes["withheld_tools"] = list(prepared.withheld_tools)
 
     vocabulary = runtime.vocabulary if request.logprobs else None
     choices = [_Choice(index, prepared, vocabulary, request.include_reasoning) for index in range(request.n)]
@@ -56,6 +58,7 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> Cha
         tools=request.tools,
         tool_choice=request.tool_choice,
         parallel_tool_calls=request.parallel_tool_calls,
+        withhold_repeated_tools=request.withhold_repeated_tools,
         answer=spec.answer,
         show_schema=runtime.args.structured_outputs_config.show_schema
         if show_schema is None

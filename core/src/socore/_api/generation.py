@@ -45,6 +45,8 @@ class Generation:
         self._finished: dict[int, Finished] = {}
         self._rated = JobOutput()
         self.jobs: list[Job] = []
+        self.notes: Json = {}
+        """Further entries for the reply's `structured_output`."""
 
     async def start_compiling(self, constraint: Constraint) -> Future[Prepared]:
         """Let a worker compile while the prompt is made."""
@@ -163,7 +165,7 @@ class Generation:
             report["steered"] = True
         if self._spec.confidence:
             report["confidence"] = await self._confidence()
-        return {"structured_output": report}
+        return {"structured_output": report | self.notes}
 
     async def _confidence(self) -> dict[str, float]:
         vocabulary = self._runtime.vocabulary

@@ -25,7 +25,7 @@ Conversation: TypeAlias = Sequence[Mapping[str, Any]]
 # A `Result` is one whole text, so it has no place for what these fields of a chat request would bring.
 _NOT_FOR_RESULTS = {
     *("model", "messages", "stream", "stream_options", "n", "best_of"),
-    *("logprobs", "top_logprobs", "tools", "tool_choice", "parallel_tool_calls"),
+    *("logprobs", "top_logprobs", "tools", "tool_choice", "parallel_tool_calls", "withhold_repeated_tools"),
 }
 _FIELDS = fields_dict(ChatRequest).keys() - _NOT_FOR_RESULTS
 _CONSTRAINTS = {"schema", "regex", "choices", "grammar"}

@@ -124,6 +124,7 @@ class ChatRequest(SamplingRequest):
     tools: list[Json] | None = None
     tool_choice: str | Json | None = None
     parallel_tool_calls: bool = True
+    withhold_repeated_tools: bool = True
     chat_template_kwargs: Json = field(factory=dict)
     reasoning_effort: str | None = None
     thinking_token_budget: _Count | None = None

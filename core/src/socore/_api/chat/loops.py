@@ -9,16 +9,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from attrs import evolve
-
 from socore._api.chat.messages import Message
 from socore._api.chat.tools import Toolbox
 
 MAX_REPEATS = 3
 
 
-def without_loops(toolbox: Toolbox, messages: Sequence[Message]) -> Toolbox:
-    """Withhold each tool that has kept giving one result for the same arguments, if that leaves any."""
+def tools_to_withhold(toolbox: Toolbox, messages: Sequence[Message]) -> tuple[str, ...]:
+    """Name each tool that has kept giving one result for the same arguments, if another would remain."""
     run = list(takewhile(lambda message: message["role"] != "user", reversed(messages)))
     calls: dict[str, tuple[str, str]] = {}
     repeats: Counter[tuple[str, str, str]] = Counter()
@@ -28,5 +26,5 @@ def without_loops(toolbox: Toolbox, messages: Sequence[Message]) -> Toolbox:
         if message.get("tool_call_id") in calls:
             repeats[*calls[message["tool_call_id"]], message["content"]] += 1
     stuck = {name for (name, _, _), count in repeats.items() if count >= MAX_REPEATS}
-    others = tuple(tool for tool in toolbox.callable if tool.name not in stuck)
-    return evolve(toolbox, callable=others or toolbox.callable)
+    names = tuple(tool.name for tool in toolbox.callable if tool.name in stuck)
+    return names if len(names) < len(toolbox.callable) else ()

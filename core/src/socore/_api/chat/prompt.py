@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from socore._api.chat.calls import Calls
 from socore._api.chat.control import ControlTokens, unmark
 from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
-from socore._api.chat.loops import without_loops
+from socore._api.chat.loops import tools_to_withhold
 from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.reader import CallReader, ContentReader, WaryReader
 from socore._api.chat.schema_prompt import describe_answer
@@ -34,6 +34,7 @@ class ChatPrompt:
     thinking: Thinking | None
     reader: Callable[[], ContentReader]
     """Makes the reader for one choice."""
+    withheld_tools: tuple[str, ...] = ()
 
 
 class Chat:
@@ -62,6 +63,7 @@ class Chat:
         tools: list[Json] | None = None,
         tool_choice: object = None,
         parallel_tool_calls: bool = True,
+        withhold_repeated_tools: bool = True,
         answer: Constraint | None = None,
         show_schema: bool = False,
         template_kwargs: Json | None = None,
@@ -90,8 +92,12 @@ class Chat:
             "continue_final_message": continue_final_message,
         }
         dialect = self._dialect_for(toolbox, answer)
-        if toolbox.must_call and dialect.format is GENERIC:
-            toolbox = without_loops(toolbox, conversation)
+        withheld: tuple[str, ...] = ()
+        if withhold_repeated_tools and toolbox.must_call and dialect.format is GENERIC:
+            withheld = tools_to_withhold(toolbox, conversation)
+            toolbox = evolve(
+                toolbox, callable=tuple(one for one in toolbox.callable if one.name not in withheld)
+            )
         text = self._render(conversation, toolbox, dialect, variables | ending)
 
         thinking = None
@@ -103,9 +109,8 @@ class Chat:
             )
         if not toolbox.callable:
             return self._prompt(text, answer, thinking, ContentReader)
-        return self._prompt_for_calls(
-            text, Calls(format=dialect.format, toolbox=toolbox, answer=answer), thinking
-        )
+        calls = Calls(format=dialect.format, toolbox=toolbox, answer=answer)
+        return evolve(self._prompt_for_calls(text, calls, thinking), withheld_tools=withheld)
 
     def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None) -> Dialect:
         own = self.dialect
