@@ -16,10 +16,9 @@ TOOLS = [{"type": "function", "function": {"name": "note", "parameters": FRUIT}}
 
 
 def load(*, backends=True, parrot=None, **settings):
-    plugins = Registry.discover({"parrot": faulty_platform}).plugins
-    registry = Registry(tuple(plugin for plugin in plugins if backends or plugin.kind != "backend"))
+    left_out = [] if backends else [plugin.name for plugin in Registry.discover().backends()]
     args = EngineArgs(model=MODEL, platform_options={"parrot": parrot or {}}, **settings)
-    return closing(Service(args, registry=registry))
+    return closing(Service(args, plugins={"parrot": faulty_platform, **dict.fromkeys(left_out)}))
 
 
 def send(service, path, body):

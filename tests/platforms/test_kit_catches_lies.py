@@ -1,6 +1,7 @@
 """The platform kit fails a platform that does not do what it says."""
 
 import pytest
+import torch
 from attrs import evolve
 
 from socore._cpu.runner import CpuRunner
@@ -13,14 +14,24 @@ class Faulty:
     """The cpu platform, with its inputs passed through `batch`, `masks` and `draw`."""
 
     def __init__(
-        self, batch=lambda batch: batch, masks=lambda masks: masks, draw=lambda draw: draw, **settings
+        self,
+        batch=lambda batch: batch,
+        masks=lambda masks: masks,
+        draw=lambda draw: draw,
+        after=lambda handle: None,
+        **settings,
     ):
         class Runner(CpuRunner):
             def forward(self, given):
                 return super().forward(batch(given))
 
             def sample(self, handle, given, draws):
-                return super().sample(handle, None if given is None else masks(given), list(map(draw, draws)))
+                picks = super().sample(
+                    handle, None if given is None else masks(given), list(map(draw, draws))
+                )
+                with torch.inference_mode():
+                    after(handle)
+                return picks
 
         self._make = lambda checkpoint, args: Runner(checkpoint, evolve(args, **settings))
 
@@ -50,6 +61,7 @@ LIES = {
     "temperature": (ignoring(temperature=1.0), "test_random_draws"),
     "penalty": (ignoring(repetition_penalty=1.0), "test_penalty_comes_before_bias"),
     "token": (ignoring(token=None), "test_greedy_draws"),
+    "resample": (Faulty(after=lambda handle: handle.mul_(0.5)), "test_sampling_again"),
     "context": (Faulty(max_model_len=None), "test_limits_follow_the_settings"),
     "tables": (
         Faulty(batch=lambda batch: evolve(batch, slots=batch.positions, block_tables=batch.block_tables * 0)),

@@ -3,7 +3,7 @@ from types import ModuleType
 
 import pytest
 
-from socore import ConfigError, Description, EngineArgs, hookimpl
+from socore import ConfigError, Description, EngineArgs, Route, hookimpl
 from socore._plugins import loader
 from socore._plugins.registry import Registry
 
@@ -64,7 +64,9 @@ def test_backends_come_by_priority_and_each_is_called_alone(discover):
         ),
         (backend(compile=lambda grammar: None), "{'grammar'} are declared in the hookimpl"),
         (backend(compile=lambda options=None: None), "gives 'options' a default"),
-        (backend(API_VERSION=2), "built for plugin API version 2"),
+        (backend(API_VERSION=3), "version 3, which is incompatible with this core's versions 1 to 2"),
+        (module(routes=lambda: ["/page"]), "`routes` must return a list of Route"),
+        (module(routes=lambda: [Route(method="POST", path="/a", handler=None, open=True)]), "only a GET"),
         (backend(describe=crash), "RuntimeError: out of luck"),
         (backend(unavailable=crash), "RuntimeError: out of luck"),
         (backend(describe=lambda: "fast"), "must return a Description"),
@@ -85,6 +87,11 @@ def test_a_broken_plugin_is_reported_and_stops_nothing_else(discover, broken, re
     assert answers == ["A", "B"]
     registry.check(EngineArgs())
     assert reason in caplog.text
+
+
+def test_plugins_for_each_version_in_the_range_load_together(discover):
+    registry = discover(unmarked=backend(), first=backend(API_VERSION=1), second=backend(API_VERSION=2))
+    assert len(registry.backends()) == 3
 
 
 def test_naming_an_unusable_backend_gives_its_reason(discover):

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
+from tests.support import ROOT
+
 # Ray reads these as it is imported. The first keeps it on 127.0.0.1; otherwise it finds its own address
 # by opening a socket towards a public DNS server.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -37,6 +39,11 @@ def cluster():
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         patch.setenv("HOME", home)
         patch.setenv("HF_HOME", constants.HF_HOME)
+        about = Path(home, "site", "other-1.dist-info")
+        about.mkdir(parents=True)
+        (about / "METADATA").write_text("Name: other\nVersion: 1\n")
+        (about / "entry_points.txt").write_text("[socore.plugins]\nother = tests.server.other_dialect\n")
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, (about.parent, ROOT))), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")
         ray.init(
             address="local",

@@ -102,6 +102,14 @@ def test_the_routes_and_guards_are_the_servers(server):
     assert (refused.status, refused.json()["error"]["param"]) == (400, "guided_regex")
 
 
+def test_a_plugins_routes_are_served_and_guarded(server):
+    assert server.request("/page").text == "<h1>Hello</h1>"
+    assert server.request("/other/say", {}).json()["why"] == "invalid_api_key"
+    body = {"stream": True, "guided_choice": ["fine"]}
+    events = server.request("/other/say", body, headers={"x-api-key": "secret"}).events()
+    assert "".join(event.get("text", "") for event in events) == "fine"
+
+
 def test_only_the_allowed_origin_passes_a_preflight(server):
     def allowed(origin):
         headers = {"Origin": origin, "Access-Control-Request-Method": "POST"}
@@ -113,11 +121,12 @@ def test_only_the_allowed_origin_passes_a_preflight(server):
 
 
 @pytest.mark.parametrize("stream", [True, False])
-def test_a_client_that_leaves_stops_its_generation(server, stream):
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/other/say"])
+def test_a_client_that_leaves_stops_its_generation(server, path, stream):
     connection = HTTPConnection(server.url.removeprefix("http://"))
     endless = CHAT | {"stream": stream, "ignore_eos": True, "max_tokens": 8000}
     before = gone(server)
-    connection.request("POST", "/v1/chat/completions", json.dumps(endless), KEY)
+    connection.request("POST", path, json.dumps(endless), KEY)
     wait_until(lambda: running(server) == 1)
     connection.close()
     wait_until(lambda: running(server) == 0)

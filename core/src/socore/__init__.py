@@ -15,10 +15,10 @@ from socore._errors import (
 from socore._plugins.command import Command
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
+from socore._plugins.route import Reply, Route, RouteRequest
 
 if TYPE_CHECKING:
     from socore._api.llm import LLM, Result
-    from socore._api.replies import Reply
     from socore._api.service import Service
 
 __all__ = [
@@ -35,6 +35,8 @@ __all__ = [
     "Reply",
     "RequestError",
     "Result",
+    "Route",
+    "RouteRequest",
     "Service",
     "StructuredOutputsConfig",
     "ToolFormat",
@@ -44,7 +46,7 @@ __all__ = [
 ]
 
 # These bring in the whole engine, which a plugin or `core --help` has no use for.
-_LAZY = {"LLM": "llm", "Result": "llm", "Reply": "replies", "Service": "service"}
+_LAZY = {"LLM": "llm", "Result": "llm", "Service": "service"}
 
 if not TYPE_CHECKING:
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
+from contextlib import AsyncExitStack
 from typing import TypeAlias, TypeVar
 
 from attrs import define, field
@@ -34,11 +35,19 @@ class RequestContext:
     size: int = 0
     """The length of the body in bytes."""
     sequences: int = 1
-    """How many places the request takes in the queue."""
     arrived: float = field(factory=time.monotonic)
     model: str = ""
     """The name by which the request called the model."""
     failure: CoreError | None = None
+    calls: list["RequestContext"] = field(factory=list)
+    """The calls that a plugin's route has made to built-in ones."""
+    cleanup: AsyncExitStack = field(factory=AsyncExitStack)
+    """Closes the request's streams when it ends, read or not."""
+
+    @property
+    def places(self) -> int:
+        """How many places the request takes in the queue."""
+        return max(self.sequences, sum(call.sequences for call in self.calls))
 
     def fail(self, error: BaseException) -> CoreError:
         """Record why the request failed, and return what its client may be told."""

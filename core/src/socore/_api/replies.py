@@ -1,24 +1,13 @@
 """Replies as a web framework sends them: JSON, errors in OpenAI's shape, and server-sent events."""
 
-from collections.abc import AsyncGenerator
 from typing import ClassVar
-
-from attrs import frozen
 
 from socore._api.wire import Json, write_json
 from socore._errors import CoreError, RequestError, UnavailableError
+from socore._plugins.route import Reply
 
 DONE = b"data: [DONE]\n\n"
 STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
-
-
-@frozen
-class Reply:
-    """An HTTP response. A body that is not bytes is a stream, which the caller must exhaust or close."""
-
-    status: int
-    headers: dict[str, str]
-    body: bytes | AsyncGenerator[bytes, None]
 
 
 class KeyRefusedError(RequestError):
@@ -49,8 +38,8 @@ def json_reply(value: Json, status: int = 200) -> Reply:
     return Reply(status, {"content-type": "application/json"}, write_json(value))
 
 
-def error_reply(error: CoreError) -> Reply:
-    reply = json_reply(error_body(error), error.status)
+def error_reply(error: CoreError, body: Json | None = None) -> Reply:
+    reply = json_reply(body or error_body(error), error.status)
     match error:
         case UnavailableError():
             reply.headers["retry-after"] = "1"

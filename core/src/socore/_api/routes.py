@@ -23,13 +23,13 @@ async def responses(context: RequestContext, body: Json) -> Json | Chunks:
     async def chat(chat_body: Json) -> Json | AsyncGenerator[Json, None]:
         reply = await chat_completions(context, chat_body)
         # The first chunks are awaited here, so that an early failure is an HTTP status and not an event.
-        return reply if isinstance(reply, dict) else _one_by_one(context, await anext(reply), reply)
+        return reply if isinstance(reply, dict) else one_by_one(context, await anext(reply), reply)
 
     reply = await respond(body, chat)
-    return reply if isinstance(reply, dict) else _as_chunks(reply)
+    return reply if isinstance(reply, dict) else as_chunks(reply)
 
 
-async def _one_by_one(context: RequestContext, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
+async def one_by_one(context: RequestContext, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
     async with aclosing(rest):
         for chunk in first:
             yield chunk
@@ -41,7 +41,7 @@ async def _one_by_one(context: RequestContext, first: list[Json], rest: Chunks) 
             raise context.fail(error) from None
 
 
-async def _as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
+async def as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
     async with aclosing(events):
         async for event in events:
             yield [event]

@@ -1,8 +1,11 @@
 """A loaded model: the parts that serve it, started in the order that finds mistakes soonest."""
 
+import logging
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+
+from attrs import evolve
 
 from socore._api.chat import Chat
 from socore._api.metrics import Metrics
@@ -12,9 +15,12 @@ from socore._engine.engine import Engine
 from socore._errors import ConfigError, ConstraintError
 from socore._models.checkpoint import fetch_checkpoint
 from socore._models.tokenizer import load_tokenizer
+from socore._plugins.abilities import missing_abilities
 from socore._plugins.constraint import Constraint
 from socore._plugins.registry import Plugin, Registry
 from socore._plugins.runner import Checkpoint, Runner
+
+logger = logging.getLogger("socore.plugins")
 
 
 class Runtime:
@@ -33,7 +39,7 @@ class Runtime:
         self.seeds = random.Random(args.seed)
         self.metrics = Metrics(self.names[0])
 
-        checkpoint = fetch_checkpoint(args)
+        checkpoint = fetch_checkpoint(args, abilities=_platform_abilities(self.registry))
         self.tokenizer = load_tokenizer(args, checkpoint)
         self.vocabulary = self.tokenizer.vocabulary
         self.longest_token = max(map(len, self.vocabulary.tokens))
@@ -84,15 +90,25 @@ class Runtime:
         self._started.close()
 
 
+def _platform_abilities(registry: Registry) -> set[str]:
+    platforms = [plugin for plugin in registry.plugins if (plugin.kind, plugin.status) == ("platform", "ok")]
+    return {name for platform in platforms for name in platform.description.abilities}
+
+
 def _load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) -> tuple[Plugin, Runner]:
     tried = []
     for platform in registry.choose_platforms(args):
+        offered = evolve(checkpoint, abilities=platform.description.abilities)
+        if missing := " or ".join(missing_abilities(offered, args)):
+            logger.info("Passing over the platform %s: it does not declare %s.", platform.name, missing)
+            tried.append(f"{platform.name}, which does not declare {missing}")
+            continue
         options = registry.options(platform, args.platform_options.get(platform.name, {}))
-        runner = platform.call("make_runner", checkpoint=checkpoint, args=args, options=options)
+        runner = platform.call("make_runner", checkpoint=offered, args=args, options=options)
         if runner is not None:
             return platform, runner
         tried.append(platform.name)
     raise ConfigError(
-        f"No platform runs {checkpoint.name} with these settings (tried: {', '.join(tried) or 'none'}). "
+        f"No platform runs {checkpoint.name} with these settings (tried: {'; '.join(tried) or 'none'}). "
         "`core plugins list` shows the platforms, and --platform chooses one."
     )

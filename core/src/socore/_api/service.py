@@ -10,19 +10,22 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
+from attrs import evolve
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from socore._api import replies
+from socore._api import added_routes, replies
 from socore._api.context import Chunks, RequestContext
-from socore._api.replies import Reply
 from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
 from socore._config import EngineArgs, FrontendArgs
-from socore._errors import UnavailableError
+from socore._errors import ConfigError, CoreError, UnavailableError
 from socore._plugins.registry import Registry
+from socore._plugins.route import Reply, Route
 
 logger = logging.getLogger("socore.api")
 
@@ -37,6 +40,8 @@ class Service:
     """A model behind OpenAI's HTTP API, for any web framework to call from one event loop.
 
     Making one loads the model. `on_death` is called, on another thread, if the engine fails for good.
+    `plugins` adds plugin modules or objects by name, and leaves out an installed one that it maps to None.
+    `registry` is the older, private way to do that.
     """
 
     def __init__(
@@ -44,10 +49,15 @@ class Service:
         engine_args: EngineArgs,
         frontend_args: FrontendArgs | None = None,
         *,
-        registry: Registry | None = None,
+        plugins: Mapping[str, object] | None = None,
+        registry: Any = None,
         on_death: Callable[[BaseException], None] | None = None,
     ) -> None:
         frontend_args = frontend_args or FrontendArgs()
+        if plugins is not None and registry is not None:
+            raise ConfigError("A Service takes `plugins` or `registry`, not both.")
+        registry = registry or Registry.discover(plugins)
+        self._added = added_routes.route_table(registry, lambda path: _route(path) in _METHODS)
         self._runtime = Runtime(engine_args, frontend_args, registry, on_death)
         self._keys = [_digest(key) for key in frontend_args.api_key]
         self._version = version("core")
@@ -67,19 +77,25 @@ class Service:
         context = RequestContext(
             self._runtime,
             id=given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(16),
-            route=_route(path),
+            route=path if path in self._added else _route(path),
             size=len(body),
         )
+        method = "GET" if method == "HEAD" else method
+        by_method = self._added.get(path, {})
+        # With the wrong method, a plugin's route still says which key header and error shape apply.
+        added = by_method.get(method) or next(iter(by_method.values()), None)
         try:
+            self._check_key(context, headers, added)
             self._check_head(context, method, path, headers)
-            reply = await self._post(context, body) if method == "POST" else self._get(context, path)
+            reply = await self._answer(context, path, headers, body, added)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit):
-            self._finish(context, _CLIENT_GONE)
+            await self._finish(context, _CLIENT_GONE, added)
             raise
         except BaseException as error:  # A panic in a Rust library is no Exception.
-            reply = replies.error_reply(context.fail(error))
+            failure = context.fail(error)
+            reply = replies.error_reply(failure, _error_body(added, failure))
         if isinstance(reply.body, bytes):
-            self._finish(context, reply.status)
+            await self._finish(context, reply.status, added)
         reply.headers["x-request-id"] = context.id
         return reply
 
@@ -96,24 +112,28 @@ class Service:
         self._draining = True
         self._runtime.close()
 
+    def _check_key(self, context: RequestContext, headers: Mapping[str, str], added: Route | None) -> None:
+        if not self._keys or _is_open(context, added):
+            return
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        given = [key] if scheme.lower() == "bearer" else []
+        advice = "The Authorization header must be `Bearer` and a valid API key."
+        if added and (name := added.key_header):
+            given += filter(None, [headers.get(name.lower())])
+            advice = f"The {name} header must be a valid API key."
+        matches = [hmac.compare_digest(_digest(one.strip()), known) for one in given for known in self._keys]
+        if not any(matches):
+            raise replies.KeyRefusedError(advice)
+
     def _check_head(
         self, context: RequestContext, method: str, path: str, headers: Mapping[str, str]
     ) -> None:
-        if self._keys and context.route not in _OPEN_ROUTES:
-            scheme, _, key = headers.get("authorization", "").partition(" ")
-            given = _digest(key.strip())
-            matches = [hmac.compare_digest(given, known) for known in self._keys]
-            if scheme.lower() != "bearer" or not any(matches):
-                raise replies.KeyRefusedError(
-                    "The Authorization header must be `Bearer` and a valid API key."
-                )
-        allowed = _METHODS.get(context.route)
-        if allowed is None:
-            raise replies.NotFoundError(
-                f"There is no route {path[:200]}. These exist: {', '.join(_METHODS)}."
-            )
-        if allowed != ("GET" if method == "HEAD" else method):
-            raise replies.WrongMethodError(context.route, allowed)
+        if context.route == "other":
+            known = ", ".join([*_METHODS, *self._added])
+            raise replies.NotFoundError(f"There is no route {path[:200]}. These exist: {known}.")
+        allowed = list(self._added.get(path) or [_METHODS[context.route]])
+        if method not in allowed:
+            raise replies.WrongMethodError(context.route, ", ".join(allowed))
         # A framework need not read a body that says it is too large.
         limit, declared = self._runtime.frontend.max_body_size, headers.get("content-length", "")
         if context.size > limit or (declared.isdecimal() and float(declared) > limit):
@@ -121,18 +141,46 @@ class Service:
                 f"The request body is above the limit of {limit} bytes (--max-body-size)."
             )
 
-    def _get(self, context: RequestContext, path: str) -> Reply:
-        match context.route:
-            case "/health":
-                self._check_serving()
-                return replies.json_reply({"status": "ok"})
-            case "/version":
-                return replies.json_reply({"version": self._version})
-            case "/metrics":
-                return Reply(200, {"content-type": CONTENT_TYPE_LATEST}, self._runtime.metrics.render())
+    async def _answer(
+        self, context: RequestContext, path: str, headers: Mapping[str, str], body: bytes, added: Route | None
+    ) -> Reply:
+        posted = (added.method if added else _METHODS[context.route]) == "POST"
+        if posted or (added and not added.open):
+            self._admit(context)
+        data = await self._read(context, body) if posted else {}
+        if added:
+            result = await added_routes.answer(added, context, headers, data, partial(self._get, context))
+        elif posted:
+            result = await HANDLERS[path](context, data)
+        elif path == "/metrics":
+            result = Reply(200, {"content-type": CONTENT_TYPE_LATEST}, self._runtime.metrics.render())
+        else:
+            result = self._get(context, path)
+
+        if isinstance(result, dict):
+            return replies.json_reply(result)
+        reply = (
+            result if isinstance(result, Reply) else Reply(200, dict(replies.STREAM_HEADERS), _events(result))
+        )
+        if isinstance(reply.body, bytes):
+            return reply
+        # The first write is awaited here, so that an early failure is an HTTP status and not an event.
+        await context.cleanup.enter_async_context(aclosing(reply.body))
+        stream = self._stream(context, reply, await anext(reply.body, b""), reply.body, added)
+        await anext(stream)
+        return evolve(reply, body=stream)
+
+    def _get(self, context: RequestContext, path: str) -> Json:
+        if path == "/health":
+            self._check_serving()
+            return {"status": "ok"}
+        if path == "/version":
+            return {"version": self._version}
+        if _route(path) != _MODELS:
+            raise replies.NotFoundError(f"There is no built-in JSON route GET {path[:200]}.")
         if name := path.removeprefix(_MODELS).removeprefix("/"):
-            return replies.json_reply(self._model(context.check_model(name)))
-        return replies.json_reply({"object": "list", "data": list(map(self._model, self._runtime.names))})
+            return self._model(context.check_model(name))
+        return {"object": "list", "data": list(map(self._model, self._runtime.names))}
 
     def _model(self, name: str) -> Json:
         return {
@@ -143,40 +191,41 @@ class Service:
             "max_model_len": self._runtime.engine.context,
         }
 
-    async def _post(self, context: RequestContext, body: bytes) -> Reply:
-        self._admit(context)
+    async def _read(self, context: RequestContext, body: bytes) -> Json:
         frontend = self._runtime.frontend
         data = await context.work(lambda: read_json(body, frontend.max_nesting))
         if not isinstance(data, dict):
             refuse("", "must be a JSON object")
         if frontend.log_requests:
             logger.info("%s body %s", context.id, json.dumps(data))
-        result = await HANDLERS[context.route](context, data)
-        if isinstance(result, dict):
-            return replies.json_reply(result)
-        stream = self._stream(context, result, await anext(result))
-        await anext(stream)
-        return Reply(200, dict(replies.STREAM_HEADERS), stream)
+        return data
 
     async def _stream(
-        self, context: RequestContext, chunks: Chunks, first: list[Json]
+        self,
+        context: RequestContext,
+        reply: Reply,
+        first: bytes,
+        rest: AsyncGenerator[bytes, None],
+        added: Route | None,
     ) -> AsyncGenerator[bytes, None]:
-        status, last_words = _CLIENT_GONE, b""
+        outcome, last_words = _CLIENT_GONE, b""
         try:
-            async with aclosing(chunks):
-                yield b""  # `_post` takes this: a generator that has not started would not clean up.
-                yield replies.events(first)
-                async for ready in chunks:
-                    yield replies.events(ready)
-            status = 200
+            yield b""  # `_answer` takes this: a generator that has not started would not clean up.
+            yield first
+            async for data in rest:
+                yield data
+            outcome = reply.status
         except Exception as error:
-            last_words = replies.events([replies.error_body(context.fail(error))])
+            failure = context.fail(error)
+            if not reply.headers.get("content-type", "").startswith("text/event-stream"):
+                raise  # Only a broken connection can tell this client that the body is cut short.
+            last_words = replies.events([_error_body(added, failure)])
         finally:
             # A Responses stream tells of its failure in events of its own, and then ends as any other does.
-            self._finish(context, context.failure.status if context.failure else status)
+            await self._finish(context, context.failure.status if context.failure else outcome, added)
         if last_words:
             yield last_words
-        if context.route != RESPONSES:
+        if not added and context.route != RESPONSES:
             yield replies.DONE
 
     def _check_serving(self) -> None:
@@ -188,23 +237,56 @@ class Service:
     def _admit(self, context: RequestContext) -> None:
         self._check_serving()
         limit = self._runtime.frontend.max_queued_requests
-        if sum(other.sequences for other in self._open) >= self._runtime.args.max_num_seqs + limit:
+        if sum(other.places for other in self._open) >= self._runtime.args.max_num_seqs + limit:
             raise UnavailableError(
                 f"The queue is at its limit of {limit} (--max-queued-requests). Try again shortly.",
                 code="overloaded",
             )
         self._open.add(context)
 
-    def _finish(self, context: RequestContext, status: int) -> None:
+    async def _finish(self, context: RequestContext, status: int, added: Route | None) -> None:
+        try:
+            await context.cleanup.aclose()
+        except Exception:
+            logger.exception("%s failed while closing its streams", context.id)
+        finally:
+            self._record_end(context, status, added)
+
+    def _record_end(self, context: RequestContext, status: int, added: Route | None) -> None:
         self._open.discard(context)
         if not self._open:
             self._idle.set()
         self._runtime.metrics.replied(context.route, status)
-        if context.route not in _OPEN_ROUTES:
+        if not _is_open(context, added):
             # An error's message may quote the request, so only its code is logged.
             code = f" {context.failure.code}" if context.failure else ""
             seconds = time.monotonic() - context.arrived
             logger.info("%s %s %d%s %.3fs", context.id, context.route, status, code, seconds)
+
+
+def pages(service: Service) -> dict[str, str]:
+    """The title of each page that a plugin wants announced, by path."""
+    routes = [route for by_method in service._added.values() for route in by_method.values()]
+    return {route.path: route.title for route in routes if route.title}
+
+
+async def _events(chunks: Chunks) -> AsyncGenerator[bytes, None]:
+    async with aclosing(chunks):
+        async for ready in chunks:
+            yield replies.events(ready)
+
+
+def _error_body(added: Route | None, error: CoreError) -> Json:
+    if added and added.error_body:
+        try:
+            return added.error_body(error)
+        except Exception:
+            logger.exception("The `error_body` of %s failed", added.path)
+    return replies.error_body(error)
+
+
+def _is_open(context: RequestContext, added: Route | None) -> bool:
+    return added.open if added else context.route in _OPEN_ROUTES
 
 
 def _route(path: str) -> str:

@@ -63,6 +63,8 @@ def _details(plugin: Plugin) -> dict[str, Any]:
     for hook in ("tool_formats", "reasoning_formats", "commands"):
         if plugin.status == "ok" and plugin.implements(hook):
             details[hook] = [one.name for one in plugin.call(hook) or ()]
+    if plugin.status == "ok" and plugin.implements("routes"):
+        details["routes"] = [f"{one.method} {one.path}" for one in plugin.call("routes") or ()]
     return details | {"options": declared_options(plugin)}
 
 

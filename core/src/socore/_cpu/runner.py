@@ -21,6 +21,8 @@ _FEW_ALLOWED = 1 / 32  # of the vocabulary: reading their rows of the head beats
 
 
 class CpuRunner(Runner):
+    features = frozenset({"resample"})
+
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         packer = Packer(args)
         require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)

@@ -1,7 +1,7 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from huggingface_hub import errors, snapshot_download
 from socore._config import EngineArgs
 from socore._config.files import read_json
 from socore._errors import ConfigError
+from socore._plugins.abilities import stored_quantization
 from socore._plugins.runner import Checkpoint
 
 logger = logging.getLogger(__name__)
@@ -24,8 +25,13 @@ _SMALL_FILES = (
 _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 
 
-def fetch_checkpoint(args: EngineArgs, *, weights: bool = True) -> Checkpoint:
-    """Bring the model's files to this machine. A cached model is used without asking the hub."""
+def fetch_checkpoint(
+    args: EngineArgs, *, weights: bool = True, abilities: Collection[str] = ()
+) -> Checkpoint:
+    """Bring the model's files to this machine. A cached model is used without asking the hub.
+
+    `abilities` are those that any platform declares. Weights that none of them reads are not downloaded.
+    """
 
     def described(folder: Path) -> bool:
         return (folder / "config.json").is_file() and (bool(args.tokenizer) or _has_vocabulary(folder))
@@ -35,10 +41,11 @@ def fetch_checkpoint(args: EngineArgs, *, weights: bool = True) -> Checkpoint:
         raise ConfigError(f"{args.model} has no config.json, so it is not a model in Hugging Face's format.")
     config = read_object(folder / "config.json")
     if weights:
-        if config.get("quantization_config"):
+        stored = stored_quantization(Checkpoint(args.model, folder, config))
+        if stored and stored not in abilities:
             raise ConfigError(
-                f"{args.model} is stored quantized, which is not supported. Use the model that it was made "
-                "from, with --quantization int8 if memory is short."
+                f"{args.model} is stored quantized, and no platform declares `{stored}`. Use the model that "
+                "it was made from, with --quantization int8 if memory is short."
             )
         folder = _fetch(args.model, args.revision, args, _SMALL_FILES + _WEIGHT_FILES, _has_weights)
         if not _has_weights(folder):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from socore._errors import ConfigError
 from socore._models.rope import rope_frequencies
 from socore._models.weights import WeightFiles, widened
+from socore._plugins.abilities import has_ability
 from socore._plugins.runner import Checkpoint
 
 # What each family means by a key that its config leaves out.
@@ -74,10 +75,15 @@ class DecoderSpec:
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> DecoderSpec | None:
-        """Describe a Llama, Mistral, Qwen2 or Qwen3 checkpoint. Any other gives None."""
+        """Describe a Llama, Mistral, Qwen2 or Qwen3 checkpoint. Any other gives None.
+
+        A family that is added to these is described only to a platform that declares `family:NAME`.
+        """
         family = checkpoint.config.get("model_type")
         architectures = checkpoint.config.get("architectures") or ["ForCausalLM"]
         if family not in _FAMILIES or not architectures[0].endswith("ForCausalLM"):
+            return None
+        if not has_ability(checkpoint, f"family:{family}"):
             return None
         config: dict[str, Any] = _COMMON | _FAMILIES[family] | dict(checkpoint.config)
         try:

@@ -14,14 +14,15 @@ from socore._plugins.command import Command
 from socore._plugins.constraint import Constraint
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.matcher import CompiledGrammar, Unsupported
+from socore._plugins.route import Route
 from socore._plugins.runner import Checkpoint, Runner
 from socore._plugins.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from socore._config import EngineArgs
 
-API_VERSION = 1
-"""A plugin module says which version it was written for in its own `API_VERSION`."""
+API_VERSIONS = range(1, 3)
+"""Those that this core loads. A plugin module names the one that it was written for in `API_VERSION`."""
 
 hookspec = pluggy.HookspecMarker("socore")
 hookimpl = pluggy.HookimplMarker("socore")
@@ -45,6 +46,9 @@ class Description:
     `lark`, `compose` (any tree of `Concat`, `Choice` and `Repeat` over `Literal`, `FreeText` and its
     other leaves), `special_token`, `structural_tag`. Methods: `test_tokens`, `rollback`, `fork`,
     `forced_tokens`.
+
+    For a platform, the models that it takes beyond those that every platform is offered: `family:NAME`,
+    `quantization:NAME` and `stored:METHOD`.
     """
 
 
@@ -104,3 +108,8 @@ def reasoning_formats() -> Sequence[ReasoningFormat]:
 @hookspec(firstresult=True)
 def commands() -> Sequence[Command]:
     """App: subcommands of `core`."""
+
+
+@hookspec(firstresult=True)
+def routes() -> Sequence[Route]:
+    """App: HTTP routes, which get the same key check, limits, metrics and cancellation as built-in ones."""

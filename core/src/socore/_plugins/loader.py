@@ -14,6 +14,7 @@ from socore._config.suggest import nearest
 from socore._plugins import hooks
 from socore._plugins.command import Command
 from socore._plugins.plugin import Kind, Plugin
+from socore._plugins.route import Route
 
 GROUP = "socore.plugins"
 
@@ -21,7 +22,7 @@ _KIND_HOOKS: dict[Kind, tuple[str, ...]] = {
     "backend": ("compile", "validate_grammar"),
     "platform": ("make_runner", "supports_structured_output"),
     "formats": ("tool_formats", "reasoning_formats"),
-    "app": ("commands",),
+    "app": ("commands", "routes"),
 }
 _REQUIRED_HOOKS = {"backend": ("compile", "validate_grammar"), "platform": ("make_runner",)}
 
@@ -52,7 +53,8 @@ def load_plugins(extra: Mapping[str, object]) -> list[Plugin]:
 def _candidates(extra: Mapping[str, object]) -> Iterator[tuple[Plugin, Callable[[], object]]]:
     """Yield in order of claim to a name: `extra`, the built-in plugins, then by distribution."""
     for name, module in extra.items():
-        yield Plugin(name=name, distribution="", version=""), _constant(module)
+        if module is not None:
+            yield Plugin(name=name, distribution="", version=""), _constant(module)
     installed = []
     for point in entry_points(group=GROUP):
         about: Any = point.dist.metadata if point.dist else {"Name": "", "Version": ""}
@@ -61,7 +63,8 @@ def _candidates(extra: Mapping[str, object]) -> Iterator[tuple[Plugin, Callable[
         )
     installed.sort(key=lambda pair: (not pair[1].module.startswith("socore."), pair[0].distribution))
     for plugin, point in installed:
-        yield plugin, point.load
+        if extra.get(plugin.name, plugin) is not None:
+            yield plugin, point.load
 
 
 def _constant(module: object) -> Callable[[], object]:
@@ -70,10 +73,10 @@ def _constant(module: object) -> Callable[[], object]:
 
 def _register(plugin: Plugin, module: object, manager: pluggy.PluginManager, specs: frozenset[str]) -> Plugin:
     version = getattr(module, "API_VERSION", 1)
-    if version != hooks.API_VERSION:
+    if version not in hooks.API_VERSIONS:
         raise _BrokenPlugin(
-            f"built for plugin API version {version}, which is incompatible with this core's version "
-            f"{hooks.API_VERSION}"
+            f"built for plugin API version {version!r}, which is incompatible with this core's versions "
+            f"{hooks.API_VERSIONS[0]} to {hooks.API_VERSIONS[-1]}"
         )
     manager.register(module, plugin.name)
     callers = {caller.name: caller for caller in manager.get_hookcallers(module) or ()}
@@ -117,8 +120,9 @@ def _described(plugin: Plugin) -> Plugin:
         for hook in _KIND_HOOKS["formats"]:
             if not all(isinstance(one.name, str) for one in plugin.call(hook) or ()):
                 return plugin.failed(f"`{hook}` must return formats that have names")
-        if not all(isinstance(one, Command) for one in plugin.call("commands") or ()):
-            return plugin.failed("`commands` must return a list of Command")
+        for hook, cls in (("commands", Command), ("routes", Route)):
+            if not all(isinstance(one, cls) for one in plugin.call(hook) or ()):
+                return plugin.failed(f"`{hook}` must return a list of {cls.__name__}")
     except (Exception, SystemExit) as error:
         return plugin.failed(error)
     if not isinstance(description, hooks.Description):

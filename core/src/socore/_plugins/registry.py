@@ -29,7 +29,10 @@ class Registry:
 
     @classmethod
     def discover(cls, extra: Mapping[str, object] | None = None) -> Registry:
-        """Load every entry point, and the modules or objects in `extra` under the names given."""
+        """Load every entry point, and the modules or objects in `extra` under the names given.
+
+        A name that `extra` maps to None is left out.
+        """
         plugins = load_plugins(extra or {})
         return cls(tuple(sorted(plugins, key=lambda one: (one.kind, -one.description.priority, one.name))))
 
@@ -64,6 +67,12 @@ class Registry:
 
     def commands(self) -> dict[str, Command]:
         return self._by_name("commands")
+
+    def collect(self, hook: str) -> list[tuple[Plugin, Any]]:
+        """Return each item that a usable plugin lists in `hook`, from the highest priority down."""
+        usable = [plugin for plugin in self.plugins if plugin.status == "ok"]
+        usable.sort(key=lambda one: -one.description.priority)
+        return [(plugin, item) for plugin in usable for item in plugin.call(hook) or ()]
 
     def warn_of_failures(self) -> None:
         for plugin in self.plugins:
@@ -100,12 +109,9 @@ class Registry:
         raise ConfigError(f"No {kind} named {name!r} is installed. {nearest(name, installed)}")
 
     def _by_name(self, hook: str) -> dict[str, Any]:
-        """Collect what the usable plugins return from `hook`. A name goes to the highest priority."""
-        usable = [plugin for plugin in self.plugins if plugin.status == "ok"]
         named: dict[str, Any] = {}
-        for plugin in sorted(usable, key=lambda one: -one.description.priority):
-            for one in plugin.call(hook) or ():
-                named.setdefault(one.name, one)
+        for _, item in self.collect(hook):
+            named.setdefault(item.name, item)
         return named
 
 

@@ -1,4 +1,8 @@
-"""What a platform hands to the engine."""
+"""What a platform hands to the engine.
+
+A runner ignores a field that it has never heard of. So a field that is added to `Batch` or `Draw` has a
+default and names a feature in its metadata, and the engine sets it only for runners that declare it.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +27,8 @@ class Checkpoint:
     config: Mapping[str, Any] = field(repr=False)
     """The contents of config.json."""
     trust_remote_code: bool = False
+    abilities: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
+    """Those of the platform that is given it. `DecoderSpec` and `load_model` keep within them."""
 
 
 @frozen(kw_only=True)
@@ -94,6 +100,12 @@ class Runner(ABC):
     """A loaded model with its KV cache. One thread calls `forward` and then `sample`, step after step."""
 
     limits: Limits
+    features: frozenset[str] = frozenset()
+    """What it can do beyond the plain contract. The engine asks for nothing that is not named here.
+
+    `resample`: until the next `forward`, `sample` may be called again on one handle with other masks and
+    draws, and answers as if that call were the first.
+    """
 
     @abstractmethod
     def forward(self, batch: Batch) -> object:

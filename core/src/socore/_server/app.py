@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import aiohttp_cors
 from aiohttp import web
 
-from socore._api.replies import Reply, error_reply
+from socore._api.replies import error_reply
 from socore._config import FrontendArgs
 from socore._errors import RequestError
+from socore._plugins.route import Reply
 
 if TYPE_CHECKING:
     from socore._api.service import Service

@@ -45,6 +45,8 @@ def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
 async def _run(
     service: Service, listener: Listener, args: FrontendArgs, name: str, death: Future[BaseException]
 ) -> None:
+    from socore._api.service import pages
+
     loop = asyncio.get_running_loop()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -64,6 +66,8 @@ async def _run(
         listener.listen()
         await web.SockSite(runner, listener.socket, ssl_context=listener.tls, backlog=BACKLOG).start()
         logger.info("Serving %s at %s", name, listener.url)
+        for path, title in pages(service).items():
+            logger.info("%s: %s%s", title, listener.url, path)
         await stop.wait()
         stop.clear()
         if death.done():

@@ -78,7 +78,7 @@ class PlatformConformance:
     """Subclass this under a name that begins with `Test`, and give it a `plugin` fixture: your module.
 
     A platform may leave any family but Llama to the next one. Masks are tested if it says that it
-    supports structured output.
+    supports structured output, and each of the runner's `features` if it is declared.
     """
 
     tolerance: ClassVar[float] = 0.03
@@ -132,6 +132,7 @@ class PlatformConformance:
     def _make_runner(self, plugin: Plugin, checkpoint: Checkpoint, **settings: Any) -> Runner | None:
         args = EngineArgs(model=checkpoint.name, **{**_SETTINGS, **self.settings, **settings})
         options = Registry((plugin,)).options(plugin, self.options)
+        checkpoint = evolve(checkpoint, abilities=plugin.description.abilities)
         runner: Runner | None = plugin.call("make_runner", checkpoint=checkpoint, args=args, options=options)
         return runner
 
@@ -256,6 +257,25 @@ class PlatformConformance:
 
     def test_random_draws_under_a_mask(self, _masking: _Loaded) -> None:
         self._check_random_draws(_masking, range(1, VOCAB_SIZE, 2))
+
+    def test_sampling_again(self, _llama: _Loaded) -> None:
+        runner = _llama.runner
+        if "resample" not in runner.features:
+            pytest.skip("the runner does not declare `resample`")
+        masks = _llama.plugin.call("supports_structured_output", runner=runner)
+        logits, rows = _llama.logits(), min(2, runner.limits.sequences)
+        best = int(logits.argmax())
+        handle = runner.forward(
+            make_batch([Chunk([7], [row]) for row in range(rows)], runner.limits.block_size)
+        )
+        pushed = Draw(bias={best: -50.0}, repetition_penalty=2.0, repeated=_EVERY_TOKEN, temperature=0.5)
+        for allowed in (_MASKS[1], _MASKS[4], _EVERY_TOKEN) if masks else (_EVERY_TOKEN,):
+            packed = None if allowed is _EVERY_TOKEN else _pack([allowed] * rows)
+            expected = np.where(np.isin(_EVERY_TOKEN, list(allowed)), logits, -np.inf)
+            for _ in range(2):
+                for pick in runner.sample(handle, packed, [Draw(logprobs=3)] * rows):
+                    self._check_pick(pick, expected, top=3)
+                runner.sample(handle, packed, [pushed] * rows)
 
     def _check_random_draws(self, loaded: _Loaded, allowed: Collection[int] | None) -> None:
         """Aim `uniform` into a token's share, as the platform's own log-probabilities give it."""

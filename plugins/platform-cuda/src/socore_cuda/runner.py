@@ -48,6 +48,8 @@ class _Graph:
 
 
 class CudaRunner(Runner):
+    features = frozenset({"resample"})
+
     @torch.no_grad()
     def __init__(
         self, checkpoint: Checkpoint, args: EngineArgs, device: Device, *, max_graph_tokens: int
@@ -101,6 +103,7 @@ class CudaRunner(Runner):
     @torch.no_grad()
     def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
         if masks is not None:
+            handle = handle.clone()  # The kernel writes in place, and the caller may sample again.
             apply_bitmask(handle, self._device.upload_alongside(np.ascontiguousarray(masks)))
         return self._sampler(handle, draws)
 

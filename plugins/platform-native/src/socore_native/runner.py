@@ -31,6 +31,8 @@ _FREE_ROWS = {2: 12, 1: 7}  # by the bytes in a weight: fewer bytes hide less ar
 class NativeRunner(Runner):
     """`forward` hands the step to the pool's workers and returns. The caller joins them in `sample`."""
 
+    features = frozenset({"resample"})
+
     def __init__(self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int) -> None:
         weight_bytes = 1 if args.quantization == "int8" else 2
         require_host_memory(spec.checkpoint, bytes_per_parameter=weight_bytes)

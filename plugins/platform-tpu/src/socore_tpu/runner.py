@@ -39,6 +39,8 @@ _LOGIT_ROWS = 64
 
 
 class XlaRunner(Runner):
+    features = frozenset({"resample"})
+
     @torch.no_grad()
     @check_tree(warm=False)
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> None:
