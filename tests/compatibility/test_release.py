@@ -1,0 +1,73 @@
+"""What the last release made public is still there."""
+
+import json
+from pathlib import Path
+
+import attrs
+import pytest
+
+from socore import platform
+from socore._plugins.abilities import BASELINE
+from tests.compatibility.surface import surface
+
+RELEASE = json.loads(Path(__file__).with_name("release.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def today():
+    return surface()
+
+
+def breaks(old, new):
+    """Whether some call that fitted the parameters `old` does not fit `new`, or means something else."""
+    if old is None or new is None:
+        return old is not None
+    positional = [[one.rstrip("=") for one in each if one[0] not in ":*"] for each in (old, new)]
+    required = [{one.lstrip(":") for one in each if one[0] != "*" and one[-1] != "="} for each in (old, new)]
+    named = [{one.strip(":=") for one in each} for each in (old, new)]
+    moved = positional[1][: len(positional[0])] != positional[0]
+    return moved or not named[0] <= named[1] or not required[1] <= required[0]
+
+
+@pytest.mark.parametrize(
+    ("new", "broken"),
+    [
+        (["a", "b=", "d=", ":c=", ":e="], False),
+        (["a=", "b=", "c="], False),
+        (["a", "d=", "b=", ":c="], True),
+        (["a", "b", ":c="], True),
+        (["a", ":b=", ":c="], True),
+        (["a", "b="], True),
+        (["a", "b=", ":c=", ":d"], True),
+        (None, True),
+    ],
+)
+def test_what_counts_as_a_broken_signature(new, broken):
+    assert breaks(["a", "b=", ":c="], new) == broken
+
+
+@pytest.mark.parametrize("kind", ["names", "hooks", "flags", "routes", "fields"])
+def test_nothing_has_gone(today, kind):
+    assert RELEASE[kind]
+    assert sorted(set(RELEASE[kind]) - set(today[kind])) == []
+
+
+def test_every_call_still_fits(today):
+    now = today["names"]
+    assert {name: now[name] for name, old in RELEASE["names"].items() if breaks(old, now[name])} == {}
+
+
+def test_a_released_subclass_has_no_new_method_to_write(today):
+    released = {name for name in today["abstract"] if name.rpartition(".")[0] in RELEASE["names"]}
+    assert released <= set(RELEASE["abstract"])
+
+
+@pytest.mark.parametrize("name", ["Batch", "Draw", "DecoderSpec", "AttentionLayer"])
+def test_a_field_that_a_released_platform_would_ignore_names_the_feature_that_it_needs(name):
+    for field in attrs.fields(getattr(platform, name)):
+        assert f"socore.platform.{name}.{field.name}" in RELEASE["names"] or "feature" in field.metadata
+
+
+def test_a_platform_that_declares_nothing_is_offered_what_the_first_release_offered():
+    families = {f"family:{name}" for name in ("llama", "mistral", "qwen2", "qwen3")}
+    assert families | {"quantization:int8"} == BASELINE
