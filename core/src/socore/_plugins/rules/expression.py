@@ -6,6 +6,7 @@ from typing import TypeAlias
 from attrs import define, field, frozen
 
 from socore._plugins.constraint import Grammar, SpecialToken, StructuralTag
+from socore._regex.tree import chars
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 """Inclusive ranges of code points, in order and apart, with no surrogates."""
@@ -105,18 +106,13 @@ def one_of(members: Iterable[str]) -> Expression:
 
 def within(ranges: Iterable[tuple[int, int]]) -> Ranges:
     """Put ranges in order, join those that touch, and leave out surrogates."""
-    return without(UNICODE, without(UNICODE, ranges))
+    return tuple(
+        (max(low, start), min(high, end))
+        for low, high in chars(ranges).ranges
+        for start, end in UNICODE
+        if low <= end and start <= high
+    )
 
 
 def without(ranges: Ranges, removed: Iterable[tuple[int, int]]) -> Ranges:
-    holes = sorted(removed)
-    kept = []
-    for low, high in ranges:
-        for start, end in holes:
-            if low < start <= high:
-                kept.append((low, start - 1))
-            if start <= high:
-                low = max(low, end + 1)
-        if low <= high:
-            kept.append((low, high))
-    return tuple(kept)
+    return within(chars([*chars(ranges).inverse().ranges, *removed]).inverse().ranges)
