@@ -179,7 +179,7 @@ class Soak:
         return False
 
 
-async def watch_memory(pid: int, samples: list[int]) -> None:
+async def sample_memory(pid: int, samples: list[int]) -> None:
     server = psutil.Process(pid)
     while True:
         try:
@@ -199,12 +199,12 @@ def memory_is_flat(samples: list[int]) -> bool:
 
 async def run(url: str, pid: int, args: argparse.Namespace) -> bool:
     samples: list[int] = []
-    watcher = asyncio.create_task(watch_memory(pid, samples))
+    sampler = asyncio.create_task(sample_memory(pid, samples))
     async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
         soak, deadline = Soak(session), time.monotonic() + args.seconds
         generators = [random.Random(f"{args.seed}/{index}") for index in range(args.clients)]
         await asyncio.gather(*(soak.client(rng, args.requests, deadline) for rng in generators))
-        watcher.cancel()
+        sampler.cancel()
         checks = {
             "every reply is right": not soak.faults,
             "every block is back": await soak.blocks_returned(),

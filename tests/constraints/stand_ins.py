@@ -113,7 +113,7 @@ def _commit(fault):
             ctypes.string_at(0)
         case "hang":
             ctypes.PyDLL(None).sleep(600)  # holds the GIL, as a library does
-        case "dawdle":
+        case "delay":
             time.sleep(0.3)
         case "hog":
             hoard = b"x" * (400 << 20)

@@ -19,7 +19,7 @@ def events():
 
 @pytest.fixture(scope="module")
 def small(diary, events):
-    backends = {"only": StandIn(faults=("dawdle", "raise"), diary=diary)}
+    backends = {"only": StandIn(faults=("delay", "raise"), diary=diary)}
     with compiler_of(
         backends, events.append, compile_cache_size=2 << 20, max_constraint_size=50_000
     ) as compiler:
@@ -65,10 +65,10 @@ def test_options_are_part_of_the_key(small, options, text):
 
 
 def test_identical_compiles_are_shared_and_survive_a_cancelled_waiter(small, diary):
-    first, *others = (small.prepare(Regex("dawdle")) for _ in range(5))
+    first, *others = (small.prepare(Regex("delay")) for _ in range(5))
     assert first.cancel()
     assert len({id(future.result(PATIENCE)) for future in others}) == 1
-    assert len(compiles(diary, "dawdle")) == 2  # the trial, and the server's own
+    assert len(compiles(diary, "delay")) == 2  # the trial, and the server's own
 
 
 def test_a_refusal_is_cached(small, diary, events):

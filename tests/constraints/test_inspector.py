@@ -214,7 +214,7 @@ BRANCHING = {"anyOf": [record(a={"$ref": "#"}), record(["a"], a={"$ref": "#"}, b
     [(doubled("anyOf", STRING), "1"), (BRANCHING, '{"a":' * 40 + "1" + "}" * 40)],
     ids=["references", "recursion"],
 )
-def test_a_failure_that_would_take_for_ever_to_explain_is_still_blamed(compiler, schema, text):
+def test_a_failure_that_would_take_for_ever_to_explain_is_still_reported(compiler, schema, text):
     inspector = prepare(compiler, schema).inspector()
     fault = inspector.feed(text.encode()) or inspector.finish()
     assert fault.excluded or fault.replacements

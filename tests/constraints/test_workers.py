@@ -142,9 +142,9 @@ def test_a_script_needs_no_main_guard_and_nothing_loads_torch_or_a_lower_backend
 
 def test_waiting_behind_other_compiles_is_not_charged_to_the_deadline():
     with compiler_of(
-        {"only": Serialising(faults=("dawdle",))}, compile_workers=1, compile_timeout=2
+        {"only": Serialising(faults=("delay",))}, compile_workers=1, compile_timeout=2
     ) as compiler:
-        futures = [compiler.prepare(Regex(f"dawdle{n}")) for n in range(9)]
+        futures = [compiler.prepare(Regex(f"delay{n}")) for n in range(9)]
         assert {future.result(PATIENCE).backend for future in futures} == {"only"}
 
 

@@ -140,7 +140,7 @@ def test_the_search_for_an_ending_is_short_and_leaves_the_engine_free(write, pre
     assert "engine" not in threads
 
 
-def test_a_model_that_dawdles_between_json_tokens_is_moved_on(write, prepare, vocabulary):
+def test_a_model_that_repeats_whitespace_between_json_tokens_is_moved_on(write, prepare, vocabulary):
     [tab] = vocabulary.encode("\t")
     schema = {"type": "array", "items": {"type": "boolean"}, "minItems": 3, "maxItems": 3}
     written = write(constraint=prepare(schema), sampling=Sampling(logit_bias={tab: 100}), max_tokens=48)

@@ -1,4 +1,4 @@
-"""Each draft's spellings, and what is and is not a keyword."""
+"""Each dialect's spellings, and what is and is not a keyword."""
 
 import pytest
 
@@ -23,24 +23,24 @@ CASES = {
         [1.5, 3],
         [1, 3.5],
     ),
-    "exclusive flags with no draft named": (
+    "exclusive flags with no dialect named": (
         {"maximum": 3, "exclusiveMaximum": True, "const": 2},
         [2],
         [1, 3],
     ),
     "a list of items": ({"$schema": DRAFT_7} | PAIR, [["a", 1], ["a"]], [[1], ["a", 1, 2]]),
-    "a list of items with no draft named": (PAIR, [["a", 1]], [[1], ["a", 1, 2]]),
+    "a list of items with no dialect named": (PAIR, [["a", 1]], [[1], ["a", 1, 2]]),
     "additionalItems without a list": ({"$schema": DRAFT_7, "additionalItems": False}, [[1, 2]], []),
     "a reference into a list of items": ({"items": [WHOLE, {"$ref": "#/items/0"}]}, [[1, 2]], [[1, "a"]]),
     "draft 7 ignores what is beside $ref": ({"$schema": DRAFT_7} | SIBLINGS, [{"a": 1}], [{"a": "x"}]),
-    "later drafts honour it": (SIBLINGS, [{"a": 5}], [{"a": 1}, {"a": "x"}]),
+    "later dialects honour it": (SIBLINGS, [{"a": 5}], [{"a": 1}, {"a": "x"}]),
     "draft 4 has no const": ({"$schema": DRAFT_4, "const": 1}, [2], []),
     "dependencies": (
         {"$schema": DRAFT_7, "dependencies": {"a": ["b"], "c": {"required": ["d"]}}},
         [{}, {"b": 1}, {"a": 1, "b": 1}, {"c": 1, "d": 1}],
         [{"a": 1}, {"c": 1}],
     ),
-    "a format newer than the draft": (
+    "a format newer than the dialect": (
         {"$schema": DRAFT_7, "format": "uuid"},
         ["123e4567-e89b-12d3-a456-426614174000"],
         ["123e4567"],

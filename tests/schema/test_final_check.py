@@ -54,7 +54,7 @@ CASES = {
         [1],
         ["a"],
     ),
-    "$recursiveRef with no draft named": (
+    "$recursiveRef with no dialect named": (
         {"type": "array", "uniqueItems": True, "items": {"oneOf": [WHOLE, {"$recursiveRef": "#"}]}},
         [1, [1]],
         [[1, 1]],

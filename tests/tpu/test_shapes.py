@@ -5,7 +5,7 @@ import numpy as np
 import socore_tpu
 from socore.platform import Limits
 from socore.testing._batches import Chunk, make_batch
-from socore_tpu.shapes import Shapes, plan_sweeps
+from socore_tpu.shapes import Shapes, make_sweeps
 
 DEFAULTS = {name: option["default"] for name, option in socore_tpu.options_schema()["properties"].items()}
 LIMITS = Limits(blocks=10**5, block_size=16, context=5000, sequences=50, tokens=300, logit_rows=64)
@@ -27,7 +27,7 @@ def test_any_step_has_a_warmed_shape_and_each_token_one_lane():
         assert shape in shapes.with_tokens(shape.tokens)
 
         served = []
-        for sweep in plan_sweeps(batch, shape):
+        for sweep in make_sweeps(batch, shape):
             tokens = np.flatnonzero(sweep.places >= 0)
             lanes, depths = np.divmod(sweep.places[tokens], shape.depth)
             positions = sweep.positions[lanes, depths]

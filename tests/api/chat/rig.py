@@ -121,7 +121,7 @@ class Rig:
         self.runtime.chat = Chat(self.runtime.tokenizer, args, self.runtime.registry)
 
     def post(self, path, body, script=None):
-        async def exchange():
+        async def request():
             reply = await self.service.handle("POST", path, {}, json.dumps(body).encode())
             data = (
                 reply.body if isinstance(reply.body, bytes) else b"".join([part async for part in reply.body])
@@ -130,7 +130,7 @@ class Rig:
 
         if script is not None:
             self.runner.script = script
-        return self._loop.run_until_complete(exchange())
+        return self._loop.run_until_complete(request())
 
     def chat(self, script=None, **fields):
         body = {"messages": USER, "temperature": 0, "max_tokens": 200, **fields}

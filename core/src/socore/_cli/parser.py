@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
             self.populate(self)
             self.populate = None
         words = list(sys.argv[1:] if args is None else args)
-        return super().parse_known_args(words if self._subparsers else self._respell(words), namespace)
+        return super().parse_known_args(words if self._subparsers else self._normalise(words), namespace)
 
     def format_help(self) -> str:
         return super().format_help() + (self.more_help() if self.more_help else "")
@@ -48,26 +48,26 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}\nSee `{self.prog} --help`.\n")
 
-    def _respell(self, words: list[str]) -> list[str]:
-        respelt = []
+    def _normalise(self, words: list[str]) -> list[str]:
+        normalised = []
         while words and words[0] != "--":
             word = words.pop(0)
             flag, equals, value = word.partition("=")
             if not flag.startswith("--") or " " in flag:
-                respelt.append(word)
+                normalised.append(word)
                 continue
             flag = flag if flag in self._option_string_actions else flag.replace("_", "-")
             action = self._action(flag)
             if not isinstance(action, Record) or action.nargs != 0:
-                respelt.append(flag + equals + value)
+                normalised.append(flag + equals + value)
                 continue
             if not equals:
                 value = words.pop(0) if words and words[0].lower() in TRUTH else "true"
             if value.lower() not in TRUTH:
                 self.error(f"{flag} must be true or false, not {value!r}.")
             opposite = next(other for other in action.option_strings if other != flag)
-            respelt.append(flag if TRUTH[value.lower()] else opposite)
-        return respelt + words
+            normalised.append(flag if TRUTH[value.lower()] else opposite)
+        return normalised + words
 
     def _action(self, flag: str) -> argparse.Action:
         actions = self._option_string_actions

@@ -84,7 +84,7 @@ def _walk(prepared: Prepared, value: Any, masks: bool) -> _Stop | None:
             if masks:
                 guide.fill_mask(row)
             if (masks and not has(row, token)) or not (guide.step(token) if fault else guide.advance(token)):
-                before, refused = _shown(guide.text[-40:]), _shown(vocabulary.tokens[token])
+                before, refused = _excerpt(guide.text[-40:]), _excerpt(vocabulary.tokens[token])
                 return _Stop(True, f"{prepared.backend} does not take {refused} after {before}.")
             fault = guide.fault
         if not guide.complete():
@@ -95,5 +95,5 @@ def _walk(prepared: Prepared, value: Any, masks: bool) -> _Stop | None:
     return _Stop(False, fault.message) if fault else None
 
 
-def _shown(data: bytes | bytearray) -> str:
+def _excerpt(data: bytes | bytearray) -> str:
     return repr(data.decode(errors="replace"))

@@ -49,15 +49,15 @@ class StepAttention:
     def __init__(self, cache: PagedCache, batch: Batch) -> None:
         self._cache = cache
         self._slots = torch.from_numpy(batch.slots.astype(np.int64))
-        plans = {layer: list(_plan(_Histories(batch, layer, cache))) for layer in set(cache.layers)}
-        self._plans = [plans[layer] for layer in cache.layers]
+        parts = {layer: list(_split(_Histories(batch, layer, cache))) for layer in set(cache.layers)}
+        self._parts = [parts[layer] for layer in cache.layers]
 
     def __call__(self, index: int, qkv: Tensor) -> Tensor:
-        layer, stored, plan = self._cache.layers[index], self._cache.tensors[index], self._plans[index]
+        layer, stored, parts = self._cache.layers[index], self._cache.tensors[index], self._parts[index]
         stored.index_copy_(0, self._slots, qkv[:, layer.heads :])
         vectors = qkv.view(-1, layer.head_size)
         output = qkv.new_empty(len(qkv) * layer.heads, layer.head_size)
-        for part in plan:
+        for part in parts:
             output.index_copy_(0, part.outputs, part(vectors.index_select(0, part.queries), stored))
         return output.view(len(qkv), -1)
 
@@ -155,7 +155,7 @@ class _Gathered:
         return mixed.reshape(-1, layer.head_size)
 
 
-def _plan(histories: _Histories) -> Iterator[_InPlace | _Gathered]:
+def _split(histories: _Histories) -> Iterator[_InPlace | _Gathered]:
     few = histories.counts <= _FEW_TOKENS
     if few.any():
         yield _InPlace(histories, few)

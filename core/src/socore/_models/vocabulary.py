@@ -20,8 +20,8 @@ _SPACE_SIGN = "\u2581"
 def make_vocabulary(tokenizer: tokenizers.Tokenizer, end_ids: Iterable[int], width: int) -> Vocabulary:
     """Describe `tokenizer` for a model with `width` logits."""
     spec = json.loads(tokenizer.to_str())
-    spell = _speller(spec)
-    tokens = {id_: spell(piece) for piece, id_ in tokenizer.get_vocab(with_added_tokens=False).items()}
+    decode = _piece_decoder(spec)
+    tokens = {id_: decode(piece) for piece, id_ in tokenizer.get_vocab(with_added_tokens=False).items()}
     ends = tuple(dict.fromkeys(end_ids))
     special = set(ends)
     for added in spec["added_tokens"]:
@@ -43,32 +43,32 @@ def _steps(component: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
                 yield from _steps(step)
 
 
-def _speller(spec: dict[str, Any]) -> Callable[[str], bytes]:
+def _piece_decoder(spec: dict[str, Any]) -> Callable[[str], bytes]:
     kinds = {step["type"] for step in _steps(spec["decoder"])}
     if "ByteLevel" in kinds:
-        return _spell_byte_level
+        return _decode_byte_level
     if kinds & {"ByteFallback", "Metaspace"}:
-        return _spell_sentencepiece
+        return _decode_sentencepiece
     raise ConfigError(
         f"The tokenizer's decoder ({', '.join(sorted(kinds)) or 'none'}) is not supported: "
         "only byte-level and SentencePiece tokenizers are."
     )
 
 
-def _spell_byte_level(piece: str) -> bytes:
+def _decode_byte_level(piece: str) -> bytes:
     try:
         return piece.translate(_BYTE_LEVEL).encode("latin-1")
     except UnicodeEncodeError:  # an added token that was stored as plain text
         return piece.encode()
 
 
-def _spell_sentencepiece(piece: str) -> bytes:
+def _decode_sentencepiece(piece: str) -> bytes:
     byte = _BYTE_TOKEN.fullmatch(piece)
     return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_SIGN, " ").encode()
 
 
 class _Continuation:
-    """Encodes text from the middle of a reply, so that the tokens spell exactly that text."""
+    """Encodes text from the middle of a reply, so that the tokens decode to exactly that text."""
 
     def __init__(self, spec: dict[str, Any]) -> None:
         # Of the normalizers only the swap of spaces is kept: the others add or change characters.

@@ -38,9 +38,9 @@ _MAX_RULES = 20_000
 
 def translate(constraint: Constraint, options: Mapping[str, Any]) -> str:
     """Return the grammar list that `LLMatcher` takes."""
-    writer = _Writer(constraint, options)
-    lark = writer.finish(writer.paths(constraint, {_END: ""}))
-    return json.dumps({"grammars": [{"lark_grammar": lark}, *writer.subgrammars]})
+    builder = _LarkBuilder(constraint, options)
+    lark = builder.finish(builder.paths(constraint, {_END: ""}))
+    return json.dumps({"grammars": [{"lark_grammar": lark}, *builder.subgrammars]})
 
 
 def _json_options(leaf: JsonSchema, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _quote(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-class _Writer:
+class _LarkBuilder:
     """Builds the grammar from the end backwards: each node is given the paths that follow it."""
 
     def __init__(self, constraint: Constraint, options: Mapping[str, Any]) -> None:

@@ -40,7 +40,7 @@ _MAX_DIVISOR = 100_000
 _COUNTED_GROUP = re.compile(r"\)\{\d*,?([5-9]|\d\d+),?\}")
 
 # Words in an error, and the keywords that may be behind it when it arises only as subschemas are merged.
-_BLAMED = {
+_SUSPECTS = {
     "min/maxProperties": _COUNTS,
     "patternProperties": ("patternProperties",),
     "regex is empty": ("allOf",),
@@ -169,7 +169,9 @@ class _Inquiry:
         error = self._error(self._leaf.schema)
         if not error:
             return []
-        return list(self._alone()) or list(self._blamed(error)) or [Unsupported("json_schema", reason=error)]
+        return (
+            list(self._alone()) or list(self._by_message(error)) or [Unsupported("json_schema", reason=error)]
+        )
 
     def _error(self, schema: Mapping[str, Any]) -> str:
         grammar = translate(attrs.evolve(self._leaf, schema=schema), self._options)
@@ -184,8 +186,8 @@ class _Inquiry:
                 if present and (error := self._error(probe | {k: _hollow(k, schema[k]) for k in present})):
                     yield from (Unsupported(keyword, f"{pointer}/{keyword}", error) for keyword in present)
 
-    def _blamed(self, error: str) -> Iterator[Unsupported]:
-        keywords = next((keywords for words, keywords in _BLAMED.items() if words in error), ())
+    def _by_message(self, error: str) -> Iterator[Unsupported]:
+        keywords = next((keywords for words, keywords in _SUSPECTS.items() if words in error), ())
         for pointer, schema in subschemas(self._leaf.schema):
             yield from (Unsupported(k, f"{pointer}/{k}", error) for k in keywords if k in schema)
 

@@ -52,13 +52,13 @@ def to_regex(constraint: Constraint, options: Mapping[str, Any]) -> str:
     problem = "nothing satisfies the constraint within max_recursion_depth"
     best, limit = None, options["max_states"]
     for depth in range(options["max_recursion_depth"] + 1):
-        writer = _Writer(depth, limit if best is None else min(limit, _QUICK_STATES))
+        builder = _RegexBuilder(depth, limit if best is None else min(limit, _QUICK_STATES))
         try:
-            best = writer.text(expression)
+            best = builder.text(expression)
         except (_TooLargeError, RecursionError):
             problem = f"the automaton would have more than max_states, {limit}"
             break
-        if not writer.was_cut:
+        if not builder.was_cut:
             break
     if best is None:
         raise ValueError(problem)
@@ -69,7 +69,7 @@ def _character(code: int) -> str:
     return chr(code) if code < 128 and chr(code).isalnum() else rf"\x{{{code:x}}}"
 
 
-class _Writer:
+class _RegexBuilder:
     """Writes rules out in place, which ends only because the depth of recursion is limited."""
 
     def __init__(self, depth: int, max_states: int) -> None:

@@ -30,7 +30,7 @@ from socore.platform import (
 from socore_tpu.attention import PagedCache, StepAttention
 from socore_tpu.device import check_tree, compilations, launch, upload
 from socore_tpu.masks import apply_masks, masking_fault
-from socore_tpu.shapes import Shapes, Sweep, padded, plan_sweeps
+from socore_tpu.shapes import Shapes, Sweep, make_sweeps, padded
 
 logger = logging.getLogger("socore.tpu")
 
@@ -68,7 +68,7 @@ class XlaRunner(Runner):
     def forward(self, batch: Batch) -> Tensor | None:
         shape = self._shapes.fit(batch)
         slots = padded(batch.slots, shape.tokens, self._cache.spare_slot)
-        attention = StepAttention(self._cache, slots, plan_sweeps(batch, shape))
+        attention = StepAttention(self._cache, slots, make_sweeps(batch, shape))
         hidden = self._hidden(
             padded(batch.tokens, shape.tokens), padded(batch.positions, shape.tokens), attention
         )

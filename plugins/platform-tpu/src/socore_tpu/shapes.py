@@ -94,7 +94,7 @@ class Shapes:
         return -(-context // self._block_size)
 
 
-def plan_sweeps(batch: Batch, shape: Shape) -> list[Sweep]:
+def make_sweeps(batch: Batch, shape: Shape) -> list[Sweep]:
     lanes = [
         (sequence, np.arange(start, min(start + shape.depth, end)))
         for sequence, (begin, end) in enumerate(pairwise(batch.query_offsets.tolist()))

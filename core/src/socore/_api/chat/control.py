@@ -73,12 +73,12 @@ class ControlTokens:
             if marked_within or self._texts[ids[index]] not in text[start:end]:
                 forged = True
                 continue
-            prompt += self._spell(text[next_char:start]) if forged else ids[next_token:index]
+            prompt += self._encode_plain(text[next_char:start]) if forged else ids[next_token:index]
             prompt.append(ids[index])
             next_token, next_char, forged = index + 1, end, False
-        return prompt + (self._spell(text[next_char:]) if forged else ids[next_token:])
+        return prompt + (self._encode_plain(text[next_char:]) if forged else ids[next_token:])
 
-    def _spell(self, text: str) -> list[int]:
+    def _encode_plain(self, text: str) -> list[int]:
         ids = []
         for id_ in self._encode_text(text):
             if id_ in self._texts:

@@ -121,7 +121,7 @@ def _arguments(schema: Json, param: str) -> JsonSchema | Literal:
     if keywords != {"type": "object"} and _EMPTY_OBJECT | keywords == _EMPTY_OBJECT:
         return Literal("{}", param=param)
     if "$ref" in schema and "/draft-0" in str(schema.get("$schema")):
-        # These drafts pass over whatever stands beside a `$ref`, and would pass over the type.
+        # These dialects pass over whatever stands beside a `$ref`, and would pass over the type.
         kept = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
         schema = kept | {"allOf": [{"$ref": schema["$ref"]}]}
     return JsonSchema(schema | {"type": "object"}, param=param)

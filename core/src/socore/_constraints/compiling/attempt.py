@@ -59,7 +59,7 @@ class CompileContext:
 
 @frozen
 class _Copier:
-    """Pickles, and makes a Workshop where it is called."""
+    """Pickles, and makes a CompileContext where it is called."""
 
     unlisted: Mapping[str, object]
     """The backends that have no entry point, each as the name of its module or as an object."""

@@ -194,7 +194,7 @@ def _phrases(constraint: Constraint) -> list[bytes]:
 
 
 def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:
-    """Respell tokens of one byte each as the tokenizer would."""
+    """Merge tokens of one byte each as the tokenizer would."""
     singles = single_bytes(vocabulary)
     for special, run in groupby(ending, vocabulary.special_ids.__contains__):
         if special:

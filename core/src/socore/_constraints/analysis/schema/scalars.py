@@ -18,10 +18,10 @@ def counts(shape: Shape, noun: str, least: float = 0, most: float = math.inf) ->
 
 
 def string_forms(shape: Strings) -> list[Form]:
-    wanted = [formats.FORMATS[name] for name in shape.formats]
+    asked = [formats.FORMATS[name] for name in shape.formats]
     patterns = [
         *shape.patterns,
-        *(formats.tree(p) for each in wanted for p in each.written or (each.outline,)),
+        *(formats.tree(p) for each in asked for p in each.written or (each.outline,)),
     ]
     # Beside the other patterns, a complement is often far simpler than it is alone.
     has_complement = any(not automaton.is_plain(pattern) for pattern in shape.patterns)
