@@ -161,6 +161,8 @@ class Generation:
         }
         if self._prepared.fallback_reason:
             report["fallback_reason"] = self._prepared.fallback_reason
+        if self._prepared.kept_in_order:
+            report["kept_in_order"] = self._prepared.kept_in_order
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
         if self._spec.confidence:

@@ -140,6 +140,7 @@ def _options(request: ConstrainedRequest) -> Iterator[_Field]:
         "disable_any_whitespace",
         "disable_additional_properties",
         "whitespace_pattern",
+        "key_order",
         *_REPLY_OPTIONS,
     ):
         if (value := getattr(new, name)) is not None:

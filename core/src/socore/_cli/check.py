@@ -78,6 +78,8 @@ def _verdict(report: dict[str, Any]) -> str:
         lines.append(f"It is not the first choice: {report['fallback_reason']}.")
     if report["checked_on_text"]:
         lines.append(f"Checked on the text: {', '.join(report['checked_on_text'])}.")
+    if report.get("kept_in_order"):
+        lines.append(report["kept_in_order"])
     return "\n".join(map(_printable, lines))
 
 

@@ -1,7 +1,7 @@
 """The only definition of each setting: its name, its default, what it takes and what it does."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 from attrs import frozen
 
@@ -18,6 +18,8 @@ CHAT = "Chat and tools"
 STRUCTURED = "Structured output"
 HTTP = "HTTP"
 LIMITS = "Request limits"
+
+KeyOrder: TypeAlias = Literal["required", "schema", "any"]
 
 BOOLEAN = Boolean()
 COUNT = Integer()
@@ -71,6 +73,12 @@ class StructuredOutputsConfig(_Settings):
         True,
         BOOLEAN,
         "Write only the listed keys of an object whose schema says nothing of other keys.",
+    )
+    key_order: KeyOrder = setting(  # noqa: RUF009
+        STRUCTURED,
+        "required",
+        OneOf(get_args(KeyOrder)),
+        "Which keys keep the schema's order: the `required` ones, all (`schema`) or none (`any`).",
     )
     reasoning_parser: str | None = setting(
         STRUCTURED,

@@ -83,6 +83,7 @@ def _walk(prepared: Prepared, value: Any, masks: bool) -> _Stop | None:
         for token in vocabulary.encode(text):
             if masks:
                 guide.fill_mask(row)
+                guide.narrow(row)
             if (masks and not has(row, token)) or not (guide.step(token) if fault else guide.advance(token)):
                 before, refused = _excerpt(guide.text[-40:]), _excerpt(vocabulary.tokens[token])
                 return _Stop(True, f"{prepared.backend} does not take {refused} after {before}.")

@@ -45,7 +45,8 @@ class Description:
     Constraints: `json_schema`, `regex`, `choice` (a `Choice` of `Literal`s, or one `Literal`), `gbnf`,
     `lark`, `compose` (any tree of `Concat`, `Choice` and `Repeat` over `Literal`, `FreeText` and its
     other leaves), `special_token`, `structural_tag`. Methods: `test_tokens`, `rollback`, `fork`,
-    `forced_tokens`.
+    `forced_tokens`. `recursion` says that a recursive schema may nest to any depth, which `gbnf` and
+    `lark` imply.
 
     For a platform, the models that it takes beyond those that every platform is offered: `family:NAME`,
     `quantization:NAME` and `stored:METHOD`.

@@ -166,7 +166,7 @@ class BackendConformance:
         return _Backend(loaded, registry.options(loaded, options))
 
     def test_its_abilities_have_known_names(self, backend: _Backend) -> None:
-        assert backend.plugin.description.abilities <= _CONSTRAINTS | _METHODS.keys()
+        assert backend.plugin.description.abilities <= _CONSTRAINTS | _METHODS.keys() | {"recursion"}
 
     def test_its_options_are_described_and_their_defaults_valid(self, backend: _Backend) -> None:
         schema = dict(backend.plugin.options_schema)

@@ -31,7 +31,16 @@ def describe() -> Description:
     return Description(
         summary="lm-format-enforcer: pure Python, with nothing to compile and the slowest masks",
         priority=10,
-        abilities={"json_schema", "regex", "choice", "compose", "test_tokens", "rollback", "fork"},
+        abilities={
+            "json_schema",
+            "regex",
+            "choice",
+            "compose",
+            "recursion",
+            "test_tokens",
+            "rollback",
+            "fork",
+        },
     )
 
 

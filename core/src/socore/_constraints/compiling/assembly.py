@@ -1,10 +1,18 @@
 """Turns a caller's constraint into the route that inspectors follow."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from socore._constraints.compiling.enforcement import LeafChecks
 from socore._constraints.decoding.checks.json_text import JsonReader
-from socore._constraints.decoding.checks.leaves import FreeTextReader, Reader, RegexReader, WordsReader
+from socore._constraints.decoding.checks.keys import KeyReader
+from socore._constraints.decoding.checks.leaves import (
+    BracelessRegexReader,
+    FreeTextReader,
+    Reader,
+    RegexReader,
+    WordsReader,
+)
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.route import Route
 from socore._constraints.decoding.checks.rules import Rules
@@ -24,7 +32,29 @@ from socore._plugins.constraint import (
 
 def assemble(constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Mapping[int, bytes]) -> Route:
     """`leaves` counts in the order of `nodes`, and `named` has the bytes of its special tokens."""
-    checks = {id(node): leaves[number] for number, node in enumerate(nodes(constraint)) if number in leaves}
+    return _route(constraint, partial(_reader, checks=_by_id(constraint, leaves), named=named))
+
+
+def key_route(
+    constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Mapping[int, bytes]
+) -> Route | None:
+    """Return the route that the key rules follow, or None if the grammar leaves nothing to them."""
+    checks = _by_id(constraint, leaves)
+
+    def reader(leaf: Constraint) -> Reader:
+        if isinstance(leaf, Regex):
+            return BracelessRegexReader(leaf.pattern, exact=True)
+        keys = checks[id(leaf)].keys if isinstance(leaf, JsonSchema) else None
+        return KeyReader(*keys) if keys else _reader(leaf, checks, named)
+
+    return _route(constraint, reader) if any(leaf.keys for leaf in leaves.values()) else None
+
+
+def _by_id(constraint: Constraint, leaves: Mapping[int, LeafChecks]) -> dict[int, LeafChecks]:
+    return {id(node): leaves[number] for number, node in enumerate(nodes(constraint)) if number in leaves}
+
+
+def _route(constraint: Constraint, reader: Callable[[Constraint], Reader]) -> Route:
     readers: dict[int, Reader] = {}
     pending = [constraint]
     for node in pending:
@@ -36,7 +66,7 @@ def assemble(constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Ma
             case Repeat(part):
                 pending.append(part)
             case _ if id(node) not in readers:
-                readers[id(node)] = _reader(node, checks, named)
+                readers[id(node)] = reader(node)
     return Route(constraint, readers)
 
 

@@ -107,6 +107,8 @@ def build(context: CompileContext, backend: str, enforcement: Enforcement) -> Bu
             grammar.matcher().forced_tokens()  # it may never return, and the engine cannot be killed
         return Built(enforcement, grammar.serialize() if plugin.implements("deserialize") else None, seconds)
     except BaseException as error:
+        if ordered := enforcement.in_order(f"the backend otherwise {failure(error).reason}"):
+            return build(context, backend, ordered)
         return failure(error)
 
 

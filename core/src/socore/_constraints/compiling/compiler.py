@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from cachetools import LRUCache
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiling.assembly import assemble
+from socore._constraints.compiling.assembly import assemble, key_route
 from socore._constraints.compiling.attempt import CompileContext, attempt, named_tokens, survey
 from socore._constraints.compiling.enforcement import Refusal
 from socore._constraints.compiling.fingerprint import fingerprint
@@ -25,6 +25,7 @@ from socore._constraints.compiling.report import backend_entry, verdict
 from socore._constraints.compiling.selection import Chosen, Refused, Selection
 from socore._constraints.compiling.workers.pool import Pool
 from socore._constraints.compiling.workers.process import Deadline, WorkerFailure
+from socore._constraints.decoding.key_order import KeyRules
 from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError, CoreError
 from socore._plugins.constraint import Constraint, JsonSchema, Regex, nodes
@@ -175,18 +176,20 @@ class Compiler:
             self._context.vocabulary,
             named_tokens(constraint),
         )
+        texts = {token: vocabulary.tokens[token] for token in named}
+        keys = key_route(constraint, enforcement.leaves, texts)
         return Prepared(
             constraint=constraint,
             grammar=chosen.grammar,
-            route=assemble(
-                constraint, enforcement.leaves, {token: vocabulary.tokens[token] for token in named}
-            ),
+            route=assemble(constraint, enforcement.leaves, texts),
             vocabulary=vocabulary,
             abilities=self._context.registry.backend(chosen.backend).description.abilities,
             backend=chosen.backend,
             fallback_reason=chosen.fallback_reason,
             checked_on_text=tuple(dict.fromkeys(note.keyword for _, note in enforcement.checked())),
             special_ids=named,
+            key_rules=keys and KeyRules(keys, vocabulary),
+            kept_in_order=enforcement.kept_in_order(),
         )
 
     def _deliver(

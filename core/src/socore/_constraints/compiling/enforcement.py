@@ -13,7 +13,17 @@ from attrs import evolve, field, frozen
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.grammar import tidied
-from socore._constraints.analysis.schema import CheckTree, Expectation, Note, lower, normalise, validator
+from socore._constraints.analysis.schema import (
+    CheckTree,
+    Expectation,
+    Lowered,
+    Note,
+    lower,
+    normalise,
+    validator,
+)
+from socore._constraints.analysis.schema.alternatives import Table
+from socore._constraints.analysis.schema.key_order import Unordered, kept_in_order, unorder
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy
 from socore._errors import ConstraintError
@@ -33,6 +43,7 @@ from socore._plugins.constraint import (
 from socore._plugins.matcher import Unsupported
 from socore._plugins.registry import Plugin
 from socore._plugins.subschemas import subschemas
+from socore._regex.tree import Chars, descendants
 
 MAX_DIGITS = 32
 """Before the point of a number, and again after it, unless the schema itself mentions a longer one."""
@@ -63,6 +74,8 @@ class LeafChecks:
     notes: tuple[Note, ...] = ()
     check_tree: CheckTree | None = None
     expectation: Expectation | None = None
+    keys: tuple[Table, int] | None = None
+    """What the key rules follow, if the grammar leaves any object of the constraint to them."""
     open_keys: bool = False
     max_blanks: int = 0
     max_digits: int = MAX_DIGITS
@@ -75,6 +88,22 @@ class Enforcement:
     constraint: Constraint
     """What the backend is given."""
     leaves: Mapping[int, LeafChecks] = field(factory=dict)
+    ordered: Constraint | None = None
+    """`constraint` with all keys in the schema's order, if that is another and the caller can do with it."""
+
+    def in_order(self, reason: str) -> Enforcement | None:
+        """Return what to try if the backend cannot compile `constraint`."""
+        note = kept_in_order("", reason)
+        leaves = {
+            node: evolve(leaf, keys=None, notes=(*leaf.notes, note)) if leaf.keys else leaf
+            for node, leaf in self.leaves.items()
+        }
+        return self.ordered and Enforcement(self.ordered, leaves)
+
+    def kept_in_order(self) -> str | None:
+        """Say why some object keeps the schema's order of keys, though `key_order` would free it."""
+        notes = (note for leaf in self.leaves.values() for note in leaf.notes if note.keyword == "key_order")
+        return next((f"At #{note.pointer}, {note.reason}." for note in notes), None)
 
     def checked(self) -> list[tuple[int, Note]]:
         """What is left to the text, each with its node."""
@@ -97,7 +126,7 @@ def make_enforcement(
         node, note = checked[0]
         why = "beside a grammar it cannot be checked on the text"
         raise Refusal(cannot_enforce(note.keyword, note.pointer, why), note.pointer, node)
-    return enforcement
+    return lowering.unordered(enforcement)
 
 
 def cannot_enforce(feature: str, pointer: str | None, reason: str = "") -> str:
@@ -113,6 +142,7 @@ class _Lowering:
         self.leaves: dict[int, LeafChecks] = {}
         self._policy, self._plugin, self._options = policy, plugin, options
         self._numbers = count()
+        self._schemas: dict[int, tuple[JsonSchema, Lowered]] = {}
 
     def unsupported(self, constraint: Constraint) -> Sequence[Unsupported]:
         return self._plugin.call("validate_grammar", constraint=constraint, options=self._options) or ()
@@ -123,6 +153,36 @@ class _Lowering:
             return self._lowered(constraint, node)
         except ConstraintError as error:
             raise Refusal(error.message, error.pointer, node, error.param, everywhere=True) from None
+
+    def unordered(self, enforcement: Enforcement) -> Enforcement:
+        """Take the order of keys out of the lowered constraint. Only `any` insists on that."""
+        if self._policy.key_order == "schema" or not self._schemas:
+            return enforcement
+        ordered = enforcement.constraint
+        obstacle, insists = _order_obstacle(ordered), self._policy.key_order == "any"
+        results = {node: self._unordered(*pair, obstacle) for node, pair in self._schemas.items()}
+        frees = any(result.freed for result in results.values())
+        for node, result in results.items():
+            if insists and result.kept:
+                note = result.kept[0]
+                raise Refusal(cannot_enforce("key_order", note.pointer, note.reason), note.pointer, node)
+            leaf = self.leaves[node]
+            self.leaves[node] = evolve(
+                leaf, notes=leaf.notes + result.kept, keys=result.table() if frees else None
+            )
+        schemas = {id(self._schemas[node][0]): result.schema for node, result in results.items()}
+        return Enforcement(
+            _with_schemas(ordered, schemas), self.leaves, ordered if frees and not insists else None
+        )
+
+    def _unordered(self, leaf: JsonSchema, lowered: Lowered, obstacle: str) -> Unordered:
+        return unorder(
+            lowered.written,
+            self._policy.key_order,
+            lambda schema: self.unsupported(evolve(leaf, schema=schema)),
+            recursion=not self._plugin.description.abilities.isdisjoint({"recursion", "gbnf", "lark"}),
+            obstacle=obstacle,
+        )
 
     def _lowered(self, constraint: Constraint, node: int) -> Constraint:
         match constraint:
@@ -178,7 +238,36 @@ class _Lowering:
             max_blanks=max(blanks, 1) if pattern is None else sys.maxsize,
             max_digits=max(_digits_mentioned(leaf.schema)),
         )
-        return evolve(shaped, schema=lowered.schema)
+        result = evolve(shaped, schema=lowered.schema)
+        self._schemas[node] = (result, lowered)
+        return result
+
+
+def _order_obstacle(constraint: Constraint) -> str:
+    """Say why the core could not tell where the JSON values in a reply begin, if so."""
+    for node in nodes(constraint):
+        if isinstance(node, Grammar | StructuralTag):
+            return "the schema stands beside a grammar"
+        parts = (
+            descendants(regex.language(node.pattern, search=False).expr) if isinstance(node, Regex) else ()
+        )
+        if any(isinstance(part, Chars) and ord("{") in part for part in parts):
+            return "the schema stands beside a regex that can match `{`"
+    return ""
+
+
+def _with_schemas(node: Constraint, schemas: Mapping[int, Mapping[str, Any]]) -> Constraint:
+    """Give each JSON leaf the schema that stands under its `id`."""
+    match node:
+        case JsonSchema():
+            return evolve(node, schema=schemas[id(node)])
+        case Choice(options):
+            return evolve(node, options=tuple(_with_schemas(option, schemas) for option in options))
+        case Concat(parts):
+            return evolve(node, parts=tuple(_with_schemas(part, schemas) for part in parts))
+        case Repeat(part):
+            return evolve(node, part=_with_schemas(part, schemas))
+    return node
 
 
 def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:

@@ -3,6 +3,7 @@
 from attrs import frozen
 
 from socore._config import StructuredOutputsConfig
+from socore._config.settings import KeyOrder
 from socore._errors import ConfigError, ConstraintError, RequestError
 from socore._plugins.registry import Registry
 
@@ -18,6 +19,7 @@ class ConstraintOptions:
     disable_any_whitespace: bool | None = None
     disable_additional_properties: bool | None = None
     whitespace_pattern: str | None = None
+    key_order: KeyOrder | None = None
 
 
 @frozen(kw_only=True)
@@ -31,6 +33,7 @@ class Policy:
     close_objects: bool
     max_whitespace: int
     whitespace_pattern: str | None
+    key_order: KeyOrder
 
 
 def settle(options: ConstraintOptions, config: StructuredOutputsConfig, registry: Registry) -> Policy:
@@ -57,6 +60,7 @@ def settle(options: ConstraintOptions, config: StructuredOutputsConfig, registry
         close_objects=_either(options.disable_additional_properties, config.disable_additional_properties),
         max_whitespace=0 if one_line and options.whitespace_pattern is None else config.max_whitespace,
         whitespace_pattern=options.whitespace_pattern,
+        key_order=options.key_order or config.key_order,
     )
 
 

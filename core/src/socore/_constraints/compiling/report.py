@@ -27,7 +27,7 @@ def verdict(outcome: Prepared | ConstraintError) -> dict[str, Any]:
         "fallback_reason": outcome.fallback_reason,
         "checked_on_text": list(outcome.checked_on_text),
         "error": None,
-    }
+    } | ({"kept_in_order": outcome.kept_in_order} if outcome.kept_in_order else {})
 
 
 def backend_entry(name: str, outcome: Enforcement | Refusal, *, text_checks: bool) -> dict[str, Any]:

@@ -15,5 +15,11 @@ def pack(tokens: Iterable[int], words: int) -> Mask:
     return np.packbits(bits, bitorder="little").view(np.int32)
 
 
+def unpack(mask: Mask) -> list[int]:
+    bits = np.unpackbits(mask.view(np.uint8), bitorder="little").view(np.bool_)
+    tokens: list[int] = np.flatnonzero(bits).tolist()
+    return tokens
+
+
 def has(mask: Mask, token: int) -> bool:
     return bool(int(mask[token >> 5]) >> (token & 31) & 1)

@@ -11,11 +11,12 @@ import string
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress, groupby
+from itertools import compress, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from socore._constraints.decoding.bitmask import pack
 from socore._constraints.decoding.checks.original import constants
 from socore._constraints.decoding.checks.spans import as_json
 from socore._constraints.decoding.guide import Guide
@@ -76,6 +77,7 @@ class _Walk:
         self._singles = single_bytes(vocabulary)
         self._named = sorted(prepared.special_ids)
         self._probed = np.array([*self._singles.values(), *self._named, vocabulary.end_ids[0]])
+        self._probed_mask = pack(self._probed, vocabulary.mask_words)
         self._phrases = [self._byte_tokens(phrase) for phrase in _phrases(prepared.constraint)]
         self._has_json = any(isinstance(node, JsonSchema) for node in nodes(prepared.constraint))
         self._idle: set[tuple[_Choices, tuple[int, ...]]] = set()
@@ -126,6 +128,7 @@ class _Walk:
             return ((self._singles[byte],) for byte in order if byte in choices.next_bytes)
 
         yield from ((token,) for token in choices.special)
+        yield from filter(None, map(self._byte_tokens, islice(self._guide.due_keys(), 1)))
         last = self._guide.text.rstrip()[-1:]
         if self._has_json and not free:
             # Where a value begins, a quotation mark closes nothing. Where a number can end, it should.
@@ -163,6 +166,8 @@ class _Walk:
     def _choices(self) -> _Choices:
         row = np.empty(self._vocabulary.mask_words, np.int32)
         self._guide.fill_mask(row)
+        row &= self._probed_mask
+        self._guide.narrow(row)
         allowed = (row[self._probed >> 5] >> (self._probed & 31) & 1).tolist()
         return _Choices(
             bytes(compress(self._singles, allowed)),

@@ -24,6 +24,7 @@ class Guide:
         self._prepared = prepared
         self._vocabulary = vocabulary
         self._matcher = prepared.grammar.matcher()
+        self._keys = prepared.key_matcher()
         self._inspector = prepared.inspector()
         self._inspected = 0
         self._offsets = [0]  # where each token starts, then the length of the text
@@ -51,6 +52,19 @@ class Guide:
         if self._replacing:
             row &= pack(self._replacement_tokens(), len(row))
 
+    def admits(self, token: int) -> bool:
+        """Whether the key rules allow a token that `fill_mask` allows."""
+        return self._keys is None or self._keys.admits(token)
+
+    def narrow(self, row: Mask) -> None:
+        """Clear the tokens that the key rules refuse, from a row that `fill_mask` has filled."""
+        if self._keys:
+            self._keys.narrow(row)
+
+    def due_keys(self) -> Iterator[bytes]:
+        """Before or inside a key, yield the text that makes it each required one that the key rules miss."""
+        return self._keys.due_keys() if self._keys else iter(())
+
     def forced_tokens(self) -> Sequence[int]:
         return self._matcher.forced_tokens() if "forced_tokens" in self._prepared.abilities else ()
 
@@ -59,7 +73,9 @@ class Guide:
 
     def complete(self) -> bool:
         """Whether the grammar allows the text to end here."""
-        return has(self._mask(), self._vocabulary.end_ids[0])
+        row, end = np.empty(self._vocabulary.mask_words, np.int32), self._vocabulary.end_ids[0]
+        self.fill_mask(row)
+        return has(row, end) and self.admits(end)
 
     def finish(self) -> Fault | None:
         """Check the text as a whole reply."""
@@ -74,7 +90,11 @@ class Guide:
             return False
         if self._replacing and not any(_agree(good, self.text + data) for good in self._replacements):
             return False
+        if self._keys and not self._keys.accept(token):
+            return False
         if not self._matcher.accept(token):
+            if self._keys:
+                self._keys.rewind(len(self.tokens))
             return False
         self.tokens.append(token)
         self.text += data
@@ -92,7 +112,8 @@ class Guide:
     def fits(self, tokens: Sequence[int]) -> bool:
         """Whether the grammar would take all of `tokens` next."""
         if "test_tokens" in self._prepared.abilities:
-            return self._matcher.test_tokens(tokens) == len(tokens)
+            fits = self._matcher.test_tokens(tokens) == len(tokens)
+            return fits and (self._keys is None or self._keys.fits(tokens))
         with self.looking_ahead():
             return all(map(self.step, tokens))
 
@@ -109,6 +130,8 @@ class Guide:
         if extra <= 0:
             return
         del self.tokens[count:], self._offsets[count + 1 :], self.text[self._offsets[count] :]
+        if self._keys:
+            self._keys.rewind(count)
         if self.can_look_ahead:
             self._matcher.rollback(extra)
         else:
@@ -187,6 +210,7 @@ class Guide:
         row = np.empty(self._vocabulary.mask_words, np.int32)
         self._matcher.fill_mask(row)
         row &= ~_blank(self._vocabulary)
+        self.narrow(row)
         return {byte for byte, token in single_bytes(self._vocabulary).items() if has(row, token)}
 
     def _byte_tokens(self, data: bytes | bytearray) -> list[int]:
@@ -197,6 +221,7 @@ class Guide:
     def _mask(self) -> Mask:
         row = np.empty(self._vocabulary.mask_words, np.int32)
         self.fill_mask(row)
+        self.narrow(row)
         return row
 
     @property

@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from socore._constraints.decoding.checks.route import Route
 from socore._constraints.decoding.inspector import Inspector
+from socore._constraints.decoding.key_order import KeyMatcher, KeyRules
 from socore._constraints.decoding.repair.variants import shared_length
 from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar, Matcher
@@ -31,6 +32,14 @@ class Prepared:
     special_ids: frozenset[int] = frozenset()
     """The special tokens that the constraint names."""
 
+    key_rules: KeyRules | None = field(default=None, repr=False)
+    """What the grammar leaves to the core of keys and their order. It is part of the mask."""
+    kept_in_order: str | None = None
+    """Why some object keeps the schema's order of keys, though `key_order` would free it."""
+
+    def key_matcher(self) -> KeyMatcher | None:
+        return self.key_rules and KeyMatcher(self.key_rules)
+
     def inspector(self) -> Inspector:
         return Inspector(self.route, Probe(self).writable)
 
@@ -41,6 +50,7 @@ class Probe:
     def __init__(self, prepared: Prepared) -> None:
         self._prepared = prepared
         self._matcher: Matcher | None = None
+        self._keys = prepared.key_matcher()
         self._tokens: list[int] = []
 
     def writable(self, text: bytes) -> bool:
@@ -50,8 +60,10 @@ class Probe:
         except UnicodeDecodeError:
             return False
         matcher = self._rewound(shared_length(self._tokens, tokens))
+        if self._keys:
+            self._keys.rewind(len(self._tokens))
         for token in tokens[len(self._tokens) :]:
-            if not matcher.accept(token):
+            if (self._keys and not self._keys.accept(token)) or not matcher.accept(token):
                 return False
             self._tokens.append(token)
         return True

@@ -7,7 +7,7 @@ from typing import Any
 from socore._plugins.constraint import Constraint, JsonSchema, nodes
 from socore._plugins.matcher import Unsupported
 from socore._plugins.rules.numbers import BOUNDS, WHOLE_DIGITS
-from socore._plugins.rules.strings import is_anchored
+from socore._plugins.rules.strings import is_anchored, listed_by
 from socore._plugins.subschemas import subschemas
 
 _ALWAYS = {"$defs", "type", "properties", "required", "additionalProperties"}
@@ -39,7 +39,9 @@ def _objection(keyword: str, schema: Mapping[str, Any]) -> str | None:
             has_optional = schema.get("properties", {}).keys() - set(schema.get("required", ()))
             return "some of the properties are optional" if has_optional else None
         case "patternProperties":
-            if schema.get("additionalProperties") is not False or not all(map(is_anchored, value)):
+            if not all(map(is_anchored, value)):
+                return "it is not in portable form"
+            if schema.get("additionalProperties") is not False and listed_by(value) is None:
                 return "the object takes other keys too"
             names = [*schema.get("properties", ()), *schema.get("required", ())]
             overlap = any(re.fullmatch(pattern, name) for pattern in value for name in names)

@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from socore._plugins.rules.expression import (
     UNICODE,
+    Characters,
+    Either,
     Expression,
     Ranges,
     Rule,
+    Times,
     either,
     one_of,
     series,
@@ -20,6 +23,7 @@ from socore._plugins.rules.expression import (
 from socore._plugins.rules.patterns import plain_character, read_pattern
 
 _ESCAPED = ((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
+_MAX_LISTED = 1024
 
 STRING_CHARACTER = Rule(
     read_pattern(
@@ -50,6 +54,25 @@ def matching(pattern: str) -> Expression:
 
 def is_anchored(pattern: str) -> bool:
     return re.fullmatch(r"\^\(.*\)\$", pattern, re.DOTALL) is not None
+
+
+def listed_by(patterns: Iterable[str]) -> list[str] | None:
+    """Return the strings that some anchored patterns match, if each is a plain list of them."""
+    names: list[str] = []
+    pending = [read_pattern(pattern[1:-1]) for pattern in patterns]
+    for expression in pending:
+        match expression:
+            case str():
+                names.append(expression)
+            case Either(options):
+                pending += options
+            case Times(part, 0, 1):
+                pending += ("", part)
+            case Characters(ranges) if sum(high - low + 1 for low, high in ranges) <= _MAX_LISTED:
+                names += (chr(code) for low, high in ranges for code in range(low, high + 1))
+            case _:
+                return None
+    return names
 
 
 def other_than(names: Collection[str]) -> Expression:

@@ -106,11 +106,11 @@ class Values:
         named = dict(schema.get("properties", {}))
         named |= {name: others for name in required if name not in named}
         members = [self._member(strings.quoted(name), self.of(value)) for name, value in named.items()]
-        extra: Expression = NOTHING
-        if patterns := schema.get("patternProperties"):
-            extra = either(*(self._member(strings.matching(p), self.of(v)) for p, v in patterns.items()))
-        elif others is not False:
-            extra = self._member(strings.other_than(named.keys()), self.of(others))
+        patterns = schema.get("patternProperties", {})
+        extra = either(*(self._member(strings.matching(p), self.of(v)) for p, v in patterns.items()))
+        if others is not False:
+            taken = [*named, *(strings.listed_by(patterns) or ())]
+            extra = either(extra, self._member(strings.other_than(taken), self.of(others)))
         least, most = _counts(schema, "Properties", len(required))
         if most is not None and most < 0:
             return NOTHING

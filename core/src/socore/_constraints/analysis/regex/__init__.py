@@ -5,6 +5,7 @@ from functools import lru_cache
 import jsonschema_rs
 from attrs import frozen
 
+from socore._constraints.analysis.regex import automaton
 from socore._constraints.analysis.regex.assertions import Language, resolve
 from socore._errors import ConstraintError
 from socore._regex.parser import parse
@@ -45,6 +46,12 @@ def standard(pattern: str) -> str:
 def matches(pattern: str, text: str, *, search: bool = False) -> bool:
     """Whether the pattern matches the whole text, or with `search` any part of it."""
     return _engine(pattern, search).is_valid(text)
+
+
+@lru_cache(maxsize=4096)
+def may_begin(pattern: str, text: str) -> bool:
+    """Whether a text that the whole pattern matches may begin with `text`."""
+    return automaton.may_begin(language(pattern, search=False).expr, text)
 
 
 @lru_cache(maxsize=64)

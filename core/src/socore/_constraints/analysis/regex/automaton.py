@@ -4,7 +4,7 @@ An automaton can be exponentially larger than its tree, so each function gives u
 """
 
 from collections import defaultdict
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -71,6 +71,15 @@ def plain(expr: Expr) -> Expr | None:
     if isinstance(expr, Repeat):
         return repeat(parts[0], expr.min, expr.max)
     return seq(*parts) if isinstance(expr, Seq) else alt(*parts)
+
+
+def may_begin(expr: Expr, text: str) -> bool:
+    """Whether some text of a plain tree may begin with `text`."""
+    explorer = _Explorer(expr)
+    try:
+        return reduce(explorer.after, map(ord, text), expr) != NOTHING
+    except _TooLargeError:
+        return True
 
 
 def is_plain(expr: Expr) -> bool:

@@ -62,6 +62,7 @@ class Lowered:
     """What the backend is to compile."""
     notes: tuple[Note, ...]
     check_tree: CheckTree | None
+    written: Rendering = field(repr=False)
 
     @property
     def checked(self) -> tuple[Note, ...]:
@@ -96,7 +97,7 @@ def lower(normal: Normal, unsupported: Callable[[dict[str, Any]], Sequence[Unsup
         found = notes(normal.graph.nodes, {"rewritten": lowering.rewritten, "checked": loose})
         refusals = dict.fromkeys(_refusal(*each) for each in lowering.refused)
         check_tree = build_check_tree(normal.graph, loose, normal.solver)
-        return Lowered(lowering.written.schema, (*found, *refusals), check_tree)
+        return Lowered(lowering.written.schema, (*found, *refusals), check_tree, lowering.written)
 
 
 def _refusal(finding: Unsupported, form: Form | None, keyword: str) -> Note:

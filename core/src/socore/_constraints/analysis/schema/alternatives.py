@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from attrs import field, frozen
 
+from socore._config.settings import KeyOrder
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
 from socore._constraints.analysis.schema.node import kind_of
@@ -33,6 +36,33 @@ class Alternative:
     """The row for the keys or items that nothing above describes."""
     exact: bool = True
     """False if some keyword of the caller's is left to the checks on the text."""
+    order: KeyOrder = "schema"
+    """With `schema` the grammar keeps the keys in order. Otherwise they are left to the key rules."""
+
+    @property
+    def least(self) -> int:
+        """How many members an object or an array must have."""
+        return int(self.keywords.get("minItems") or self.keywords.get("minProperties", 0))
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {key: position for position, key in enumerate(self.properties)}
+
+    @cached_property
+    def required_in_order(self) -> list[str]:
+        return [key for key in self.properties if key in self.required]
+
+    @cached_property
+    def _written_keys(self) -> list[tuple[bytes, str]]:
+        return sorted((written_key(key), key) for key in self.properties)
+
+    def keys_from(self, beginning: bytes) -> Iterator[tuple[bytes, str]]:
+        """Yield the listed keys that are written with this beginning, as they are written and as text."""
+        keys = self._written_keys
+        for index in range(bisect_left(keys, (beginning,)), len(keys)):
+            if not keys[index][0].startswith(beginning):
+                return
+            yield keys[index]
 
     def member(self, step: str | int) -> int:
         """Return the row for the value under a key or an index."""
@@ -56,7 +86,14 @@ class Alternative:
 Table: TypeAlias = list[tuple[Alternative, ...]]
 
 
-def tabulate(root: Place, forms: Callable[[Place], Iterable[Form]]) -> tuple[Table, int]:
+def written_key(key: str) -> bytes:
+    """Return the one spelling that a listed key has, without its quotes."""
+    return json.dumps(key, ensure_ascii=False)[1:-1].encode()
+
+
+def tabulate(
+    root: Place, forms: Callable[[Place], Iterable[Form]], orders: Mapping[Form, KeyOrder]
+) -> tuple[Table, int]:
     """Return the table of all that `root` can reach, and the root's row."""
     rows = {NEVER: NO_VALUE, ANY: ANY_VALUE}
     table: Table = [(), ()]
@@ -85,7 +122,7 @@ def tabulate(root: Place, forms: Callable[[Place], Iterable[Form]]) -> tuple[Tab
     def alternatives(form: Form) -> Iterable[Alternative]:
         if "enum" in form.keywords and form.shape.kind in ("object", "array"):
             return map(constant, form.keywords["enum"])
-        return (_alternative(form, row),)
+        return (_alternative(form, row, orders.get(form, "schema")),)
 
     first = row(root)
     for place in pending:
@@ -93,7 +130,7 @@ def tabulate(root: Place, forms: Callable[[Place], Iterable[Form]]) -> tuple[Tab
     return table, first
 
 
-def _alternative(form: Form, row: Callable[[Place], int]) -> Alternative:
+def _alternative(form: Form, row: Callable[[Place], int], order: KeyOrder) -> Alternative:
     keywords = dict(form.keywords)
     if "pattern" in keywords:
         keywords["pattern"] = anchored(keywords["pattern"])
@@ -111,4 +148,5 @@ def _alternative(form: Form, row: Callable[[Place], int]) -> Alternative:
         rest=row(keywords.pop("items" if form.shape.kind == "array" else "additionalProperties", ANY)),
         keywords=keywords | {"allOf": further} if further else keywords,
         exact=not form.loose,
+        order=order,
     )

@@ -114,7 +114,7 @@ class Expectation:
 
 def build_expectation(root: Place, nodes: list[Node]) -> Expectation:
     """Return the expectation for the whole reply. The first of `nodes` is the schema's root."""
-    table, row = tabulate(root, lambda place: place.forms)
+    table, row = tabulate(root, lambda place: place.forms, {})
     if not any(node.quote for node in nodes):
         return _Document(table, []).at((row,), (), False)
     numbers = {node: number for number, node in enumerate(nodes)}

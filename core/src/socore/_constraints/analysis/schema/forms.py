@@ -69,6 +69,7 @@ class Rendering:
         self.forms: dict[str, Form] = {}
         """The form that was written at each pointer."""
         self.loose: dict[Origin, str] = {}
+        self.root = root
         self._replaced = replaced
         self._alternatives: dict[Place, list[Form]] = {}
         self._uses = Counter([root])
@@ -83,12 +84,33 @@ class Rendering:
         if definitions:
             self.schema["$defs"] = definitions
 
+    @property
+    def places(self) -> list[Place]:
+        """Those that the root can reach."""
+        return list(self._uses)
+
+    def alternatives(self, place: Place) -> list[Form]:
+        """Return the forms that are written for a place."""
+        if place not in self._alternatives:
+            self._alternatives[place] = _without_covered(list(self._current(place.forms)))
+        return self._alternatives[place]
+
+    def replacing(self, replaced: Mapping[Form, list[Form]]) -> Rendering:
+        return Rendering(self.root, {**self._replaced, **replaced})
+
+    def locate(self, pointer: str) -> tuple[Form | None, str]:
+        """Return the innermost form around a pointer, and its keyword that the pointer lies under."""
+        keyword = ""
+        while pointer:
+            pointer, _, keyword = pointer.rpartition("/")
+            if pointer in self.forms:
+                return self.forms[pointer], keyword
+        return None, keyword
+
     def _count_uses(self, root: Place) -> None:
         pending = [root]
         while pending:
-            place = pending.pop()
-            self._alternatives[place] = _without_covered(list(self._current(place.forms)))
-            for form in self._alternatives[place]:
+            for form in self.alternatives(pending.pop()):
                 self.loose.update(form.loose)
                 for child in form.places():
                     self._uses[child] += 1

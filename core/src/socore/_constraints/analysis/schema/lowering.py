@@ -49,21 +49,12 @@ class Lowering:
     def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
         """Each round makes some form simpler, so the rounds come to an end."""
         while findings := unsupported(self.written.schema):
-            located = [(finding, *self._locate(finding)) for finding in findings]
+            located = [(finding, *self.written.locate(finding.pointer)) for finding in findings]
             answered = [each for each in located if self._answer(*each)]
             if not answered:
                 self.refused = located
                 return
             self.written = Rendering(self._root, self._replaced)
-
-    def _locate(self, finding: Unsupported) -> tuple[Form | None, str]:
-        """Return the innermost form around a finding, and its keyword that the finding lies under."""
-        pointer, keyword = finding.pointer, ""
-        while pointer:
-            pointer, _, keyword = pointer.rpartition("/")
-            if pointer in self.written.forms:
-                return self.written.forms[pointer], keyword
-        return None, keyword
 
     def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
         """Replace the form, or return False: a type, a union or a reference cannot be done without."""

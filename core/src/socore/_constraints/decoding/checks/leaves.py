@@ -100,7 +100,7 @@ class FreeTextReader(_Plain):
     nullable = True
 
     def __init__(self, markers: Iterable[bytes] = ()) -> None:
-        self._markers = tuple(markers)
+        self.markers = tuple(markers)
 
     def begin(self, position: int, previous: object) -> _Stretch:
         # Free text after free text is one text, or a marker could hide across the seam.
@@ -110,7 +110,7 @@ class FreeTextReader(_Plain):
         return None
 
     def read(self, state: _Stretch, text: bytearray, final: bool) -> tuple[_Stretch | None, Sequence[int]]:
-        found = [text.find(one, max(state.start, state.position - len(one) + 1)) for one in self._markers]
+        found = [text.find(one, max(state.start, state.position - len(one) + 1)) for one in self.markers]
         if max(found, default=-1) < 0:
             return super().read(state, text, final)
         return None, range(state.position + 1, min(at for at in found if at >= 0) + 1)
@@ -148,3 +148,11 @@ class RegexReader(_Plain):
             return cause.fault(len(text))
         kept = max((span.end - span.start + 1) >> earlier, 1)
         return cause.fault(span.start, excluded=(text[span.start : span.start + kept],))
+
+
+class BracelessRegexReader(RegexReader):
+    """A regex whose texts hold no `{`, so that its reading is over where a JSON object begins."""
+
+    def read(self, state: _Stretch, text: bytearray, final: bool) -> tuple[_Stretch | None, Sequence[int]]:
+        brace = text.find(b"{", state.position)
+        return super().read(state, text, final) if brace < 0 else (None, range(state.position + 1, brace + 1))
