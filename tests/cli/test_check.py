@@ -55,6 +55,15 @@ def test_the_table_keeps_a_property_name_as_text(check):
     ]
 
 
+def test_ignored_keywords_are_listed_with_their_likely_spelling(check):
+    status, output = check({"properties": {"a": {"maxlength": 3, "format": "phone"}}, "requird": ["a"]})
+    assert status == 0
+    assert re.search(r"ignored +requird +/requird .*Did you mean 'required'\?", output)
+    assert re.search(r"ignored +maxlength +/properties/a/maxlength .*'maxLength'", output)
+    assert re.search(r"ignored +format +/properties/a/format +'phone'", output)
+    assert "enforces everything\n" not in output
+
+
 def test_the_servers_flags_apply(check):
     status, output = check(SCHEMA, "--json", "--guided-decoding-backend", "guidance:no-fallback")
     report = json.loads(output[: output.rindex("}") + 1])

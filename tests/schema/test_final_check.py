@@ -4,7 +4,7 @@ import pytest
 
 from socore._constraints.analysis.schema import validator
 from socore._constraints.decoding.checks.original import Original
-from tests.schema.fitting import DRAFT_7, admits, failed_checks, lowered
+from tests.schema.fitting import DRAFT_4, DRAFT_7, admits, failed_checks, lowered
 
 WHOLE = {"type": "integer"}
 TRANSCRIBED = {"definitions": {"unused": {"$recursiveRef": "#"}}}
@@ -83,6 +83,15 @@ def test_it_tells_valid_from_invalid(raw, valid, invalid):
     assert admits(lowered(raw), valid)
     assert validator(raw).is_valid(valid)
     assert not validator(raw).is_valid(invalid)
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": DRAFT_7}, {"$schema": DRAFT_4}])
+@pytest.mark.parametrize(("name", "prefix"), [("idn-hostname", ""), ("idn-email", "Anna@")])
+def test_a_unicode_label_is_held_to_rfc_5890(dialect, name, prefix):
+    valid = ["abc廉", "Abc.廉", "ABC.com", "faß.de", "é.fr"]
+    invalid = ["Abc廉", "Bücher.de", "\uff41.com", "e\u0301.fr", "\uf9a2", "☃.net"]
+    judge = validator(dialect | {"format": name})
+    assert [host for host in valid + invalid if judge.is_valid(prefix + host)] == valid
 
 
 def test_an_enum_is_sifted_by_its_encoding():

@@ -7,14 +7,18 @@ import pytest
 
 from socore._constraints.analysis.schema import normalise, validator
 from socore._errors import ConstraintError
-from tests.schema.fitting import DRAFT_2020, admits, lowered, record
+from tests.schema.fitting import DRAFT_7, DRAFT_2020, admits, lowered, record
 
 NO_VALUE = "no value can satisfy"
 CASES = {
     "not a schema": ([1], "", "an object or a boolean"),
     "unknown type": (record(a={"type": "strng"}), "/properties/a/type", "Did you mean 'string'"),
     "a type for a schema": (record(a="string"), "/properties/a", 'not "string"'),
-    "required as a flag": (record(a={"required": True}), "/properties/a/required", "list of property names"),
+    "required as a flag": (
+        record(a={"required": True}) | {"$schema": DRAFT_7},
+        "/properties/a/required",
+        "list of property names",
+    ),
     "negative count": ({"maxLength": -1}, "/maxLength", "0 or more"),
     "a bound as text": ({"minimum": "1"}, "/minimum", "a number"),
     "a bound that is no number": ({"minimum": float("nan")}, "/minimum", "a number"),

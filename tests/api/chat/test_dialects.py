@@ -7,6 +7,7 @@ import pytest
 
 from socore import ConfigError, EngineArgs, RequestError, ToolFormat, hookimpl
 from socore._api.chat import Chat
+from socore._constraints.analysis.schema import validator
 from socore._plugins.registry import Registry
 from socore.backend import Concat, JsonSchema, Literal, SpecialToken, nodes
 from tests.api.chat.rig import CLOCK, LAMP, NOTE, USER, named, template, tool
@@ -237,6 +238,8 @@ def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):
     [
         ({}, True),
         ({"type": "object", "properties": {}, "title": "Nothing"}, True),
+        ({"type": "OBJECT", "properties": [], "required": None}, True),
+        ({"type": "OBJECT", "properties": {"a": {"type": "STRING", "required": True}}}, False),
         ({"type": "object"}, False),
         ({"properties": {}, "additionalProperties": True}, False),
     ],
@@ -244,6 +247,17 @@ def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):
 def test_a_tool_without_parameters_gets_an_empty_object(make_chat, parameters, empty):
     prepared = make_chat().prepare(USER, tools=[tool("f", **parameters)], tool_choice=named("f"))
     assert prepared.constraint == (Literal("{}") if empty else JsonSchema({"type": "object", **parameters}))
+
+
+def test_phps_empty_parameters_are_an_empty_object(make_chat):
+    tools = [{"type": "function", "function": {"name": "f", "parameters": []}}]
+    assert make_chat().prepare(USER, tools=tools, tool_choice=named("f")).constraint == Literal("{}")
+
+
+def test_arguments_are_never_null(make_chat):
+    tools = [tool("f", type="object", nullable=True, properties={"a": {"type": "string", "nullable": True}})]
+    judge = validator(make_chat().prepare(USER, tools=tools, tool_choice=named("f")).constraint.schema)
+    assert (judge.is_valid({"a": None}), judge.is_valid(None)) == (True, False)
 
 
 @pytest.mark.parametrize(

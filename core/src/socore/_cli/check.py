@@ -64,7 +64,9 @@ def _bytes_of(text: str) -> list[int]:
 
 
 def _format(report: dict[str, Any]) -> str:
-    return "\n\n".join([_verdict(report), *map(_backend, report["backends"])])
+    ignores = any(one["kind"] == "ignored" for one in report["remarks"] or ())
+    backends = (_backend(entry, ignores) for entry in report["backends"])
+    return "\n\n".join(filter(None, [_verdict(report), _remarks(report["remarks"]), *backends]))
 
 
 def _verdict(report: dict[str, Any]) -> str:
@@ -83,14 +85,34 @@ def _verdict(report: dict[str, Any]) -> str:
     return "\n".join(map(_printable, lines))
 
 
-def _backend(entry: dict[str, Any]) -> str:
-    heading = f"{entry['name']}: {_STATUSES[entry['status']]}" + (
-        f": it {entry['reason']}" if entry["reason"] else ""
-    )
+def _remarks(remarks: list[dict[str, Any]] | None) -> str:
+    if remarks is None:
+        return "The schema could not be searched for ignored keywords within the limits on compiling."
+    rows = [
+        ["", one["kind"], one["keyword"], one["pointer"], one["reason"] + _question(one["suggestion"])]
+        for one in remarks
+    ]
+    return _section("Remarks on the schema:", rows) if rows else ""
+
+
+def _question(suggestion: str | None) -> str:
+    return f". Did you mean {suggestion!r}?" if suggestion else ""
+
+
+def _backend(entry: dict[str, Any], ignores: bool) -> str:
+    heading = f"{entry['name']}: {_STATUSES[entry['status']]}"
+    if entry["reason"]:
+        heading += f": it {entry['reason']}"
+    elif ignores and entry["status"] == "enforced":
+        heading += " but the ignored keywords"
     rows = [
         ["", _TIERS.get(one["tier"], one["tier"]), one["keyword"], one["pointer"], one["reason"]]
         for one in entry["keywords"]
     ]
+    return _section(heading, rows)
+
+
+def _section(heading: str, rows: list[list[str]]) -> str:
     table = [format_table([list(map(_printable, row)) for row in rows])] if rows else []
     return "\n".join([_printable(heading), *table])
 

@@ -20,16 +20,14 @@ _DATA = frozenset({"const", "enum", "default", "examples"})
 def subschemas(schema: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Yield the JSON pointer and the mapping of a schema and of each one inside it, parents first.
 
-    `true` and `false` have no keywords and are left out. References are not followed.
+    `true` and `false` have no keywords and are left out. References are not followed. The caller may edit
+    a mapping when it is yielded: its children are looked up afterwards.
     """
     return walk(schema, unknown=False)
 
 
 def walk(schema: Any, *, unknown: bool = True) -> Iterator[tuple[str, Any]]:
-    """Like `subschemas`, and by default under unknown keywords too, since a reference may lead into one.
-
-    The caller may edit a mapping when it is yielded: its children are looked up afterwards.
-    """
+    """Like `subschemas`, and by default under unknown keywords too, since a reference may lead into one."""
     pending: list[tuple[str, str, Any]] = [("", "", schema)] if isinstance(schema, Mapping) else []
     while pending:
         _, pointer, current = pending.pop()

@@ -23,6 +23,23 @@ SHORTHANDS = {
     "w": WORD,
     "W": WORD.inverse(),
 }
+POSIX = {
+    "alnum": _of("09", "AZ", "az"),
+    "alpha": _of("AZ", "az"),
+    "ascii": _of("\x00\x7f"),
+    "blank": _of(" ", "\t"),
+    "cntrl": _of("\x00\x1f", "\x7f"),
+    "digit": _DIGIT,
+    "graph": _of("!~"),
+    "lower": _of("az"),
+    "print": _of(" ~"),
+    "punct": _of("!/", ":@", "[`", "{~"),
+    "space": _of("\t\r", " "),
+    "upper": _of("AZ"),
+    "word": WORD,
+    "xdigit": _of("09", "AF", "af"),
+}
+"""ASCII only, as in PCRE, RE2 and Rust."""
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,8 @@
 """Read an ECMA-262 pattern, by code points, with the leniency of its Annex B.
 
 Python syntax that has no other meaning there is read too: `(?P<name>`, `(?P=name)`, `(?#...)`,
-`(?ims)`, `\\A`, `\\Z`, `\\UXXXXXXXX` and `{,n}`.
+`(?ims)`, `\\A`, `\\Z`, `\\UXXXXXXXX` and `{,n}`. So are POSIX classes such as `[[:alpha:]]`, which
+nobody writes for their ECMA meaning.
 """
 
 import re
@@ -27,6 +28,9 @@ from socore._regex.tree import (
 
 MAX_GROUP_DEPTH = 50
 
+POSIX_CLASS = re.compile(r"\[:(\^?)([A-Za-z]{1,32}):\]")
+
+_COLLATING = re.compile(r"\[([.=])\w{1,32}\1\]")
 _OPERATORS = frozenset("*+?{\\([.^$")
 _QUANTIFIER = re.compile(r"[*+?]|\{(?:([0-9]+)|([0-9]+),|([0-9]*),([0-9]+))\}")
 _LOOK = re.compile(r"\?(<?)([=!])")
@@ -197,6 +201,8 @@ class _Parser:
         return self.groups
 
     def character_class(self, start: int) -> Chars:
+        if (bare := POSIX_CLASS.match(self.source, start)) and bare[2] in classes.POSIX:
+            self.fail(f"a POSIX class needs two pairs of brackets, as in [{bare[0]}],", start)
         negated = self.take("^")
         ranges: list[tuple[int, int]] = []
         while not self.take("]"):
@@ -208,15 +214,27 @@ class _Parser:
 
     def class_member(self) -> list[tuple[int, int]]:
         start = self.position
-        low = self.character()
+        low = self.class_atom()
         if self.peek(2) in ("-]", "-") or not self.take("-"):
             return [*_as_chars(low).ranges]
-        high = self.character()
+        high = self.class_atom()
         if isinstance(low, Chars) or isinstance(high, Chars):  # As in [\w-.], where the dash is itself.
             return [*_as_chars(low).ranges, (ord("-"), ord("-")), *_as_chars(high).ranges]
         if low > high:
             self.fail("the range is out of order", start)
         return [(low, high)]
+
+    def class_atom(self) -> int | Chars:
+        if self.peek() != "[":
+            return self.character()
+        if found := self.scan(_COLLATING):
+            self.fail(f"the POSIX collating element {found[0]} is not supported", found.start())
+        if not (found := self.scan(POSIX_CLASS)):
+            return self.character()
+        if found[2] not in classes.POSIX:
+            self.fail(f"unknown POSIX class {found[0]}", found.start())
+        members = self.cased(classes.POSIX[found[2]])
+        return members.inverse() if found[1] else members
 
     def cased(self, members: Chars) -> Chars:
         return classes.in_any_case(members) if "i" in self.flags else members

@@ -27,6 +27,7 @@ from socore.backend import (
     read_grammar,
 )
 from socore_guidance._rules import rules_to_lark
+from socore_guidance._sharing import with_copies_shared
 
 _Paths = dict[str, str]
 """Ways to go on: each rule that can come next, and the terminal for the text before it ("" for none)."""
@@ -181,7 +182,12 @@ class _LarkBuilder:
         match node:
             case JsonSchema(schema):
                 # Written last, so that a schema cannot bring options of its own.
-                return {"json_schema": {**schema, "x-guidance": _json_options(node, self._options)}}
+                return {
+                    "json_schema": {
+                        **with_copies_shared(schema),
+                        "x-guidance": _json_options(node, self._options),
+                    }
+                }
             case Grammar(_, "gbnf"):
                 return {"lark_grammar": rules_to_lark(read_grammar(node))}
             case Grammar(source):

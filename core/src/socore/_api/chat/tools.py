@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 from typing import Literal as OneOf
 
 from attrs import field, frozen
 
 from socore._api.wire import Json, refuse, structure
 from socore._config.suggest import nearest
-from socore._constraints.analysis.schema import validator
+from socore._constraints.analysis.schema import standardised, validator
 from socore._plugins.constraint import JsonSchema, Literal
 
 # Wider than OpenAI's rule, for names such as MCP's. No format has to escape any of these characters.
@@ -47,7 +48,7 @@ class Toolbox:
 class _Function:
     name: str
     description: str = ""
-    parameters: Json = field(factory=dict)
+    parameters: Json | list[Any] = field(factory=dict)
 
 
 @frozen
@@ -105,18 +106,24 @@ def read_toolbox(wire: list[Json] | None, tool_choice: object, parallel: bool) -
 def _tool(function: _Function, raw: Json, param: str) -> Tool:
     if not _NAME.fullmatch(function.name):
         refuse(f"{param}.name", "must be 1 to 128 letters, digits, spaces or any of `_-.:/`")
+    if isinstance(function.parameters, list) and function.parameters:  # PHP writes an empty object as [].
+        refuse(f"{param}.parameters", "must be an object, not an array")
+    schema = function.parameters if isinstance(function.parameters, dict) else {}
+    if raw.get("parameters") is not None:  # Templates loop over `properties` and `required`.
+        raw = raw | {"parameters": standardised(schema)}
     definition = {
         "type": "function",
         "function": {key: item for key, item in raw.items() if item is not None},
     }
-    return Tool(function.name, definition, _arguments(function.parameters, f"{param}.parameters"))
+    return Tool(function.name, definition, _arguments(schema, f"{param}.parameters"))
 
 
 def _arguments(schema: Json, param: str) -> JsonSchema | Literal:
-    kind = schema.get("type", "object")
+    standard = standardised(schema)
+    kind = standard.get("type", "object")
     if "object" not in (kind if isinstance(kind, list) else [kind]):
         refuse(param, 'must be a schema of type "object"')
-    keywords = {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
+    keywords = {key: value for key, value in standard.items() if key not in _ANNOTATIONS}
     # A bare {"type": "object"} takes any keys. With an empty `properties`, or nothing at all, it takes none.
     if keywords != {"type": "object"} and _EMPTY_OBJECT | keywords == _EMPTY_OBJECT:
         return Literal("{}", param=param)
@@ -124,7 +131,11 @@ def _arguments(schema: Json, param: str) -> JsonSchema | Literal:
         # These dialects pass over whatever stands beside a `$ref`, and would pass over the type.
         kept = {key: value for key, value in schema.items() if key not in ("$ref", "allOf")}
         schema = kept | {"allOf": [{"$ref": schema["$ref"]}]}
-    return JsonSchema(schema | {"type": "object"}, param=param)
+    if schema.get("nullable") is True:  # The arguments are an object, whatever else the schema allows.
+        schema = schema | {"nullable": False}
+    return JsonSchema(
+        schema if standard.get("type") == "object" else schema | {"type": "object"}, param=param
+    )
 
 
 def _named(name: str, tools: Mapping[str, Tool], param: str) -> Tool:

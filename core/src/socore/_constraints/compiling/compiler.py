@@ -21,7 +21,7 @@ from socore._constraints.compiling.attempt import CompileContext, attempt, named
 from socore._constraints.compiling.enforcement import Refusal
 from socore._constraints.compiling.fingerprint import fingerprint
 from socore._constraints.compiling.options import ConstraintOptions, Policy, settle
-from socore._constraints.compiling.report import backend_entry, verdict
+from socore._constraints.compiling.report import backend_entry, remark_entries, verdict
 from socore._constraints.compiling.selection import Chosen, Refused, Selection
 from socore._constraints.compiling.workers.pool import Pool
 from socore._constraints.compiling.workers.process import Deadline, WorkerFailure
@@ -103,7 +103,7 @@ class Compiler:
             error.param = error.param or constraint.param
             result.set_exception(error)
             return result
-        shared, fresh = self._find_or_start(constraint, (identity.digest, policy), identity.size)
+        shared, fresh = self._find_or_start(identity.constraint, (identity.digest, policy), identity.size)
 
         def deliver(done: Future[Prepared | Refused]) -> None:
             _settle(result, lambda: self._deliver(done.result(), constraint, policy, fresh, started))
@@ -207,14 +207,26 @@ class Compiler:
         raise ConstraintError(refusal.reason, param=param, pointer=refusal.pointer)
 
     def _check(self, constraint: Constraint, options: ConstraintOptions) -> dict[str, Any]:
+        compiled = None
         try:
-            report = verdict(self.prepare(constraint, options).result())
+            compiled = fingerprint(constraint, self._config.max_constraint_size).constraint
+            report = verdict(self.prepare(compiled, options).result())
         except ConstraintError as error:
             report = verdict(error)
-            if error.code != ConstraintError.default_code:  # past a limit, or no backend to ask
-                return report | {"backends": []}
+            if compiled is None or error.code != ConstraintError.default_code:  # past a limit, or no backend
+                return report | {"remarks": [], "backends": []}
         policy = settle(options, self._config, self._context.registry)
-        return report | {"backends": list(self._survey(constraint, policy))}
+        return report | {
+            "remarks": self._remarks(constraint),
+            "backends": list(self._survey(compiled, policy)),
+        }
+
+    def _remarks(self, constraint: Constraint) -> list[dict[str, Any]] | None:
+        try:
+            task = partial(remark_entries, constraint=constraint)
+            return self._pool.run(task, Deadline(self._config.compile_timeout))
+        except WorkerFailure:
+            return None
 
     def _survey(self, constraint: Constraint, policy: Policy) -> Iterator[dict[str, Any]]:
         deadline, names = Deadline(self._config.compile_timeout), list(self._context.options)

@@ -9,25 +9,62 @@ from typing import Any
 
 import attrs
 
+from socore._constraints.analysis.schema import without_annotations
 from socore._errors import ConstraintError
-from socore._plugins.constraint import Constraint
+from socore._plugins.constraint import Choice, Concat, Constraint, JsonSchema, Repeat
 
 MAX_DEPTH = 250
 """Levels of JSON. A schema takes two for each object that it nests, and one for each array."""
 
+_SMALL = 64 << 10
+"""Up to this many bytes a constraint keeps its annotations, since repairs take hints from `examples`."""
 _ALL_BUT_BRACKETS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^][{}"]+')
 
 
 @attrs.frozen
 class Fingerprint:
+    constraint: Constraint
+    """What is to be compiled: the caller's constraint, less its annotations if it is large."""
     digest: bytes
     size: int
 
 
 def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
     """Hash the constraint. Key order counts, since it is the order of the reply; `param` does not."""
+    text = whole = _serialised(constraint)
+    if len(whole) > min(max_size, _SMALL):
+        try:
+            constraint = _stripped(constraint, max_size)
+        except RecursionError:
+            raise _too_deep() from None
+        text = _serialised(constraint)
+    if len(text) > max_size:
+        raise ConstraintError(
+            f"The constraint is {len(whole)} bytes long, and max_constraint_size is {max_size}. "
+            "It is too long even without annotations, which do not count.",
+            code="limit_exceeded",
+        )
+    if whole.count(b"{") + whole.count(b"[") > MAX_DEPTH and _depth(whole) > MAX_DEPTH:
+        raise _too_deep()
+    return Fingerprint(constraint, hashlib.sha256(text).digest(), len(text))
+
+
+def _stripped(node: Constraint, max_size: int) -> Constraint:
+    match node:
+        case JsonSchema(Mapping() as schema):
+            return attrs.evolve(node, schema=without_annotations(schema, max_size))
+        case Concat(parts):
+            return attrs.evolve(node, parts=tuple(_stripped(part, max_size) for part in parts))
+        case Choice(options):
+            return attrs.evolve(node, options=tuple(_stripped(option, max_size) for option in options))
+        case Repeat(part):
+            return attrs.evolve(node, part=_stripped(part, max_size))
+    return node
+
+
+def _serialised(constraint: Constraint) -> bytes:
     try:
-        text = json.dumps(
+        return json.dumps(
             constraint, default=_as_json, ensure_ascii=False, allow_nan=False, separators=(",", ":")
         ).encode()
     except RecursionError:
@@ -36,14 +73,6 @@ def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
         raise ConstraintError("The constraint holds a lone surrogate, which is not text.") from None
     except (TypeError, ValueError) as error:
         raise ConstraintError(f"The constraint is not JSON: {error}.") from None
-    if len(text) > max_size:
-        raise ConstraintError(
-            f"The constraint is {len(text)} bytes long, and max_constraint_size is {max_size}.",
-            code="limit_exceeded",
-        )
-    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _depth(text) > MAX_DEPTH:
-        raise _too_deep()
-    return Fingerprint(hashlib.sha256(text).digest(), len(text))
 
 
 def _as_json(value: Any) -> object:

@@ -1,13 +1,16 @@
 """What `core check` tells of a constraint, as JSON."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from socore._constraints.analysis.schema import Note
+from socore._constraints.analysis.schema import Note, remarks
+from socore._constraints.compiling.attempt import CompileContext
 from socore._constraints.compiling.enforcement import Enforcement, Refusal
 from socore._constraints.compiling.selection import shortfall
 from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError
+from socore._plugins.constraint import Constraint, JsonSchema, nodes
 
 
 def verdict(outcome: Prepared | ConstraintError) -> dict[str, Any]:
@@ -28,6 +31,18 @@ def verdict(outcome: Prepared | ConstraintError) -> dict[str, Any]:
         "checked_on_text": list(outcome.checked_on_text),
         "error": None,
     } | ({"kept_in_order": outcome.kept_in_order} if outcome.kept_in_order else {})
+
+
+def remark_entries(_: CompileContext, constraint: Constraint) -> list[dict[str, Any]]:
+    """List what each schema has that is read leniently or ignored. It runs in a worker."""
+    found: dict[tuple[Any, ...], dict[str, Any]] = {}  # A tool's schema may occur twice in the tree.
+    for node in nodes(constraint):
+        if isinstance(node, JsonSchema):
+            with suppress(ConstraintError, RecursionError):  # The verdict names the fault.
+                found |= {
+                    (node.param, one): one._asdict() | {"param": node.param} for one in remarks(node.schema)
+                }
+    return list(found.values())
 
 
 def backend_entry(name: str, outcome: Enforcement | Refusal, *, text_checks: bool) -> dict[str, Any]:

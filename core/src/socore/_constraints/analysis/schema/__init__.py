@@ -11,14 +11,17 @@ from typing import Any
 
 from attrs import field, frozen
 
+from socore._constraints.analysis.schema.annotations import without_annotations
 from socore._constraints.analysis.schema.check_tree import Check, CheckTree, build_check_tree
 from socore._constraints.analysis.schema.expectation import Expectation, build_expectation
 from socore._constraints.analysis.schema.forms import Form, Place, Rendering
+from socore._constraints.analysis.schema.leniency import standardised
 from socore._constraints.analysis.schema.lowering import Lowering, behind
 from socore._constraints.analysis.schema.node import schema_error
 from socore._constraints.analysis.schema.normal import normal_form
 from socore._constraints.analysis.schema.notes import Note, notes
 from socore._constraints.analysis.schema.reader import Graph, read
+from socore._constraints.analysis.schema.remarks import remarks
 from socore._constraints.analysis.schema.rewriting import path_in
 from socore._constraints.analysis.schema.solver import Solver
 from socore._constraints.analysis.schema.validation import validator
@@ -34,7 +37,10 @@ __all__ = [
     "lower",
     "normalise",
     "path_in",
+    "remarks",
+    "standardised",
     "validator",
+    "without_annotations",
 ]
 
 

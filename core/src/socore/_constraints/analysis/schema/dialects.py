@@ -13,7 +13,7 @@ UNDECLARED = 9999
 """The dialect of a schema that names none: 2020-12, with the keywords of older dialects understood too."""
 
 _DIALECT = re.compile(r"https?://json-schema\.org/(?:draft-0([0-7])|draft/(2019)-09|draft/(2020)-12)/")
-_TYPES = (*KINDS, "integer")
+TYPES = (*KINDS, "integer")
 
 
 def dialect_of(schema: Any, pointer: str, outer: int = UNDECLARED) -> int:
@@ -100,6 +100,24 @@ KEYWORDS = {
     **dict.fromkeys(("allOf", "anyOf", "oneOf"), Keyword(SCHEMAS)),
     "prefixItems": Keyword(SCHEMAS, 2020),
 }
+STRUCTURE = frozenset(
+    {"$schema", "$vocabulary", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor"}
+    | {"$defs", "definitions", "x-quote"}
+)
+"""Keywords that have an effect although they validate nothing."""
+ANNOTATIONS = frozenset(
+    {
+        "title",
+        "description",
+        "$comment",
+        "default",
+        "examples",
+        "example",
+        "deprecated",
+        "readOnly",
+        "writeOnly",
+    }
+)
 
 
 def check(value: Any, expected: Value, pointer: str) -> None:
@@ -109,8 +127,8 @@ def check(value: Any, expected: Value, pointer: str) -> None:
 
 def check_types(names: list[str], pointer: str) -> None:
     for name in names:
-        if name not in _TYPES:
-            raise schema_error(pointer, f"{_brief(name)} is not a type. {nearest(name, _TYPES)}".strip())
+        if name not in TYPES:
+            raise schema_error(pointer, f"{_brief(name)} is not a type. {nearest(name, TYPES)}".strip())
 
 
 def _brief(value: Any) -> str:

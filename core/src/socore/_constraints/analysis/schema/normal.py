@@ -70,12 +70,15 @@ class _Builder:
     def narrowed(self, term: Term) -> list[Shape]:
         """Return the term's shapes with their objects closed."""
         union = self.solver.expander.expand_term(term)
+        nested = term is not self.pending[0][1]
         given = [shape for shape in union.get("object", ()) if isinstance(shape, Objects)]
-        objects = self.solver.solve(term, (closed(each, self.solver) for each in given))
+        objects = self.solver.solve(term, (closed(each, self.solver, nested=nested) for each in given))
         if not any(map(self.solver.is_possible, objects)):  # Only another key can set the options apart.
             opened = self.solver.solve(term, given)
             objects = [
-                closed(each, self.solver) if isinstance(each, Objects) and not each.loose else each
+                closed(each, self.solver, nested=nested)
+                if isinstance(each, Objects) and not each.loose
+                else each
                 for each in opened
             ]
         others = [shape for kind, shapes in union.items() if kind != "object" for shape in shapes]

@@ -32,9 +32,11 @@ MAX_LISTED_NAMES = 256
 """Up to this many, the values of an `enum` under `propertyNames` are listed as optional properties."""
 
 
-def closed(shape: Objects, solver: Solver) -> Objects:
+def closed(shape: Objects, solver: Solver, *, nested: bool) -> Objects:
     """Forbid unlisted keys, if the schema lists properties and neither mentions nor needs any others."""
     if shape.declared is None or shape.names or any(rule.other for rule in shape.rules):
+        return shape
+    if nested and not (shape.declared or shape.rules):  # Generators write a free-form object in this way.
         return shape
     # A keyword that is left to the checks may call for keys that the shape does not know of.
     extra = _mentioned(origin.node for origin in shape.loose)

@@ -23,7 +23,7 @@ from socore._constraints.analysis.schema.shapes import (
 )
 from socore._regex.tree import Expr
 
-_OWN = {
+OWN_KEYWORDS = {
     "object": {"properties", "patternProperties", "additionalProperties", "propertyNames", "required"}
     | {"minProperties", "maxProperties"},
     "array": {"prefixItems", "items", "contains", "uniqueItems", "minItems", "maxItems"},
@@ -40,7 +40,11 @@ def own_shapes(node: Node) -> dict[str, Shape]:
     values = _values(keywords)
     found = {}
     for kind in kinds if values is None else [kind for kind in values if kind in kinds]:
-        if values is None and "type" not in keywords and keywords.keys().isdisjoint(_OWN.get(kind, ())):
+        if (
+            values is None
+            and "type" not in keywords
+            and keywords.keys().isdisjoint(OWN_KEYWORDS.get(kind, ()))
+        ):
             found[kind] = EVERY[kind]
             continue
         shape = _shape(node, kind, values=values and values[kind], sources=frozenset((node,)))

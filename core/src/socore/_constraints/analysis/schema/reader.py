@@ -14,6 +14,7 @@ from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema import dialects
 from socore._constraints.analysis.schema.dialects import KEYWORDS, SCHEMA, SCHEMA_MAP, SCHEMAS, UNDECLARED
 from socore._constraints.analysis.schema.formats import FORMATS
+from socore._constraints.analysis.schema.leniency import standardised
 from socore._constraints.analysis.schema.node import IN_PLACE, Node, schema_error
 from socore._constraints.analysis.schema.references import Document, Scope, Target, entering
 from socore._errors import ConstraintError
@@ -27,7 +28,7 @@ MAX_CHAIN = 128
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BOUND_OF_FLAG = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
-_NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
 _ASSERTING: dict[str, Container[Any]] = {
     "format": FORMATS,
     "uniqueItems": (True,),
@@ -43,6 +44,8 @@ class Graph:
     """The root comes first."""
     dynamic: bool
     """Whether what a subschema means may depend on the way that led to it."""
+    sources: Mapping[Node, Target]
+    """The subschema that each node's keywords were read from."""
 
 
 def read(raw: bool | Mapping[str, Any]) -> Graph:
@@ -56,20 +59,31 @@ class _Reader:
         self.document = Document(raw)
         self.nodes: dict[tuple[str, Scope], Node] = {}
         self.pending: list[tuple[Node, Target, Scope]] = []
+        self.sources: dict[Node, Target] = {}
 
     def read(self) -> Graph:
         self.node(self.document.root, frozenset())
         for node, target, scope in self.pending:
             if isinstance(target.schema, dict):
+                written = target
+                if target.resource.dialect == UNDECLARED:
+                    target = target._replace(schema=standardised(target.schema))
+                    if target.schema.get("nullable") is True:
+                        node = self.or_null(node, scope)
                 self.fill(node, target, scope)
+                self.sources[node] = written
+            elif target.schema == []:
+                self.sources[node] = target
             elif not target.schema:
                 node.keywords["type"] = []
-        return Graph(list(self.nodes.values()), dynamic=any(scope for _, scope in self.nodes))
+        return Graph(list(self.nodes.values()), any(scope for _, scope in self.nodes), self.sources)
 
     def node(self, target: Target, scope: Scope) -> Node:
         key = (target.pointer, entering(target.resource, scope))
         if key not in self.nodes:
-            dialects.check(target.schema, SCHEMA, target.pointer)
+            # PHP writes {} as []. At the root it is more likely a mistake.
+            if not (target.schema == [] and target.pointer and target.resource.dialect == UNDECLARED):
+                dialects.check(target.schema, SCHEMA, target.pointer)
             if target.pointer.count("/") > MAX_NESTING:
                 raise schema_error(
                     target.pointer, f"the schema is nested more than {MAX_NESTING} levels deep."
@@ -80,11 +94,20 @@ class _Reader:
             self.pending.append((self.nodes[key], target, key[1]))
         return self.nodes[key]
 
+    def or_null(self, node: Node, scope: Scope) -> Node:
+        """Make `node` the union of null and a new node, and return that one to take the keywords."""
+        inner, null = Node(node.pointer), Node(node.pointer, {"type": ["null"]}, {"type": "nullable"})
+        node.keywords["anyOf"], node.aliases["anyOf"] = [inner, null], "nullable"
+        for index, option in enumerate((inner, null)):
+            self.nodes[f"{node.pointer}/nullable/{index}", scope] = option
+        return inner
+
     def fill(self, node: Node, target: Target, scope: Scope) -> None:
         for keyword, (name, value) in _modernised(target).items():
             place = self.document.step(target, name, value)
             expected = KEYWORDS[keyword].value
-            dialects.check(value, expected, place.pointer)
+            if expected is not SCHEMA:  # `node` checks those.
+                dialects.check(value, expected, place.pointer)
             if keyword in _REFERENCES:
                 value = self.node(self.document.resolve(target, keyword, scope), scope)
                 if "$ref" in node.keywords:  # A static and a dynamic reference side by side.
@@ -115,7 +138,7 @@ def _modernised(target: Target) -> dict[str, tuple[str, Any]]:
     found: dict[str, tuple[str, Any]] = {}
     for name, value in schema.items():
         known = KEYWORDS.get(name)
-        if not (known and known.since <= dialect <= known.until and _NEEDS.get(name, name) in schema):
+        if not (known and known.since <= dialect <= known.until and NEEDS.get(name, name) in schema):
             continue
         if name == "items" and is_tuple and dialect != 2020:
             found |= {"prefixItems": (name, value)} if value else {}

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.schema.dialects import dialect_of
+from socore._constraints.analysis.schema.dialects import UNDECLARED, dialect_of
+from socore._constraints.analysis.schema.leniency import readings
 from socore._errors import ConstraintError
 from socore._plugins.subschemas import copied, walk
 
@@ -13,7 +14,10 @@ from socore._plugins.subschemas import copied, walk
 def rewritten(schema: Any) -> Any:
     """Return the copy, or raise ValueError for a schema that the library would still misread."""
     root = copied(schema)
+    lenient = dialect_of(root, "") == UNDECLARED
     for _, node in walk(root):
+        if lenient and any(readings(node)):
+            raise ValueError("the library does not know what other tools write for a keyword")
         if "$schema" in node and node["$schema"] != root.get("$schema"):
             raise ValueError("the library changes dialect where no resource begins")
         if "$recursiveRef" in node and dialect_of(root, "") != 2019:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
+import idna
 import jsonschema_rs
 from jsonschema_rs import Validator
 
@@ -32,8 +33,8 @@ def validator(raw: bool | Mapping[str, Any], pointer: str = "") -> Validator:
     """Return a validator for the caller's schema, or for its subschema at `pointer`.
 
     It is built from the original, with only the patterns rewritten, so that it shares no other mistake with
-    the grammar. A schema that jsonschema-rs refuses or misreads, such as one that mixes dialects, is
-    transcribed first.
+    the grammar. A schema that jsonschema-rs refuses or misreads, such as one that mixes dialects or is
+    read leniently, is transcribed from the reader's nodes first.
     """
     schema = raw if isinstance(raw, bool) else dict(raw)
     dialect = _LIBRARY_DIALECTS.get(dialect_of(schema, ""), jsonschema_rs.Draft202012)
@@ -67,7 +68,7 @@ def plain_validator(keywords: Mapping[str, Any]) -> Validator:
 def _build(schema: Any, dialect: int, registry: jsonschema_rs.Registry | None = None) -> Validator:
     return jsonschema_rs.validator_for(
         schema,
-        formats=_later_formats(dialect),
+        formats=_own_formats(dialect),
         validate_formats=True,
         pattern_options=regex.ENGINE_LIMITS,
         registry=registry,
@@ -80,12 +81,24 @@ def _never_fetch(uri: str) -> Any:
 
 
 @cache
-def _later_formats(dialect: int) -> dict[str, Callable[..., bool]]:
-    """Give an older dialect the formats that came after it: zod writes `uuid` in draft-07."""
-    return {
-        name: _build({"format": name}, jsonschema_rs.Draft202012).is_valid
-        for name in FORMATS.keys() - jsonschema_rs.known_formats(dialect)
+def _own_formats(dialect: int) -> dict[str, Callable[..., bool]]:
+    """Correct the library's formats, and add those that came after a dialect: zod has `uuid` in draft-07."""
+    library = {
+        name: jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True).is_valid
+        for name in FORMATS
     }
+    return {name: library[name] for name in FORMATS.keys() - jsonschema_rs.known_formats(dialect)} | {
+        "idn-hostname": lambda text: library["idn-hostname"](text) and _is_idna(text),
+        "idn-email": lambda text: library["idn-email"](text) and _is_idna(text.rpartition("@")[2]),
+    }
+
+
+def _is_idna(domain: str) -> bool:
+    """RFC 5890 has no capitals or compatibility characters in a Unicode label. The library maps them away."""
+    try:
+        return domain.isascii() or bool(idna.encode(domain))
+    except UnicodeError:
+        return False
 
 
 class _Transcript:

@@ -1,6 +1,7 @@
 """The worker's side: run one task after another, and die with the server."""
 
 import fcntl
+import gc
 import os
 import resource
 import sys
@@ -38,7 +39,10 @@ def main(descriptor: int) -> None:
         context = connection.recv()()
         connection.send(None)
         while True:
-            connection.send(connection.recv()(context))
+            task = connection.recv()
+            gc.disable()  # A large schema's graph stays alive, and scanning it would double the time.
+            connection.send(task(context))
+            gc.enable()
     except (EOFError, ConnectionError):
         return
 
