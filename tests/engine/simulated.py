@@ -24,12 +24,14 @@ class SimulatedRunner(Runner):
     noise that depends on the whole history.
     """
 
-    def __init__(self, vocabulary, texts=(), **limits):
+    def __init__(self, vocabulary, texts=(), resample=True, **limits):
+        self.features = frozenset({"resample"} if resample else ())
         defaults = {"blocks": 256, "block_size": 4, "context": 512, "sequences": 16, "tokens": 64}
         self.limits = Limits(**{**defaults, "logit_rows": 64, **limits})
         self.vocabulary = vocabulary
         self.texts = [text.encode() for text in texts]
         self.batches = []
+        self._sampled = None
         self._cache = np.full(self.limits.blocks * self.limits.block_size, -1)
         self._noise = np.random.default_rng(0).normal(size=2 * len(vocabulary.tokens)).astype(np.float32)
 
@@ -49,7 +51,8 @@ class SimulatedRunner(Runner):
         ]
 
     def sample(self, handle, masks, draws):
-        picks = []
+        assert self.features or handle is not self._sampled
+        self._sampled, picks = handle, []
         for row, (history, draw) in enumerate(zip(handle, draws, strict=True)):
             logits = self._logits(history)
             ids = None if masks is None else allowed_ids(masks[row], len(logits))
@@ -62,16 +65,18 @@ class SimulatedRunner(Runner):
         logits = self._noise[start : start + width].copy()
         reply = history[len(history) - history[::-1].index(TURN) :]
         written = b"".join(self.vocabulary.tokens[token] for token in reply)
-        for rank, text in reversed(list(enumerate(self.texts))):
-            if text.startswith(written):
-                rest = text[len(written) :]
-                for length in range(1, min(len(rest), 12) + 1):
-                    token = next(self.vocabulary.starting_with(rest[:length]), None)
-                    if token is not None and self.vocabulary.tokens[token] == rest[:length]:
-                        logits[token] = 1000 - 50 * rank + length
-                if not rest:
-                    logits[self.vocabulary.end_ids[0]] = 1000 - 50 * rank
+        for rank, rest in reversed(list(enumerate(self.continuations(written)))):
+            for length in range(1, min(len(rest or b""), 12) + 1):
+                token = next(self.vocabulary.starting_with(rest[:length]), None)
+                if token is not None and self.vocabulary.tokens[token] == rest[:length]:
+                    logits[token] = 1000 - 50 * rank + length
+            if rest == b"":
+                logits[self.vocabulary.end_ids[0]] = 1000 - 50 * rank
         return logits
+
+    def continuations(self, written):
+        """What the model would like to write next, best first. None keeps a rank empty."""
+        return [text[len(written) :] if text.startswith(written) else None for text in self.texts]
 
 
 @define

@@ -99,7 +99,8 @@ def test_a_reply_is_valid_and_the_same_however_it_is_served(vocabulary, prepare,
     with running(SimulatedRunner(vocabulary, texts), vocabulary, **plain) as engine:
         expected = run(engine, *jobs)
     monkeypatch.setattr(masker, "PATIENCE", rng.choice([0.0001, 1]))  # late masks, or none
-    with running(SimulatedRunner(vocabulary, texts, blocks=30, tokens=24), vocabulary) as engine:
+    runner = SimulatedRunner(vocabulary, texts, resample=seed < 6, blocks=30, tokens=24)
+    with running(runner, vocabulary) as engine:
         streamed = run(engine, *(evolve(one, stream=True) for one in jobs))
 
     for one, alone, crowded in zip(jobs, expected, streamed, strict=True):

@@ -151,5 +151,5 @@ def test_a_model_that_repeats_whitespace_between_json_tokens_is_moved_on(write, 
 def test_blanks_inside_a_string_or_a_regex_are_left_to_the_model(write, prepare, vocabulary):
     spaces = Sampling(logit_bias={vocabulary.encode(" ")[0]: 100})
     string = prepare({"type": "string", "maxLength": 9})
-    assert write('"', constraint=string, sampling=spaces).text == json.dumps(" " * 9)
+    assert write('"' + " " * 9, constraint=string, sampling=spaces).text == json.dumps(" " * 9)
     assert write(constraint=prepare(Regex(r"\s{0,9}x")), sampling=spaces).text == " " * 9 + "x"

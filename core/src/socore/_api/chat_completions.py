@@ -19,16 +19,24 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")
     spec = await context.work(lambda: read_output_spec(request, runtime))
-    if spec.confidence and request.tools and request.tool_choice != "none":
-        refuse("structured_outputs.confidence", "describes an answer, so it cannot go with `tools`")
-    generation = Generation(context, request, spec, request.top_logprobs if request.logprobs else None)
+    calls = bool(request.tools) and request.tool_choice != "none"
+    generation = Generation(
+        context, request, spec, request.top_logprobs if request.logprobs else None, calls=calls
+    )
     if spec.answer is not None and not request.tools:
         await generation.start_compiling(spec.answer)
 
     prepared = await context.work(lambda: chat_prompt(runtime, request, spec))
     strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message
     room = room_after(runtime, prepared.prompt, "messages")
-    generation.add(prepared.prompt, room, thinking=prepared.thinking, strip_leading_space=strip)
+    generation.add(
+        prepared.prompt,
+        room,
+        thinking=prepared.thinking,
+        strip_leading_space=strip,
+        prefill=prepared.prefill,
+        call_triggers=prepared.call_triggers,
+    )
     if prepared.constraint is not None:
         await generation.constrain(prepared.constraint)
     if prepared.withheld_tools:
@@ -36,6 +44,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
 
     vocabulary = runtime.vocabulary if request.logprobs else None
     choices = [_Choice(index, prepared, vocabulary, request.include_reasoning) for index in range(request.n)]
+    generation.call_starts = {index: choice.call_starts for index, choice in enumerate(choices)}
     if request.stream:
         opening = [choice.chunk({"role": "assistant", "content": ""}) for choice in choices]
         return generation.stream(
@@ -82,6 +91,7 @@ class _Choice:
     def __init__(
         self, index: int, prepared: ChatPrompt, vocabulary: Vocabulary | None, with_reasoning: bool
     ) -> None:
+        self.call_starts: list[int] = []
         self._index = index
         self._reader = prepared.reader()
         self._vocabulary = vocabulary
@@ -122,7 +132,9 @@ class _Choice:
         return {"index": self._index, "delta": delta, "logprobs": None, "finish_reason": None}
 
     def _read(self, output: JobOutput) -> list[Piece]:
-        return self._reader.feed(output.text) + (self._reader.finish() if output.finished else [])
+        pieces = self._reader.feed(output.text) + (self._reader.finish() if output.finished else [])
+        self.call_starts += (piece.offset for piece in pieces if isinstance(piece, CallStart))
+        return pieces
 
     def _finish_reason(self, output: JobOutput) -> str | None:
         reason = output.finished.reason if output.finished else None

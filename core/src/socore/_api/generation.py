@@ -11,8 +11,9 @@ from typing import Any
 
 from attrs import evolve
 
-from socore._api.confidence import ALTERNATIVES, MAX_OPTIONS, leaf_confidence, option_confidence
+from socore._api.confidence import MAX_OPTIONS, option_confidence
 from socore._api.context import Chunks, RequestContext
+from socore._api.documents import describe_documents
 from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
 from socore._api.outputs import JobOutput, follow, gather
@@ -30,21 +31,29 @@ class Generation:
     """Call `add` for each prompt, `constrain` if there is a constraint, and then `reply` or `stream`."""
 
     def __init__(
-        self, context: RequestContext, request: SamplingRequest, spec: OutputSpec, logprobs: int | None
+        self,
+        context: RequestContext,
+        request: SamplingRequest,
+        spec: OutputSpec,
+        logprobs: int | None,
+        *,
+        calls: bool = False,
     ) -> None:
+        """`calls` says that the reply may be tool calls."""
         self._context = context
         self._runtime = runtime = context.runtime
         self._request = request
         self._spec = spec
         self._logprobs = logprobs
-        self._options = _options_to_rate(spec.answer) if spec.confidence else []
-        rates_leaves = spec.confidence and not self._options
-        self._template = job_template(runtime, request, ALTERNATIVES if rates_leaves else logprobs)
+        self._options = _options_to_rate(spec.answer, calls) if spec.confidence else []
+        self._template = job_template(runtime, request, logprobs)
         self._compiling: tuple[Constraint, Future[Prepared]] | None = None
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
-        self._rated = JobOutput()
+        self._reasoning = ""
         self.jobs: list[Job] = []
+        self.call_starts: dict[int, list[int]] = {}
+        """For each choice, the byte at which the arguments of each tool call begin."""
         self.notes: Json = {}
         """Further entries for the reply's `structured_output`."""
 
@@ -59,10 +68,20 @@ class Generation:
     async def constrain(self, constraint: Constraint) -> None:
         future = await self.start_compiling(constraint)
         self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
-        steer = self._spec.finish_within_budget
-        if steer is None:
-            steer = self._runtime.args.structured_outputs_config.finish_within_budget
-        self.jobs = [evolve(job, constraint=self._prepared, finish_within_budget=steer) for job in self.jobs]
+        spec, config = self._spec, self._runtime.args.structured_outputs_config
+        steer = (
+            config.finish_within_budget if spec.finish_within_budget is None else spec.finish_within_budget
+        )
+        self.jobs = [
+            evolve(
+                job,
+                constraint=self._prepared,
+                finish_within_budget=steer,
+                on_override=spec.on_override or config.on_override,
+                confidence=bool(spec.confidence and not self._options),
+            )
+            for job in self.jobs
+        ]
 
     def add(self, prompt: Sequence[int], default_budget: int, **fields: Any) -> None:
         """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
@@ -126,9 +145,8 @@ class Generation:
         async with aclosing(follow(self._context, self.jobs)) as updates:
             async for news in updates:
                 self._finished |= {index: new.finished for index, new in news.items() if new.finished}
-                if self._spec.confidence:
-                    self._rated.extend(news[0])
-                    news[0].tokens = [evolve(each, top=each.top[: self._logprobs]) for each in news[0].tokens]
+                if self._options:
+                    self._reasoning += news[0].reasoning
                 yield news
 
     def _head(self, prefix: str, kind: str) -> Json:
@@ -165,27 +183,26 @@ class Generation:
             report["kept_in_order"] = self._prepared.kept_in_order
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
-        if self._spec.confidence:
-            report["confidence"] = await self._confidence()
+        report |= describe_documents(self._finished, self.call_starts, confidence=self.jobs[0].confidence)
+        if self._options:
+            report["confidence"] = await self._option_confidence()
         return {"structured_output": report | self.notes}
 
-    async def _confidence(self) -> dict[str, float]:
+    async def _option_confidence(self) -> dict[str, float]:
         vocabulary = self._runtime.vocabulary
-        if not self._options:
-            return await self._context.work(
-                lambda: leaf_confidence(self._rated.tokens, vocabulary), len(self._rated.tokens) * _ENTRY_SIZE
-            )
         prompt = list(self.jobs[0].prompt)
         if thinking := self.jobs[0].thinking:
-            thought = ("" if thinking.opened else thinking.start) + self._rated.reasoning + thinking.end
+            thought = ("" if thinking.opened else thinking.start) + self._reasoning + thinking.end
             prompt += self._runtime.encode(thought, add_special_tokens=False)
         return await option_confidence(self._options, vocabulary, lambda script: self.score(prompt, script))
 
 
-def _options_to_rate(answer: Constraint | None) -> list[str]:
+def _options_to_rate(answer: Constraint | None, calls: bool) -> list[str]:
     """Return the options of a `choice`, or none for a JSON schema. Nothing else has a confidence."""
-    if isinstance(answer, JsonSchema):
+    if isinstance(answer, JsonSchema) or (calls and answer is None):
         return []
+    if calls:
+        refuse(_CONFIDENCE, "can go with `tools` only if any constraint on the answer is a JSON schema")
     nodes = answer.options if isinstance(answer, Choice) else ()
     options = [node.text for node in nodes if isinstance(node, Literal)]
     if not 0 < len(options) == len(nodes) <= MAX_OPTIONS:

@@ -11,6 +11,7 @@ from socore._api.runtime import Runtime
 from socore._api.tags import structural_tag
 from socore._api.wire import Json, read_json, refuse
 from socore._config.legacy import parse_backend_spec
+from socore._config.settings import OnOverride
 from socore._constraints.analysis.grammar import grammar_syntax
 from socore._constraints.compiling.options import ConstraintOptions
 from socore._errors import ConfigError
@@ -18,7 +19,8 @@ from socore._plugins.constraint import Choice, Constraint, Grammar, JsonSchema, 
 from socore._plugins.vocabulary import Vocabulary
 
 _KINDS = ("json", "regex", "choice", "grammar")
-_REPLY_OPTIONS = ("finish_within_budget", "show_schema", "confidence")
+_ALSO_TOP_LEVEL = ("finish_within_budget", "show_schema", "confidence")
+_REPLY_OPTIONS = (*_ALSO_TOP_LEVEL, "on_override")
 _FORMAT_FIELDS = {
     "json_schema": "json_schema",
     "format": "structural_tag",
@@ -36,6 +38,7 @@ class OutputSpec:
     finish_within_budget: bool | None
     show_schema: bool | None
     confidence: bool | None
+    on_override: OnOverride | None
 
 
 @frozen
@@ -145,7 +148,7 @@ def _options(request: ConstrainedRequest) -> Iterator[_Field]:
     ):
         if (value := getattr(new, name)) is not None:
             yield _Field(name, value, f"structured_outputs.{name}")
-    for name in _REPLY_OPTIONS:
+    for name in _ALSO_TOP_LEVEL:
         if (value := getattr(request, name)) is not None:
             yield _Field(name, value, name)
     if request.guided_whitespace_pattern is not None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from attrs import field, fields_dict, frozen
 
 from socore._api.wire import Closed, Json, Within, refuse, structure
-from socore._config.settings import KeyOrder
+from socore._config.settings import KeyOrder, OnOverride
 
 MAX_TOP_LOGPROBS = 20
 MAX_UNKNOWN_FIELDS = 128
@@ -52,6 +52,7 @@ class StructuredOutputs(Closed):
     disable_additional_properties: bool | None = None
     whitespace_pattern: str | None = None
     key_order: KeyOrder | None = None
+    on_override: OnOverride | None = None
     finish_within_budget: bool | None = None
     show_schema: bool | None = None
     confidence: bool | None = None

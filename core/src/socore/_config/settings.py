@@ -20,6 +20,7 @@ HTTP = "HTTP"
 LIMITS = "Request limits"
 
 KeyOrder: TypeAlias = Literal["required", "schema", "any"]
+OnOverride: TypeAlias = Literal["report", "omit", "error"]
 
 BOOLEAN = Boolean()
 COUNT = Integer()
@@ -79,6 +80,12 @@ class StructuredOutputsConfig(_Settings):
         "required",
         OneOf(get_args(KeyOrder)),
         "Which keys keep the schema's order: the `required` ones, all (`schema`) or none (`any`).",
+    )
+    on_override: OnOverride = setting(  # noqa: RUF009
+        STRUCTURED,
+        "report",
+        OneOf(get_args(OnOverride)),
+        "For a value that the constraint changed: `report` it, `omit` it as well, or give an `error`.",
     )
     reasoning_parser: str | None = setting(
         STRUCTURED,

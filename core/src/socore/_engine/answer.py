@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from socore._constraints.decoding.bitmask import Mask, pack
-from socore._engine.messages import Job, Token
+from socore._engine.messages import Document, Job, Token
 from socore._engine.transcript import Transcript
 from socore._engine.writer import Draft, OutputTokens
 from socore._errors import GenerationError
@@ -22,6 +22,8 @@ class Answer:
         """How often tokens were taken back."""
         self.repairs = 0
         self.steered = False
+        self.grammar_masks: Mask | None = None
+        """For each row of the step, where `fill_masks` gave wider ones than the answer keeps to."""
         self._job = job
         self._vocabulary = vocabulary
         self._output = output
@@ -40,10 +42,19 @@ class Answer:
         """Whether reaching `max_tokens` takes one more step, in which `steer` stands in for a token."""
         return False
 
+    @property
+    def can_draft(self) -> bool:
+        return True
+
     def fill_masks(self, draft: Draft, masks: Mask) -> None:
         masks[:] = -1
         for stop, row in zip(draft.stops, masks, strict=True):
-            self._narrow(row, stop)
+            self._limit(row, stop)
+
+    def offer(self, token: Token, row: int) -> Mask | None:
+        """Act on a row's first draw, or return the mask to draw again under."""
+        self.add(token)
+        return None
 
     def add(self, token: Token) -> None:
         """Take a sampled token."""
@@ -65,6 +76,10 @@ class Answer:
     def steer(self) -> None:
         """Write an ending that fits `max_tokens`, if there is one."""
 
+    def conclude(self) -> tuple[Document, ...]:
+        """Make the last changes to the text, and describe it."""
+        return ()
+
     def release(self, final: bool) -> tuple[str, Sequence[Token]]:
         transcript = self.transcript
         length = len(transcript.text) if final else transcript.clear_of(self._stops, self._lasting())
@@ -75,7 +90,7 @@ class Answer:
             return True
         return token in self._job.stop_token_ids
 
-    def _narrow(self, row: Mask, ahead: int) -> None:
+    def _limit(self, row: Mask, ahead: int) -> None:
         """Apply the request's own limits to the mask that lies `ahead` tokens on."""
         if self._allowed is not None:
             row &= self._allowed

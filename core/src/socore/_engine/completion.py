@@ -1,19 +1,22 @@
 """A generated reply: its thinking, if there is any, and then its answer."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from attrs import evolve
 
 from socore._config import EngineArgs
-from socore._constraints.decoding.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask, has
 from socore._engine.answer import Answer
 from socore._engine.drafts.drafter import Drafter
-from socore._engine.draws import Draws
+from socore._engine.draws import Draws, afresh
 from socore._engine.guided import GuidedAnswer
+from socore._engine.meaning.confidence import ALTERNATIVES
+from socore._engine.meaning.faithful import FaithfulAnswer
 from socore._engine.messages import Delta, Finished, Job, Token
 from socore._engine.thought import Thought
-from socore._engine.writer import Allowance, Draft, Writer
+from socore._engine.writer import Allowance, Commit, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 from socore._plugins.vocabulary import Vocabulary
 
@@ -29,6 +32,7 @@ class Completion(Writer):
         self._reasoning_tokens = 0
         self._dead_rows: list[int] = []
         self._draws = Draws(job)
+        self._drawn: list[Draw] = []
         self._drafter: Drafter | None = None
         # While the model thinks, an empty answer stands in to apply the request's own masks.
         self._answer = Answer(job, vocabulary, self.output)
@@ -45,7 +49,7 @@ class Completion(Writer):
     def draft(self, allowance: Allowance) -> Draft:
         rows = min(allowance.rows, self._job.max_tokens - len(self.output.tokens) - 1)
         guided = self._answer if isinstance(self._answer, GuidedAnswer) else None
-        if rows < 1 or not self._args.enable_speculation or (guided and not guided.guide.can_look_ahead):
+        if rows < 1 or not self._args.enable_speculation or not self._answer.can_draft:
             return Draft()
         if self._drafter is None:
             before = [*self._job.prompt, *self.output.tokens[: self._reasoning_tokens]]
@@ -62,28 +66,42 @@ class Completion(Writer):
         return masks
 
     def draws(self, draft: Draft) -> list[Draw]:
-        return self._draws.along(self.output.tokens, draft, self._answer.attempt)
+        self._drawn = self._draws.along(self.output.tokens, draft, self._answer.attempt)
+        if not isinstance(self._answer, GuidedAnswer):
+            return self._drawn
+        return [evolve(draw, logprobs=ALTERNATIVES if self._job.confidence else None) for draw in self._drawn]
 
-    def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
+    def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
         tokens, start = self.output.tokens, len(self.output.tokens)
         answer, attempt = self._answer, self._answer.attempt
         dead_rows, self._dead_rows = self._dead_rows, []
         if start == self._job.max_tokens:
             answer.steer()
             self._end()
-        for row, (stop, pick) in enumerate(zip(draft.stops, picks, strict=True)):
+            return
+        reported: Mapping[int, Pick] = {}
+        if answer.grammar_masks is not None and self._job.sampling.logprobs is not None:
+            # The log-probabilities that a caller gets are those under the constraint.
+            reported = yield {
+                row: (mask, evolve(self._drawn[row], token=pick.token))
+                for row, (mask, pick) in enumerate(zip(answer.grammar_masks, picks, strict=False))
+                if has(mask, pick.token)
+            }
+        for row, (stop, free) in enumerate(zip(draft.stops, picks, strict=True)):
             on_course = self._answer is answer and answer.attempt == attempt
             if self.outcome or not on_course or tokens[start:] != list(draft.tokens[:stop]):
                 return
-            if self._drafter and row < len(draft.kinds):
-                self._drafter.learn(draft.kinds[row], pick.token == draft.tokens[stop])
-            token = Token(pick.token, pick.logprob, pick.top)
+            token = _token(reported.get(row, free), free)
             if row in dead_rows:
                 answer.dead_end()
             elif thought := self._open_thought:
                 self._think(thought, token)
-            else:
+            elif (mask := answer.offer(token, row)) is not None:
+                again = yield {row: (mask, afresh(self._drawn[row]))}
+                token = _token(again[row], free)
                 answer.add(token)
+            if self._drafter and row < len(draft.kinds):
+                self._drafter.learn(draft.kinds[row], token.id == draft.tokens[stop])
             self._conclude()
 
     def release(self) -> Delta | None:
@@ -124,7 +142,8 @@ class Completion(Writer):
         self._drafter = None
         if job.constraint:
             repairs = self._args.structured_outputs_config.max_repairs
-            self._answer = GuidedAnswer(job, self._vocabulary, output, job.constraint, repairs)
+            self._answer = answer = FaithfulAnswer(job, self._vocabulary, output, job.constraint, repairs)
+            answer.begin()
         else:
             self._answer = Answer(job, self._vocabulary, output)
 
@@ -141,4 +160,12 @@ class Completion(Writer):
             reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
             repairs=answer.repairs,
             steered=answer.steered,
+            documents=answer.conclude(),
         )
+
+
+def _token(pick: Pick, free: Pick) -> Token:
+    """`free` is the row's first draw, which no grammar has masked."""
+    if pick.token != free.token:
+        free = Pick(pick.token, dict(free.top).get(pick.token, -math.inf), free.top)
+    return Token(pick.token, pick.logprob, pick.top, free)

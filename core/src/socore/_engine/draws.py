@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
+from attrs import evolve
+
 from socore._engine.messages import Job
 from socore._engine.writer import Draft
 from socore._plugins.runner import Draw
@@ -53,6 +55,11 @@ class Draws:
         for token, count in counts.items():
             bias[token] = bias.get(token, 0.0) - presence - frequency * count
         return bias
+
+
+def afresh(draw: Draw) -> Draw:
+    """The same draw, with a random number that is independent of what it gave."""
+    return evolve(draw, uniform=_uniform(int(draw.uniform * 2**24))) if draw.temperature else draw
 
 
 def _uniform(*key: int) -> float:

@@ -6,12 +6,13 @@ from itertools import islice, takewhile
 from socore._constraints.decoding.bitmask import Mask, has, pack
 from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.inspector import Fault
-from socore._constraints.decoding.prepared import Prepared
+from socore._constraints.decoding.prepared import Prepared, encode_bytes
+from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.answer import Answer
 from socore._engine.messages import Job, Token
 from socore._engine.steering import Steering
 from socore._engine.whitespace import breaks_are_layout, limit_blank_tokens
-from socore._engine.writer import Draft, OutputTokens, agreement
+from socore._engine.writer import Draft, OutputTokens
 from socore._errors import GenerationError
 from socore._plugins.vocabulary import Vocabulary
 
@@ -28,12 +29,16 @@ class GuidedAnswer(Answer):
         self.guide = Guide(prepared, vocabulary)
         self._prepared = prepared
         self._max_repairs = max_repairs
-        self._base = len(output.tokens)
+        self._take_prefill()
+        self._base = len(output.tokens) - len(self.guide.tokens)
         self._budget = job.max_tokens - self._base
         self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
         self._fault: Fault | None = None
         self._limits_blanks = breaks_are_layout(prepared.constraint)
-        self._steering = Steering(prepared, self._budget, self._allowed)
+        self._steering = Steering(prepared, self._budget, self._allowed, len(self.guide.tokens))
+        self._dead_ends = 0
+
+    def begin(self) -> None:
         self._force()
 
     @property
@@ -43,6 +48,10 @@ class GuidedAnswer(Answer):
     @property
     def steers(self) -> bool:
         return self._job.finish_within_budget
+
+    @property
+    def can_draft(self) -> bool:
+        return self.guide.can_look_ahead
 
     def fill_masks(self, draft: Draft, masks: Mask) -> None:
         start = len(self.guide.tokens)
@@ -62,11 +71,7 @@ class GuidedAnswer(Answer):
 
     def forced_tokens(self) -> Iterator[int]:
         """The tokens that follow with no need to ask the model. The rule never depends on load."""
-        bias, allowed = self._job.sampling.logit_bias, self._allowed
-        welcome = takewhile(
-            lambda token: bias.get(token, 0) >= 0 and (allowed is None or has(allowed, token)),
-            self.guide.forced_tokens(),
-        )
+        welcome = takewhile(self._is_welcome, self.guide.forced_tokens())
         return islice(welcome, max(0, self._budget - len(self.guide.tokens)))
 
     def add(self, token: Token) -> None:
@@ -74,8 +79,7 @@ class GuidedAnswer(Answer):
         if stopped or token.id in self._vocabulary.end_ids:
             self._finish()
             return
-        self._check(self.guide.advance(token.id), token.id)
-        if self._keep(token):
+        if self._take(token):
             self._force()
 
     def dead_end(self) -> None:
@@ -89,21 +93,38 @@ class GuidedAnswer(Answer):
         whole = self._steering.whole
         if whole is None:
             return
-        kept = agreement(self.guide.tokens, whole)
+        kept = shared_length(self.guide.tokens, whole)
         self._rewind(kept)
+        self.guide.forget_repairs()
+        self._stops = []
         for token in whole[kept:]:
-            self._output.tokens.append(token)
-            self.transcript.append(
-                _certain(token, self._job.sampling.logprobs), self._vocabulary.tokens[token]
-            )
+            self._check(self.guide.advance(token), token)
+            self._append(self._certain(token), self._vocabulary.tokens[token])
         self.ended = self.steered = True
+
+    def _take_prefill(self) -> None:
+        """Go on from the job's prefill if it begins a valid answer. It counts as released."""
+        tokens = encode_bytes(self._vocabulary, self._job.prefill.encode())
+        if not all(self.guide.advance(token) and not self.guide.fault for token in tokens):
+            self.guide = Guide(self._prepared, self._vocabulary)
+        for token in self.guide.tokens:
+            self.transcript.append(Token(token), self._vocabulary.tokens[token])
+        self.transcript.release(len(self.transcript.text))
+
+    def _is_welcome(self, token: int) -> bool:
+        """Whether the request's own settings let a token be written without a draw."""
+        allowed = self._allowed is None or has(self._allowed, token)
+        return allowed and self._job.sampling.logit_bias.get(token, 0) >= 0
+
+    def _certain(self, token: int) -> Token:
+        return Token.certain(token, self._job.sampling.logprobs)
 
     def _narrow(self, row: Mask, ahead: int) -> None:
         complete = has(row, self._vocabulary.end_ids[0])
         if complete:
             row |= self._enders
         grammatical = row.copy()
-        super()._narrow(row, ahead)
+        self._limit(row, ahead)
         if self._job.ignore_eos:
             row &= ~self._ends_only
         if not complete:
@@ -113,20 +134,26 @@ class GuidedAnswer(Answer):
             row |= self._ends_only
 
     def _force(self) -> None:
-        logprobs = self._job.sampling.logprobs
-        for token in self.forced_tokens():
+        for token in list(self.forced_tokens()):
             if not self.guide.advance(token):  # a repair has excluded it
                 break
             self._output.forced += 1
-            if not self._keep(_certain(token, logprobs)):
+            if not self._keep(self._certain(token)):
                 return
-        if self.guide.exhausted() or (len(self.guide.tokens) == self._budget and self._nothing_left()):
+        if self._is_over():
             self._finish()
+
+    def _is_over(self) -> bool:
+        return self.guide.exhausted() or (len(self.guide.tokens) == self._budget and self._nothing_left())
 
     def _nothing_left(self) -> bool:
         row = self._ends_only.copy()
         self.guide.fill_mask(row)
         return bool(row.any() and not (row & ~self._ends_only).any())
+
+    def _take(self, token: Token) -> bool:
+        self._check(self.guide.advance(token.id), token.id)
+        return self._keep(token)
 
     def _keep(self, token: Token) -> bool:
         """Record a token that the guide has taken. False if the answer does not simply go on from it."""
@@ -154,8 +181,9 @@ class GuidedAnswer(Answer):
     def _back_out(self, fault: Fault, length: int) -> None:
         """Go back to `length` bytes, or further if exclusions leave no way on from there."""
         self.attempt += 1
+        self._dead_ends += 1
         released = self.transcript.offset(self.transcript.released)
-        stuck = self.attempt > (self.repairs + 1) * _DEAD_ENDS_PER_REPAIR
+        stuck = self._dead_ends > (self.repairs + 1) * _DEAD_ENDS_PER_REPAIR
         if stuck or length < released or not self.guide.retreat(released):
             raise self._give_up(fault)
         self._rewind(min(self.guide.tokens_before(length), len(self.transcript.tokens)))
@@ -188,7 +216,3 @@ class GuidedAnswer(Answer):
 
     def _lasting(self) -> int:
         return min(self._settled(), self._steering.kept) if self.steers else self._settled()
-
-
-def _certain(token: int, logprobs: int | None) -> Token:
-    return Token(token) if logprobs is None else Token(token, 0.0, ((token, 0.0),)[:logprobs])

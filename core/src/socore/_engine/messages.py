@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from attrs import field, frozen
 
+from socore._config.settings import OnOverride
 from socore._errors import CoreError
+from socore._plugins.runner import Pick
 
 if TYPE_CHECKING:
     from socore._constraints.decoding.prepared import Prepared
@@ -56,6 +58,13 @@ class Job:
     ignore_eos: bool = False
     constraint: Prepared | None = None
     finish_within_budget: bool = False
+    on_override: OnOverride = "report"
+    confidence: bool = False
+    """Rate each leaf of the JSON in the reply."""
+    prefill: str = ""
+    """The end of the prompt, which counts towards the constraint if it begins a valid answer."""
+    call_triggers: tuple[bytes, ...] = ()
+    """How a tool call begins, where the reply is either calls or a constrained answer."""
     thinking: Thinking | None = None
     stream: bool = False
     """Without it, the whole reply comes in one `Delta` at the end."""
@@ -73,6 +82,21 @@ class Token:
     id: int
     logprob: float | None = None
     top: tuple[tuple[int, float], ...] = ()
+    unmasked: Pick | None = field(default=None, eq=False)
+    """The same token as the model rated it with no mask. None if it was not drawn."""
+
+    @classmethod
+    def certain(cls, token: int, logprobs: int | None) -> Token:
+        return cls(token) if logprobs is None else cls(token, 0.0, ((token, 0.0),)[:logprobs])
+
+
+class Document(NamedTuple):
+    """One JSON value of a reply, such as a call's arguments, or else a whole reply that is not JSON."""
+
+    start: int
+    """In the bytes of the reply."""
+    overridden: tuple[str, ...]
+    confidence: Mapping[str, float] = {}
 
 
 @frozen(kw_only=True)
@@ -95,6 +119,7 @@ class Finished:
     repairs: int = 0
     steered: bool = False
     """`finish_within_budget` wrote the ending."""
+    documents: tuple[Document, ...] = ()
     first_token_at: float | None = None
     """By `time.monotonic`."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from socore._engine.messages import Delta, Finished, Job, Token
-from socore._engine.writer import Allowance, Draft, Writer
+from socore._engine.writer import Allowance, Commit, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 
 
@@ -24,7 +24,8 @@ class Score(Writer):
         done = len(self._scored)
         return [Draw(token=self._script[done + stop], logprobs=self._logprobs) for stop in draft.stops]
 
-    def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
+    def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
+        yield from ()
         self.output.tokens += [pick.token for pick in picks]
         self._scored += [Token(pick.token, pick.logprob, pick.top) for pick in picks]
         if len(self._scored) == len(self._script):

@@ -15,15 +15,15 @@ class Steering:
     milestone, so it never goes back beyond one of those, and the answer is the same streamed or not.
     """
 
-    def __init__(self, prepared: Prepared, budget: int, allowed: Mask | None) -> None:
+    def __init__(self, prepared: Prepared, budget: int, allowed: Mask | None, kept: int) -> None:
         self.whole: list[int] | None = None
         """The best answer found so far."""
-        self.kept = 0
+        self.kept = kept
         """How many of the model's tokens any ending will keep."""
         self._prepared = prepared
         self._budget = budget
         self._allowed = allowed
-        self._tried = 0
+        self._tried = kept
 
     def secure(self, tokens: Sequence[int], count: int) -> None:
         """Try to raise `kept` towards `count`."""

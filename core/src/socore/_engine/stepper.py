@@ -11,12 +11,13 @@ from socore._engine.blocks import BlockPool
 from socore._engine.completion import Completion
 from socore._engine.masker import Masker
 from socore._engine.messages import Event, Job, Stats
+from socore._engine.redraws import Redrawer
 from socore._engine.scheduler import Scheduler
 from socore._engine.score import Score
 from socore._engine.sequence import Sequence
 from socore._engine.task import Task, failure, send
-from socore._engine.writer import Allowance, Draft
-from socore._plugins.runner import Draw, Pick, Runner
+from socore._engine.writer import Allowance, Commit, Draft
+from socore._plugins.runner import Draw, Runner
 from socore._plugins.vocabulary import Vocabulary
 
 # The share of a lone sequence's time that does not depend on its rows, the number of sequences that
@@ -147,22 +148,24 @@ class Stepper:
                     masks = self._open_masks(tasks) if masks is None else masks
                     masks[first : first + rows] = task.masks.result()[:rows]
         picks = iter(self._runner.sample(handle, masks, draws))
+        commits: dict[Task, Commit] = {}
         for task in tasks:
             own = [next(picks) for _ in task.draft.stops]
+            if task not in late and not task.writer.outcome:
+                commits[task] = task.writer.commit(task.draft, own)
+        Redrawer(self._runner, handle, tasks, self._vocabulary.mask_words).run(commits)
+        for task in tasks:
             if task in late:
                 task.sequence.advance(len(task.sequence.tokens))
             else:
-                self._commit(task, own)
+                self._follow(task)
 
     def _open_masks(self, tasks: list[Task]) -> Mask:
         return np.full(
             (sum(len(task.draft.stops) for task in tasks), self._vocabulary.mask_words), -1, np.int32
         )
 
-    def _commit(self, task: Task, picks: list[Pick]) -> None:
-        if not task.writer.outcome:
-            with task.isolated():
-                task.writer.commit(task.draft, picks)
+    def _follow(self, task: Task) -> None:
         self._drafted += len(task.draft.tokens)
         self._accepted += task.follow(computed=len(task.sequence.tokens))
         task.draft, task.masks = Draft(), None

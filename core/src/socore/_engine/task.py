@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from attrs import define, evolve, field
 
 from socore._constraints.decoding.bitmask import Mask
+from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.messages import Event, Failed, Finished, Job
 from socore._engine.sequence import Sequence
-from socore._engine.writer import Draft, Writer, agreement
+from socore._engine.writer import Draft, Writer
 from socore._errors import CoreError, GenerationError
 
 logger = logging.getLogger("socore.engine")
@@ -47,7 +48,7 @@ class Task:
         sequence, output = self.sequence, self.writer.output
         kept = sequence.prompt_length + output.unchanged
         new = output.tokens[output.unchanged :]
-        right = agreement(new, self.draft.tokens) if kept == computed else 0
+        right = shared_length(new, self.draft.tokens) if kept == computed else 0
         sequence.tokens[kept:] = new
         sequence.advance(min(kept, computed) + right)
         output.unchanged = len(output.tokens)

@@ -4,7 +4,10 @@ import codecs
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
+from socore._constraints.decoding.prepared import encode_bytes
+from socore._constraints.decoding.repair.edits import Edit
 from socore._engine.messages import Token
+from socore._plugins.vocabulary import Vocabulary
 
 
 class Transcript:
@@ -27,6 +30,19 @@ class Transcript:
 
     def rewind(self, count: int) -> None:
         del self.tokens[count:], self.text[self._offsets[count] :], self._offsets[count + 1 :]
+
+    def splice(self, edit: Edit, vocabulary: Vocabulary, logprobs: int | None) -> None:
+        """Edit the text, and tokenise again the tokens that the edit touches."""
+        first, last = bisect_right(self._offsets, edit.start) - 1, bisect_left(self._offsets, edit.end)
+        data = edit.apply(bytes(self.text), self._offsets[first], self._offsets[last])
+        new = [(Token.certain(t, logprobs), vocabulary.tokens[t]) for t in encode_bytes(vocabulary, data)]
+        for index in range(last, len(self.tokens)):
+            new.append(
+                (self.tokens[index], bytes(self.text[self._offsets[index] : self._offsets[index + 1]]))
+            )
+        self.rewind(first)
+        for token, piece in new:
+            self.append(token, piece)
 
     def cut(self, length: int) -> None:
         """End the text after `length` bytes, inside a token if need be."""

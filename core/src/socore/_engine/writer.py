@@ -1,13 +1,18 @@
 """What the step loop asks of a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Generator, Mapping, Sequence
+from typing import TypeAlias
 
 from attrs import define, field, frozen
 
 from socore._constraints.decoding.bitmask import Mask
 from socore._engine.messages import Delta, Failed, Finished
 from socore._plugins.runner import Draw, Pick
+
+Redraws: TypeAlias = Mapping[int, tuple[Mask, Draw]]
+"""Rows of this step's logits to draw from again."""
+Commit: TypeAlias = Generator[Redraws, Mapping[int, Pick], None]
 
 _FREE_ODDS = 0.2  # even a free row needs its mask and its logits
 
@@ -35,12 +40,6 @@ class Draft:
     """For each row of logits, how many of `tokens` come before it. A forced token needs no row."""
     kinds: Sequence[str] = field(default=(), repr=False)
     """For each row but the last, the kind of guess that it tests."""
-
-
-def agreement(one: Sequence[int], other: Sequence[int]) -> int:
-    """The length of the common beginning."""
-    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))
 
 
 @define
@@ -80,8 +79,8 @@ class Writer(ABC):
     def draws(self, draft: Draft) -> list[Draw]: ...
 
     @abstractmethod
-    def commit(self, draft: Draft, picks: Sequence[Pick]) -> None:
-        """Take the picks for as long as the draft foresaw them."""
+    def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
+        """Take the picks for as long as the draft foresaw them. It is sent the picks for what it yields."""
 
     @abstractmethod
     def release(self) -> Delta | None:

@@ -21,7 +21,7 @@ from socore._api.wire import Json, refuse
 from socore._config import EngineArgs, StructuredOutputsConfig
 from socore._engine.messages import Thinking
 from socore._models.tokenizer import ModelTokenizer
-from socore._plugins.constraint import Constraint
+from socore._plugins.constraint import Constraint, JsonSchema
 from socore._plugins.registry import Registry
 
 logger = logging.getLogger("socore.chat")
@@ -35,6 +35,8 @@ class ChatPrompt:
     reader: Callable[[], ContentReader]
     """Makes the reader for one choice."""
     withheld_tools: tuple[str, ...] = ()
+    prefill: str = ""
+    call_triggers: tuple[bytes, ...] = ()
 
 
 class Chat:
@@ -102,15 +104,31 @@ class Chat:
 
         thinking = None
         constrained = answer is not None or bool(toolbox.callable)
+        begun = conversation[-1]["content"] if continue_final_message else ""
         if self._reasoning and not (constrained and self._constrains_thinking):
-            begun = conversation[-1]["content"] if continue_final_message else ""
             thinking = expected_thinking(
                 self._reasoning, unmark(text), begun, variables, thinking_token_budget
             )
+        prefill = "" if thinking or answer is None else self._prefill(begun, unmark(text), answer)
         if not toolbox.callable:
-            return self._prompt(text, answer, thinking, ContentReader)
+            return evolve(self._prompt(text, answer, thinking, ContentReader), prefill=prefill)
         calls = Calls(format=dialect.format, toolbox=toolbox, answer=answer)
-        return evolve(self._prompt_for_calls(text, calls, thinking), withheld_tools=withheld)
+        prompt = evolve(self._prompt_for_calls(text, calls, thinking), withheld_tools=withheld)
+        if answer is None or toolbox.must_call:
+            return prompt
+        if not any(trigger.startswith(prefill[: len(trigger)]) for trigger in calls.triggers):
+            return evolve(prompt, prefill=prefill)
+        # A model that was never taught tools always begins with prose, so that says little before a result.
+        if dialect.format is GENERIC and conversation[-1]["role"] != "tool":
+            return prompt
+        return evolve(prompt, call_triggers=tuple(trigger.encode() for trigger in calls.triggers))
+
+    def _prefill(self, begun: str, text: str, answer: Constraint) -> str:
+        """The part of the answer that the prompt's `text` ends in. A template may have trimmed it."""
+        if self._reasoning and not self._constrains_thinking and self._reasoning.end in begun:
+            begun = begun.rpartition(self._reasoning.end)[2].lstrip()
+        begun = begun.lstrip() if isinstance(answer, JsonSchema) else begun
+        return next((form for form in (begun, begun.rstrip(), begun.strip()) if text.endswith(form)), "")
 
     def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None) -> Dialect:
         own = self.dialect

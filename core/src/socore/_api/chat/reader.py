@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
 from socore._api.chat.calls import Calls
 from socore._constraints.decoding.scanner import Cursor, ScanError, State, advance
@@ -22,6 +22,8 @@ class CallStart:
     index: int
     id: str
     name: str
+    offset: int = field(default=0, eq=False)
+    """The byte of the reply at which its arguments begin."""
 
 
 @frozen
@@ -61,6 +63,7 @@ class CallReader(ContentReader):
         self._held = written
         self._strip = strip_leading_space
         self._index = -1
+        self._fed = 0
         self._value = _JsonObject()
         self._state: Callable[[], Iterator[Piece]] = self._text
         if calls.toolbox.must_call:
@@ -70,6 +73,7 @@ class CallReader(ContentReader):
 
     def feed(self, text: str) -> list[Piece]:
         self._held += text
+        self._fed += len(text.encode())
         pieces: list[Piece] = []
         while True:
             state = self._state
@@ -120,7 +124,8 @@ class CallReader(ContentReader):
             self._value = _JsonObject()
             self._state = self._arguments
             self.called = True
-            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", self._names[head[0]])
+            offset = self._fed - len(self._held.encode())
+            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", self._names[head[0]], offset)
 
     def _arguments(self) -> Iterator[Piece]:
         text, self._held = self._value.take(self._held)

@@ -21,7 +21,7 @@ from socore._constraints.decoding.checks.original import constants
 from socore._constraints.decoding.checks.spans import as_json
 from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.inspector import Fault
-from socore._constraints.decoding.prepared import Prepared, single_bytes
+from socore._constraints.decoding.prepared import Prepared, encode_bytes, single_bytes
 from socore._constraints.decoding.repair.variants import words
 from socore._plugins.constraint import Constraint, Grammar, JsonSchema, Literal, Regex, nodes
 from socore._plugins.subschemas import walk
@@ -200,12 +200,7 @@ def _phrases(constraint: Constraint) -> list[bytes]:
 
 def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:
     """Merge tokens of one byte each as the tokenizer would."""
-    singles = single_bytes(vocabulary)
     for special, run in groupby(ending, vocabulary.special_ids.__contains__):
-        if special:
-            yield from run
-            continue
-        data = b"".join(vocabulary.tokens[token] for token in run)
-        whole = data.lstrip(bytes(range(0x80, 0xC0)))  # the rest of a character that the model began
-        yield from (singles[byte] for byte in data[: len(data) - len(whole)])
-        yield from vocabulary.encode(whole.decode(errors="replace"))
+        tokens = list(run)
+        data = b"".join(vocabulary.tokens[token] for token in tokens)
+        yield from tokens if special else encode_bytes(vocabulary, data)

@@ -8,8 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from socore._constraints.decoding.bitmask import Mask, has, pack
+from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.inspector import Fault
-from socore._constraints.decoding.prepared import Prepared, single_bytes
+from socore._constraints.decoding.json_place import JsonPlace
+from socore._constraints.decoding.prepared import Prepared, Probe, encode_bytes, single_bytes
+from socore._constraints.decoding.scanner import Cursor
 from socore._plugins.vocabulary import Vocabulary
 
 
@@ -21,7 +24,11 @@ class Guide:
         self.text = bytearray()
         self.fault: Fault | None = None
         """What the last `advance` found wrong with the text."""
+        reader = prepared.route.only_reader
+        self.root_rules = reader.rules if isinstance(reader, JsonReader) else None
+        """The checks of a constraint that is just a JSON schema."""
         self._prepared = prepared
+        self._probe = Probe(prepared)
         self._vocabulary = vocabulary
         self._matcher = prepared.grammar.matcher()
         self._keys = prepared.key_matcher()
@@ -43,6 +50,32 @@ class Guide:
     def settled(self) -> int:
         """How many bytes no check is still waiting on."""
         return self._inspector.settled
+
+    @property
+    def repairing(self) -> bool:
+        """Whether a repair has a say in the next token."""
+        ruled_out = (*self._bad_starts, *self._bad_endings)
+        return self._replacing or any(bad.startswith(self.text) for bad in ruled_out)
+
+    def json_place(self, ahead: bytes = b"") -> JsonPlace | None:
+        """Where the text stops, with `ahead` after it, if that is inside JSON.
+
+        The very start counts only for a scalar. What a model would put before anything else is a preamble.
+        """
+        if self.text or ahead or not (rules := self.root_rules):
+            return self._inspector.json_place(bytes(self.text[self._inspected :]) + ahead)
+        is_scalar = not (rules.expectation.kinds & {"object", "array"} or rules.expectation.free_text)
+        return JsonPlace(Cursor(), None, rules) if is_scalar else None
+
+    def writable(self, text: bytes) -> bool:
+        """Whether the reply may begin with `text`, which need not begin with the text so far."""
+        if text.startswith(tuple(self._bad_starts)):
+            return False
+        if self._replacements and not any(_agree(good, text) for good in self._replacements):
+            return False
+        if text.startswith(self.text) and self.can_look_ahead:
+            return self.fits(encode_bytes(self._vocabulary, text[len(self.text) :]))
+        return self._probe.writable(text)
 
     def fill_mask(self, row: Mask) -> None:
         self._matcher.fill_mask(row)
@@ -172,6 +205,9 @@ class Guide:
 
     def drop_replacements(self) -> None:
         self._replacements = ()
+
+    def forget_repairs(self) -> None:
+        self._bad_starts, self._bad_endings, self._replacements = set(), set(), ()
 
     def retreat(self, floor: int) -> bool:
         """Rewind to the last token from which an exclusion-free way leads on, keeping `floor` bytes.

@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History
+from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
 from socore._constraints.decoding.checks.route import Junction, Route
+from socore._constraints.decoding.json_place import JsonPlace
 
 __all__ = ["Fault", "Inspector"]
 
@@ -22,6 +24,7 @@ class Inspector:
         self._text = bytearray()
         self._states = [START]
         self._history = History(writable)
+        self._place: tuple[Readings, bytes, JsonPlace | None] = (START, b"", None)
         self._diagnosed: tuple[bytes, bool, Fault] | None = None
 
     @property
@@ -32,6 +35,16 @@ class Inspector:
         for place, state in readings:
             held = min(held, place.reader.held(state, self._text))
         return held
+
+    def json_place(self, ahead: bytes) -> JsonPlace | None:
+        """Where the text would stop with `ahead` after it, if every reading has that inside JSON."""
+        before = self._states[-1]
+        if self._place[0] is not before or self._place[1] != ahead:
+            self._text += ahead
+            state = Progress(self._start, self._text, before, final=False).readings() if ahead else before
+            self._place = (before, ahead, _json_place(state, self._text))
+            del self._text[before.length :]
+        return self._place[2]
 
     def feed(self, data: bytes) -> Fault | None:
         """Append `data`, even if it is at fault."""
@@ -66,3 +79,14 @@ class Inspector:
         if self._diagnosed is None or self._diagnosed[:2] != (text, final):
             self._diagnosed = (text, final, flaw.diagnose(text, self._history))
         return self._diagnosed[2]
+
+
+def _json_place(state: Readings, text: bytearray) -> JsonPlace | None:
+    places = [
+        JsonPlace(reading.cursor, reading.cursor.value_start(text), place.reader.rules)
+        for place, reading in state.readings
+        if isinstance(place.reader, JsonReader)
+    ]
+    if state.ends or not places or len(places) < len(state.readings):
+        return None
+    return max(places, key=lambda place: place.document_start) if len(places) > 1 else places[0]

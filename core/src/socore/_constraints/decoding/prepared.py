@@ -13,6 +13,8 @@ from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar, Matcher
 from socore._plugins.vocabulary import Vocabulary
 
+_BROKEN = re.compile("([\udc80-\udcff])")
+
 
 @frozen(kw_only=True, eq=False)
 class Prepared:
@@ -55,10 +57,7 @@ class Probe:
 
     def writable(self, text: bytes) -> bool:
         """Whether a reply may begin with `text`."""
-        try:
-            tokens = self._encode(text)
-        except UnicodeDecodeError:
-            return False
+        tokens = self._encode(text)
         matcher = self._rewound(shared_length(self._tokens, tokens))
         if self._keys:
             self._keys.rewind(len(self._tokens))
@@ -81,8 +80,19 @@ class Probe:
         vocabulary = self._prepared.vocabulary
         named = {vocabulary.tokens[token]: token for token in self._prepared.special_ids}
         parts = re.split(b"(%s)" % b"|".join(map(re.escape, named)), text) if named else [text]
-        encoded = ([named[part]] if part in named else vocabulary.encode(part.decode()) for part in parts)
+        encoded = ([named[part]] if part in named else encode_bytes(vocabulary, part) for part in parts)
         return [token for tokens in encoded for token in tokens]
+
+
+def encode_bytes(vocabulary: Vocabulary, data: bytes) -> list[int]:
+    """Tokenise text that may begin or end inside a character. A byte with no token gives an end token."""
+    tokens: list[int] = []
+    for index, run in enumerate(_BROKEN.split(data.decode(errors="surrogateescape"))):
+        if index % 2:
+            tokens.append(single_bytes(vocabulary).get(ord(run) - 0xDC00, vocabulary.end_ids[0]))
+        elif run:
+            tokens += vocabulary.encode(run)
+    return tokens
 
 
 @lru_cache(maxsize=4)

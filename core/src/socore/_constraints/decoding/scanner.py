@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple, TypeAlias
 
@@ -161,6 +162,22 @@ def advance(text: Text, cursor: Cursor) -> Cursor:
     for lexeme in scan(text, cursor):
         cursor = lexeme.cursor
     return cursor
+
+
+def values(text: Text, start: int) -> Iterator[Lexeme]:
+    """Yield each value that is finished in the JSON at `start`, a container after its members."""
+    with suppress(ScanError):
+        lexemes = scan(text, Cursor(start), final=bool(NUMBER.fullmatch(text, start)))
+        yield from (lexeme for lexeme in lexemes if lexeme.kind is Kind.VALUE)
+
+
+def leaves(text: Text, start: int) -> Iterator[Lexeme]:
+    """Yield those of the `values` that have no members."""
+    latest = -1
+    for value in values(text, start):
+        if value.start > latest:
+            latest = value.start
+            yield value
 
 
 def _next(text: Text, cursor: Cursor, final: bool) -> Lexeme | None:

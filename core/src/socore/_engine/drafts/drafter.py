@@ -12,6 +12,7 @@ from socore._plugins.vocabulary import Vocabulary
 # The chance that a token is accepted, before this reply has shown its own: for the token that begins a
 # guess, and for each later token of it.
 _PRIORS = {
+    "forced": (0.95, 0.98),
     "skeleton": (0.95, 0.99),
     "style": (0.85, 0.98),
     "key": (0.97, 0.99),
@@ -74,7 +75,7 @@ class Drafter:
         ahead, chance = b"", 1.0
         # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
         while allowance.admits(len(tokens) // 2, chance * 1.1):
-            for guess in self._guesser.guesses(layout, ahead):
+            for guess in (not chain and self._forced()) or self._guesser.guesses(layout, ahead):
                 if not chain and not allowance.admits(1, self._chance(guess.kind)):
                     return []  # as on most steps of prose, which must not pay for tokenising
                 more = self._encode(guess.text)
@@ -88,6 +89,13 @@ class Drafter:
             chance *= self._chance(guess.kind) * self._chance(guess.kind + "+") ** (len(more) - 1)
             layout = self._guesser.advance(layout, guess.text)
         return chain
+
+    def _forced(self) -> list[Guess]:
+        """Text that the grammar forces but the answer has not written, since the model may differ there."""
+        tokens = self._answer.guide.forced_tokens() if self._answer else ()
+        return (
+            [Guess(b"".join(self._vocabulary.tokens[token] for token in tokens), "forced")] if tokens else []
+        )
 
     def _tokenize(self, guesses: list[Guess], allowance: Allowance) -> Draft:
         """Walk the guessed text as generation would: a sampled token, then any that are forced."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from attrs import field, frozen
@@ -85,6 +85,12 @@ class Expectation:
         """Whether any string at all is valid."""
         return any(each.keywords == {"type": "string"} and each.exact for each in self._alternatives)
 
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether just one value is valid."""
+        listed = all("enum" in each.keywords for each in self._alternatives)
+        return self.kinds == {"null"} or (listed and len(self.options) == 1)
+
     def required(self, key: str) -> bool:
         """Whether some alternative requires the key."""
         return any(key in each.required for each in self._alternatives)
@@ -93,6 +99,9 @@ class Expectation:
         """Test a scalar against types, options, lengths, patterns, formats and bounds."""
         kind = kind_of(scalar)
         return any(each.accepts(scalar) for each in self._alternatives if each.kind == kind)
+
+    def at(self, path: Iterable[str | int]) -> Expectation:
+        return reduce(Expectation.child, path, self)
 
     def child(self, step: str | int) -> Expectation:
         """Go to the value under a key or an index."""

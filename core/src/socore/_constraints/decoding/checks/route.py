@@ -29,6 +29,8 @@ class Route:
 
     def __init__(self, constraint: Constraint, readers: Mapping[int, Reader]) -> None:
         self.whole = _Rest(Concat((constraint,)), 0, None)
+        self.only_reader = readers.get(id(constraint))
+        """The reader of a constraint that is a single leaf."""
         self._readers = readers
         self._nullable = {key: reader.nullable for key, reader in readers.items()}
 

@@ -1,0 +1,58 @@
+"""Reads a value as a model writes it with no mask: JSON, or something near it."""
+
+import json
+import re
+from typing import NamedTuple
+
+_STRING_PIECE = re.compile(
+    r"""(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})
+      | (?P<open>\\(?:u[dD][89abAB][0-9a-fA-F]{2}(?:\\(?:u[0-9a-fA-F]{0,3})?)?|u[0-9a-fA-F]{0,3})?\Z)
+      | (?P<escape>\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4})
+      | (?P<needless>\\['`$_*])
+      | (?P<line_end>\r?\n\s*)
+      | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_AFTER_A_STRING = '}]"`'
+_BARE_IN_OBJECT = re.compile(r"(?:[^,}\]\r\n]|(?<=\d),(?=\d))*")
+_BARE_IN_ARRAY = re.compile(r"[^,}\]\r\n]*")
+_WORDS = ("null", "None", "true", "True", "false", "False")
+
+
+class FreeValue(NamedTuple):
+    text: str
+    """The characters of a string, or a number or word as it was written."""
+    quoted: bool
+    finished: bool
+    rest: str = ""
+    """What the model wrote after it."""
+
+
+def read_string(body: str, quote: str, *, ended: bool) -> FreeValue | None:
+    """Read what follows an opening `quote`. None means that the last characters need more text to be read.
+
+    `ended` says that the model has ended its reply. A line end closes the string if JSON goes on after it.
+    """
+    characters = []
+    for piece in _STRING_PIECE.finditer(body):
+        rest = body[piece.end() :]
+        if piece[0] == quote:
+            return FreeValue("".join(characters), True, True, rest)
+        if piece["open"] or (piece["line_end"] and not rest):
+            return FreeValue("".join(characters), True, True) if ended else None
+        if piece["line_end"] and rest[0] in _AFTER_A_STRING:
+            return FreeValue("".join(characters), True, True, rest)
+        if piece["pair"] or piece["escape"]:
+            characters.append(json.loads(f'"{piece[0]}"'))
+        else:
+            characters.append(piece[0][1] if piece["needless"] else piece[0])
+    return FreeValue("".join(characters), True, ended)
+
+
+def read_bare(text: str, *, in_array: bool, ended: bool) -> FreeValue:
+    """Read a number or a word. Outside an array, a comma between two digits is part of the number."""
+    match = (_BARE_IN_ARRAY if in_array else _BARE_IN_OBJECT).match(text)
+    value = match[0] if match else ""
+    rest = text[len(value) :]
+    may_go_on = not rest or (rest == "," and not in_array and value[-1:].isdigit())
+    return FreeValue(value.strip(), False, ended or value in _WORDS or not may_go_on, rest)
