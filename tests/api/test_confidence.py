@@ -6,8 +6,15 @@ import math
 
 import pytest
 
-from socore._api.confidence import leaf_confidence, option_confidence
+from socore._api.confidence import option_confidence
+from socore._engine.meaning.confidence import leaf_confidence
 from socore._engine.messages import Token
+from socore._plugins.pointer import as_pointer
+from socore.platform import Pick
+
+
+def by_pointer(tokens, vocabulary):
+    return {as_pointer(path): value for path, value in leaf_confidence(tokens, vocabulary, 0).items()}
 
 
 @pytest.fixture
@@ -17,16 +24,16 @@ def rate(vocabulary):
     def token(step):
         odds = {step: 1.0} if isinstance(step, str) else step
         top = tuple((vocabulary.tokens.index(text.encode()), math.log(p)) for text, p in odds.items())
-        return Token(*top[0], top)
+        return Token(top[0][0], unmasked=Pick(*top[0], top))
 
-    return lambda *steps: leaf_confidence([token(step) for step in steps], vocabulary)
+    return lambda *steps: by_pointer([token(step) for step in steps], vocabulary)
 
 
 def test_every_leaf_has_its_pointer(vocabulary):
     text = json.dumps({"a/b": [1, {"~": 'x", y'}, [], -2.5e3], "é": None, "": {}, "z": True}, indent=1)
     tokens = [Token(id_, 0.0) for id_ in vocabulary.encode(text)]
     pointers = ["/a~1b/0", "/a~1b/1/~0", "/a~1b/2", "/a~1b/3", "/é", "/", "/z"]
-    assert leaf_confidence(tokens, vocabulary) == dict.fromkeys(pointers, 1.0)
+    assert by_pointer(tokens, vocabulary) == dict.fromkeys(pointers, 1.0)
 
 
 def test_a_leaf_is_the_product_of_its_own_tokens(rate):

@@ -107,7 +107,11 @@ def cure(prepared, text, times=1):
 
 def test_a_missing_key_is_asked_for_in_its_place_in_the_order(compiler):
     schema = record(["n"], why=STRING, n=INTEGER, note=STRING) | {"if": {"properties": {"n": EVEN}}}
-    before, after = (prepare(compiler, schema | {"else": {"required": [key]}}) for key in ("why", "note"))
+    before, after, anywhere = (
+        prepare(compiler, schema | {"else": {"required": [key]}}, key_order=order)
+        for key, order in (("why", "schema"), ("note", "schema"), ("why", "required"))
+    )
+    assert cure(anywhere, '{\n  "n": 7\n}') == ['{\n  "n": 7,\n  "why"']
     assert cure(before, '{\n  "n": 7\n}') == ['{\n  "why"']
     assert cure(after, '{\n  "n": 7\n}') == ['{\n  "n": 7,\n  "note"']
 

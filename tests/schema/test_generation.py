@@ -23,6 +23,7 @@ def random_reply(prepared, rng):
     guide, row = Guide(prepared, BYTES), np.empty(BYTES.mask_words, np.int32)
     for _ in range(80):
         guide.fill_mask(row)
+        guide.narrow(row)
         legal = [token for token in range(len(BYTES.tokens)) if has(row, token)]
         assert legal, bytes(guide.text)
         (token,) = rng.choices(legal, [WEIGHTS.get(token, 1 if token < 128 else 0.1) for token in legal])

@@ -55,6 +55,14 @@ def unicode_property(name: str) -> Chars | None:
     return chars((run.start(), run.end() - 1) for run in runs.finditer(every_character))
 
 
+@cache
+def unicode_shorthand(letter: str) -> Chars:
+    """Return a class such as `\\w` as Python has it."""
+    names = {"d": ["Nd"], "s": ["White_Space"], "w": ["L", "N", "Pc"]}[letter.lower()]
+    members = chars(span for each in map(unicode_property, names) if each for span in each.ranges)
+    return members if letter.islower() else members.inverse()
+
+
 @lru_cache(maxsize=256)
 def in_any_case(given: Chars) -> Chars:
     cases = _cases()

@@ -19,6 +19,7 @@ from socore._regex.tree import (
     Chars,
     Expr,
     Group,
+    Lazy,
     Look,
     alt,
     chars,
@@ -46,6 +47,7 @@ _CONTROL = re.compile(r"c([A-Za-z])")
 _NAMED_ESCAPES = {"b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 
 _DOT = classes.LINE_END.inverse()
+_PYTHON_DOT = chars([(10, 10)]).inverse()
 _IN_WORD = (Look(classes.WORD, True, False), Look(classes.WORD, False, False))  # Behind, then ahead.
 _OUT_OF_WORD = (Look(classes.WORD, True, True), Look(classes.WORD, False, True))
 _ASSERTIONS = {
@@ -57,23 +59,32 @@ _ASSERTIONS = {
 }
 
 
-def parse(source: str, max_depth: int | None = MAX_GROUP_DEPTH) -> Expr:
-    """Return the tree of `source`, or raise ConstraintError with the cause and the position."""
-    first = _Parser(source, max_depth, referenced=set())
+def parse(source: str, max_depth: int | None = MAX_GROUP_DEPTH, *, python: bool = False) -> Expr:
+    """Return the tree of `source`, or raise ConstraintError with the cause and the position.
+
+    With `python`, as in Lark, laziness is kept, and `.`, `\\w` and `[]` have Python's meaning.
+    """
+    first = _Parser(source, max_depth, python, referenced=set())
     expr = first.pattern()
     if not first.references:
         return expr
     # Only now is it known which groups have to be kept.
     numbers = {first.number_of(name, position) for position, name in first.references.items()}
-    return _Parser(source, max_depth, referenced=numbers, names=first.names).pattern()
+    return _Parser(source, max_depth, python, referenced=numbers, names=first.names).pattern()
 
 
 class _Parser:
     def __init__(
-        self, source: str, max_depth: int | None, referenced: set[int], names: dict[str, int] | None = None
+        self,
+        source: str,
+        max_depth: int | None,
+        python: bool,
+        referenced: set[int],
+        names: dict[str, int] | None = None,
     ) -> None:
         self.source = source
         self.max_depth = max_depth
+        self.python = python
         self.position = 0
         self.referenced = referenced
         self.names = names or {}
@@ -141,7 +152,8 @@ class _Parser:
         most = int(exact or high) if exact or high else 1 if found[0] == "?" else None
         if most is not None and least > most:
             self.fail(f"the counts in {found[0]} are out of order", found.start())
-        self.take("?")  # Laziness does not change which texts match.
+        if self.take("?") and self.python:  # Otherwise laziness does not change which texts match.
+            return Lazy(atom, least, most)
         return repeat(atom, least, most)
 
     def atom(self) -> Expr:
@@ -163,7 +175,7 @@ class _Parser:
         if self.take("["):
             return self.character_class(start)
         if self.take("."):
-            return ANY if "s" in self.flags else _DOT
+            return ANY if "s" in self.flags else _PYTHON_DOT if self.python else _DOT
         if self.take("^") or self.take("$"):
             end = self.source[start] == "$"
             return Look(_DOT, behind=not end, negative=True) if "m" in self.flags else Anchor(end)
@@ -204,7 +216,7 @@ class _Parser:
         if (bare := POSIX_CLASS.match(self.source, start)) and bare[2] in classes.POSIX:
             self.fail(f"a POSIX class needs two pairs of brackets, as in [{bare[0]}],", start)
         negated = self.take("^")
-        ranges: list[tuple[int, int]] = []
+        ranges = self.class_member() if self.python and self.peek() == "]" else []
         while not self.take("]"):
             if not self.peek():
                 self.fail("unclosed '['", start)
@@ -265,7 +277,7 @@ class _Parser:
         letter = self.peek()
         self.position += 1
         if letter in classes.SHORTHANDS:
-            return classes.SHORTHANDS[letter]
+            return classes.unicode_shorthand(letter) if self.python else classes.SHORTHANDS[letter]
         if letter in _NAMED_ESCAPES:
             return _NAMED_ESCAPES[letter]
         if not letter or (letter.isascii() and letter.isalnum()):

@@ -52,6 +52,15 @@ class Repeat:
 
 
 @frozen(cache_hash=True)
+class Lazy:
+    """A repeat that stops as soon as it can. Only a Lark terminal has one, since a lexer keeps to it."""
+
+    body: Expr
+    min: int
+    max: int | None
+
+
+@frozen(cache_hash=True)
 class Both:
     parts: tuple[Expr, ...]
 
@@ -89,7 +98,7 @@ class Backreference:
     any_case: bool
 
 
-Expr: TypeAlias = Chars | Seq | Alt | Repeat | Both | Not | Anchor | Look | Group | Backreference
+Expr: TypeAlias = Chars | Seq | Alt | Repeat | Lazy | Both | Not | Anchor | Look | Group | Backreference
 
 
 def chars(ranges: Iterable[tuple[int, int]]) -> Chars:
@@ -201,7 +210,7 @@ def children(expr: Expr) -> tuple[Expr, ...]:
     match expr:
         case Seq(items) | Alt(items) | Both(items):
             return items
-        case Repeat(body) | Not(body) | Look(body) | Group(body):
+        case Repeat(body) | Lazy(body) | Not(body) | Look(body) | Group(body):
             return (body,)
     return ()
 

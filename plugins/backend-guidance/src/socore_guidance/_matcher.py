@@ -10,7 +10,7 @@ import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
-from socore.backend import CompiledGrammar, Constraint, Matcher, SpecialToken, Vocabulary, nodes
+from socore.backend import CompiledGrammar, Constraint, Matcher, Vocabulary
 from socore_guidance._tree import translate
 
 _STACK = 256 << 20
@@ -55,10 +55,10 @@ class GuidanceGrammar(CompiledGrammar):
     """A matcher at the start. Its copies share one lexer, so each reply makes later masks cheaper."""
 
     def __init__(self, constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> None:
-        self._arguments = (_tokenizer(vocabulary), translate(constraint, options))
+        self._arguments = (_tokenizer(vocabulary), grammar := translate(constraint, options, vocabulary))
         self._limits = parser_limits(options)
         self._start = self._build()
-        self.names_special_tokens = any(isinstance(node, SpecialToken) for node in nodes(constraint))
+        self.names_special_tokens = "<[" in grammar
         self.worn_out = False
         """Whether the shared lexer has run out of states or fuel, which fails every copy for good."""
         # Some grammars fail only when they are first used. The lexer has no limits until its first mask.

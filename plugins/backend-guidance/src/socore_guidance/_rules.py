@@ -1,42 +1,48 @@
-"""Writes plain rules in llguidance's Lark without changing their language.
+"""Writes plain rules in llguidance's Lark without changing their language."""
 
-The library's lexer is greedy, so with a lexeme for each rule `word "s"` could never end. Here a grammar with
-no recursion becomes one lexeme, and any other is parsed one character at a time.
-"""
+import json
 
-from graphlib import CycleError, TopologicalSorter
-
-from socore.backend import rules
+from socore.backend import SpecialToken, Vocabulary, rules
+from socore_guidance._lexemes import Lexemes
 
 
-def rules_to_lark(root: rules.Expression) -> str:
-    start = rules.Rule(root)
-    found, names = [start], {start: "rule_0"}
-    uses: dict[rules.Rule, list[rules.Rule]] = {}
+def quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
 
-    def text(expression: rules.Expression, used: list[rules.Rule]) -> str:
+
+def rules_to_lark(root: rules.Expression, vocabulary: Vocabulary) -> str:
+    """Each part gets a line, as the library limits nesting."""
+    lexemes = Lexemes(root, vocabulary)
+    names: dict[tuple[rules.Expression, bool], str] = {}
+    pending: list[tuple[rules.Expression, bool]] = []
+
+    def name(expression: rules.Expression, lexed: bool) -> str:
+        lexed = lexed or lexemes.is_lexeme(expression)
+        if isinstance(expression, str) and (lexed or not expression):
+            return quote(expression)
+        if (key := (expression, lexed)) not in names:
+            names[key] = f"{'LEXEME' if lexed else 'rule'}_{len(names)}"
+            pending.append(key)
+        return names[key]
+
+    def body(expression: rules.Expression, lexed: bool) -> str:
+        parts = [name(part, lexed) for part in lexemes.parts(expression)]
         match expression:
-            case str():
-                return "(" + (" ".join(rf"/\x{{{ord(char):x}}}/" for char in expression) or '""') + ")"
+            case str() | rules.Series() | rules.Rule():
+                return " ".join(parts)
+            case rules.Either():
+                return " | ".join(parts)
+            case rules.Times(_, least, most):
+                return f"{parts[0]}{{{least},{most or ''}}}"
             case rules.Characters(ranges):
                 return "/[" + "".join(rf"\x{{{low:x}}}-\x{{{high:x}}}" for low, high in ranges) + "]/"
-            case rules.Series(parts):
-                return " ".join(text(part, used) for part in parts)
-            case rules.Either(options):
-                return "(" + " | ".join(text(option, used) for option in options) + ")"
-            case rules.Times(part, least, most):
-                return f"({text(part, used)}){{{least},{most or ''}}}"
-            case rules.Rule():
-                used.append(expression)
-                if expression not in names:
-                    names[expression] = f"rule_{len(names)}"
-                    found.append(expression)
-                return names[expression]
+            case rules.AnyToken(excluded):
+                return f"<[^{','.join(map(str, excluded))}]>"
+            case SpecialToken(token):
+                return f"<[{token}]>"
         raise TypeError(expression)
 
-    lark = "\n".join(f"{names[rule]}: {text(rule.body, uses.setdefault(rule, []))}" for rule in found)
-    try:
-        TopologicalSorter(uses).prepare()
-    except CycleError:
-        return f"start: rule_0\n{lark}"
-    return "start: RULE_0\n" + lark.replace("rule_", "RULE_")
+    lines = [f"start: {name(root, lexed=False)}"]
+    for key in pending:
+        lines.append(f"{names[key]}: {body(*key)}")
+    return "\n".join(lines)

@@ -22,11 +22,12 @@ from socore.backend import (
     Regex,
     Repeat,
     SpecialToken,
+    Vocabulary,
     forbidden_endings,
     nodes,
     read_grammar,
 )
-from socore_guidance._rules import rules_to_lark
+from socore_guidance._rules import quote, rules_to_lark
 from socore_guidance._sharing import with_copies_shared
 
 _Paths = dict[str, str]
@@ -37,9 +38,11 @@ _ANY = "/(?s:.*)/"
 _MAX_RULES = 20_000
 
 
-def translate(constraint: Constraint, options: Mapping[str, Any]) -> str:
-    """Return the grammar list that `LLMatcher` takes."""
-    builder = _LarkBuilder(constraint, options)
+def translate(
+    constraint: Constraint, options: Mapping[str, Any], vocabulary: Vocabulary | None = None
+) -> str:
+    """Return the grammar list that `LLMatcher` takes. Only a `Grammar` needs `vocabulary`."""
+    builder = _LarkBuilder(constraint, options, vocabulary)
     lark = builder.finish(builder.paths(constraint, {_END: ""}))
     return json.dumps({"grammars": [{"lark_grammar": lark}, *builder.subgrammars]})
 
@@ -54,14 +57,13 @@ def _json_options(leaf: JsonSchema, options: Mapping[str, Any]) -> dict[str, Any
     return chosen | {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
-def _quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
 class _LarkBuilder:
     """Builds the grammar from the end backwards: each node is given the paths that follow it."""
 
-    def __init__(self, constraint: Constraint, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, constraint: Constraint, options: Mapping[str, Any], vocabulary: Vocabulary | None
+    ) -> None:
+        self._vocabulary = vocabulary
         self.subgrammars: list[dict[str, Any]] = []
         self._options = options
         self._endings = forbidden_endings(constraint)
@@ -151,18 +153,18 @@ class _LarkBuilder:
         """Return the terminal for a tree that needs no parser."""
         match node:
             case Literal(text):
-                return text and self._terminal(_quote(text))
+                return text and self._terminal(quote(text))
             case Regex(pattern):
                 return pattern and self._terminal(f"/{regex_to_lark(pattern, '')}/")
             case FreeText(markers):
-                shapes = [f"{_quote(marker)} {_ANY}" for marker in markers]
-                shapes += map(_quote, sorted(self._endings[node]))
+                shapes = [f"{quote(marker)} {_ANY}" for marker in markers]
+                shapes += map(quote, sorted(self._endings[node]))
                 return self._terminal(f"{_ANY} & ~({_ANY} ({' | '.join(shapes)}))" if shapes else _ANY)
             case Concat(parts):
                 joined = " ".join(filter(None, map(self._text, parts)))
                 return joined and self._terminal(joined)
             case Choice(options) if all(isinstance(option, Literal) for option in options):
-                return self._terminal(" | ".join(_quote(o.text) for o in options if isinstance(o, Literal)))
+                return self._terminal(" | ".join(quote(o.text) for o in options if isinstance(o, Literal)))
             case Choice(options):
                 return self._any_of([self._text(option) for option in options])
             case Repeat(part, least, most):
@@ -188,8 +190,11 @@ class _LarkBuilder:
                         "x-guidance": _json_options(node, self._options),
                     }
                 }
-            case Grammar(_, "gbnf"):
-                return {"lark_grammar": rules_to_lark(read_grammar(node))}
-            case Grammar(source):
-                return {"lark_grammar": source}
+            case Grammar(source) if self._vocabulary:
+                try:
+                    return {
+                        "lark_grammar": rules_to_lark(read_grammar(node, self._vocabulary), self._vocabulary)
+                    }
+                except NotImplementedError:  # written for this library, and so for its lexer
+                    return {"lark_grammar": source}
         raise ValueError(f"llguidance has nothing for a {type(node).__name__}")

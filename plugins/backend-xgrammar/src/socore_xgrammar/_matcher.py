@@ -57,7 +57,7 @@ class XGrammar(CompiledGrammar):
     @classmethod
     def compile(cls, constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str, Any]) -> Self:
         expression = rules.spell(constraint)
-        tag = json.dumps({"type": "structural_tag", "format": tag_format(expression)})
+        tag = json.dumps({"type": "structural_tag", "format": tag_format(expression, vocabulary)})
         try:
             inner = _compiler(vocabulary, **options).compile_structural_tag(tag)
         except (RuntimeError, ValueError) as error:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from socore.backend import Grammar, SpecialToken, StructuralTag, read_grammar, rules
+from socore.backend import Grammar, SpecialToken, StructuralTag, Vocabulary, read_grammar, rules
 
 _BLOCK = 32
 _MAX_REGEX_DEPTH = 40
@@ -17,19 +17,24 @@ _UTF8_LENGTHS = ((0, 0x7FF), (0x800, 0xFFFF), (0x10000, 0x10FFFF))
 """In a regex, a class that crosses these borders admits overlong UTF-8."""
 
 
-def tag_format(expression: rules.Expression) -> dict[str, Any]:
+def tag_format(expression: rules.Expression, vocabulary: Vocabulary) -> dict[str, Any]:
     """Return a structural tag format, the one way to nest grammars with their rule names apart."""
     if not _has_leaves(expression):
         return {"type": "grammar", "grammar": _Ebnf().write(expression)}
     match expression:
         case rules.Series(parts):
-            return {"type": "sequence", "elements": list(map(tag_format, parts))}
+            return {"type": "sequence", "elements": [tag_format(part, vocabulary) for part in parts]}
         case rules.Either(options):
-            return {"type": "or", "elements": list(map(tag_format, options))}
+            return {"type": "or", "elements": [tag_format(option, vocabulary) for option in options]}
         case rules.Times(part, least, most):
-            return {"type": "repeat", "min": least, "max": most or -1, "content": tag_format(part)}
+            return {
+                "type": "repeat",
+                "min": least,
+                "max": most or -1,
+                "content": tag_format(part, vocabulary),
+            }
         case Grammar():
-            return _grammar_format(expression)
+            return _grammar_format(expression, vocabulary)
         case SpecialToken(token):
             return {"type": "token", "token": token}
         case StructuralTag(format):
@@ -46,9 +51,9 @@ def _has_leaves(expression: rules.Expression) -> bool:
     return isinstance(expression, Grammar | SpecialToken | StructuralTag)
 
 
-def _grammar_format(grammar: Grammar) -> dict[str, Any]:
+def _grammar_format(grammar: Grammar, vocabulary: Vocabulary) -> dict[str, Any]:
     try:
-        return {"type": "grammar", "grammar": _Ebnf().write(read_grammar(grammar))}
+        return {"type": "grammar", "grammar": _Ebnf().write(read_grammar(grammar, vocabulary))}
     except NotImplementedError:  # the extension may be this library's
         syntax = {"syntax": "lark"} if grammar.syntax == "lark" else {}
         return {"type": "grammar", "grammar": grammar.source} | syntax
@@ -124,6 +129,10 @@ class _Ebnf:
                     self._names[expression] = f"rule_{len(self._names)}"
                     self._pending.append(expression)
                 return self._names[expression]
+            case SpecialToken(token):
+                return f"Token({token})"
+            case rules.AnyToken(excluded):
+                return f"ExcludeToken({', '.join(map(str, excluded))})"
         raise TypeError(expression)
 
     def _loop(self, once: str, least: int, most: int | None) -> str:

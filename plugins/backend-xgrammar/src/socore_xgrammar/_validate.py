@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from socore.backend import Constraint, Grammar, StructuralTag, Unsupported, nodes, rules, subschemas
+from socore.backend import (
+    Constraint,
+    Grammar,
+    StructuralTag,
+    Unsupported,
+    nodes,
+    read_grammar,
+    rules,
+    subschemas,
+)
 
 # A schema inside a tag that the core could not translate goes through the library's own converter, which
 # ignores what it does not know. It is trusted with these keywords, each in a subschema of that type.
@@ -26,8 +35,16 @@ def unsupported(constraint: Constraint) -> Iterator[Unsupported]:
         match node:
             case StructuralTag(format):
                 yield from _in_format(format)
-            case Grammar(source, "lark") if found := _LARK_REFUSED.search(_LARK_TEXT.sub(" ", source)):
-                yield Unsupported("lark", reason=f"{found[0]} is not honoured in a grammar")
+            case Grammar(_, "lark"):
+                yield from _in_lark(node)
+
+
+def _in_lark(grammar: Grammar) -> Iterator[Unsupported]:
+    try:
+        read_grammar(grammar)
+    except NotImplementedError:  # so the library would read it
+        if found := _LARK_REFUSED.search(_LARK_TEXT.sub(" ", grammar.source)):
+            yield Unsupported("lark", reason=f"{found[0]} is not honoured in a grammar")
 
 
 def _in_format(part: Any) -> Iterator[Unsupported]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from socore._constraints.compiling.enforcement import LeafChecks
+from socore._constraints.decoding.checks.grammar import GrammarReader
 from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.keys import KeyReader
 from socore._constraints.decoding.checks.leaves import (
@@ -21,6 +22,7 @@ from socore._plugins.constraint import (
     Concat,
     Constraint,
     FreeText,
+    Grammar,
     JsonSchema,
     Literal,
     Regex,
@@ -86,6 +88,8 @@ def _reader(leaf: Constraint, checks: Mapping[int, LeafChecks], named: Mapping[i
             return JsonReader(rules)
         case Regex(pattern):
             return RegexReader(pattern, exact=not checks[id(leaf)].notes)
+        case Grammar():
+            return GrammarReader(checks[id(leaf)].parser)
         case Literal() | Choice():
             return WordsReader(one.text.encode() for one in nodes(leaf) if isinstance(one, Literal))
         case SpecialToken(token):

@@ -14,7 +14,7 @@ from attrs import field, frozen
 from socore._constraints.compiling.enforcement import Enforcement, Refusal, make_enforcement
 from socore._constraints.compiling.options import Policy
 from socore._constraints.decoding.bitmask import pack
-from socore._plugins.constraint import Constraint, SpecialToken, nodes
+from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar
 from socore._plugins.registry import Registry
 from socore._plugins.vocabulary import Vocabulary
@@ -89,7 +89,11 @@ def survey(
 ) -> Enforcement | Refusal:
     try:
         return make_enforcement(
-            constraint, policy, context.registry.backend(backend), context.options[backend]
+            constraint,
+            policy,
+            context.registry.backend(backend),
+            context.options[backend],
+            context.vocabulary,
         )
     except BaseException as error:  # a panic in a Rust library is not an Exception
         return failure(error)
@@ -101,7 +105,7 @@ def build(context: CompileContext, backend: str, enforcement: Enforcement) -> Bu
         grammar = context.compile(backend, enforcement.constraint)
         seconds = time.thread_time() - started
         steps = 1 if seconds < _QUICK_SECONDS else _LONG_TRIAL
-        _try_out(grammar, context.vocabulary, named_tokens(enforcement.constraint), steps)
+        _try_out(grammar, context.vocabulary, enforcement.special_ids(), steps)
         plugin = context.registry.backend(backend)
         if "forced_tokens" in plugin.description.abilities:
             grammar.matcher().forced_tokens()  # it may never return, and the engine cannot be killed
@@ -131,10 +135,6 @@ def failure(error: BaseException) -> Refusal:
         return Refusal("failed: the constraint nests or refers too deeply")
     detail = str(error) if type(error) in (ValueError, RuntimeError) else f"{type(error).__name__}: {error}"
     return Refusal("failed: " + " ".join(detail.split())[:_MAX_REASON].removesuffix("."))
-
-
-def named_tokens(constraint: Constraint) -> frozenset[int]:
-    return frozenset(node.id for node in nodes(constraint) if isinstance(node, SpecialToken))
 
 
 def _try_out(grammar: CompiledGrammar, vocabulary: Vocabulary, named: frozenset[int], steps: int) -> None:

@@ -17,7 +17,7 @@ from cachetools import LRUCache
 
 from socore._config import StructuredOutputsConfig
 from socore._constraints.compiling.assembly import assemble, key_route
-from socore._constraints.compiling.attempt import CompileContext, attempt, named_tokens, survey
+from socore._constraints.compiling.attempt import CompileContext, attempt, survey
 from socore._constraints.compiling.enforcement import Refusal
 from socore._constraints.compiling.fingerprint import fingerprint
 from socore._constraints.compiling.options import ConstraintOptions, Policy, settle
@@ -171,11 +171,8 @@ class Compiler:
         return Selection(self._context, self._pool, policy, deadline).choose(constraint)
 
     def _prepared(self, constraint: Constraint, chosen: Chosen) -> Prepared:
-        enforcement, vocabulary, named = (
-            chosen.built.enforcement,
-            self._context.vocabulary,
-            named_tokens(constraint),
-        )
+        enforcement, vocabulary = chosen.built.enforcement, self._context.vocabulary
+        named = enforcement.special_ids()
         texts = {token: vocabulary.tokens[token] for token in named}
         keys = key_route(constraint, enforcement.leaves, texts)
         return Prepared(

@@ -12,7 +12,8 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.grammar import tidied
+from socore._constraints.analysis.grammar import analyse
+from socore._constraints.analysis.grammar.parser import Parser
 from socore._constraints.analysis.schema import (
     CheckTree,
     Expectation,
@@ -43,6 +44,7 @@ from socore._plugins.constraint import (
 from socore._plugins.matcher import Unsupported
 from socore._plugins.registry import Plugin
 from socore._plugins.subschemas import subschemas
+from socore._plugins.vocabulary import Vocabulary
 from socore._regex.tree import Chars, descendants
 
 MAX_DIGITS = 32
@@ -69,13 +71,14 @@ class Refusal(Exception):
 
 @frozen(kw_only=True)
 class LeafChecks:
-    """What the checks need to know of a JSON or regex leaf."""
+    """What the checks need to know of a leaf."""
 
     notes: tuple[Note, ...] = ()
     check_tree: CheckTree | None = None
     expectation: Expectation | None = None
     keys: tuple[Table, int] | None = None
     """What the key rules follow, if the grammar leaves any object of the constraint to them."""
+    parser: Parser | None = None
     open_keys: bool = False
     max_blanks: int = 0
     max_digits: int = MAX_DIGITS
@@ -105,6 +108,11 @@ class Enforcement:
         notes = (note for leaf in self.leaves.values() for note in leaf.notes if note.keyword == "key_order")
         return next((f"At #{note.pointer}, {note.reason}." for note in notes), None)
 
+    def special_ids(self) -> frozenset[int]:
+        """The special tokens that the constraint names."""
+        own = frozenset(node.id for node in nodes(self.constraint) if isinstance(node, SpecialToken))
+        return own.union(*(leaf.parser.special_ids for leaf in self.leaves.values() if leaf.parser))
+
     def checked(self) -> list[tuple[int, Note]]:
         """What is left to the text, each with its node."""
         notes = ((node, note) for node, leaf in self.leaves.items() for note in leaf.notes)
@@ -112,19 +120,21 @@ class Enforcement:
 
 
 def make_enforcement(
-    constraint: Constraint, policy: Policy, plugin: Plugin, options: Mapping[str, Any]
+    constraint: Constraint, policy: Policy, plugin: Plugin, options: Mapping[str, Any], vocabulary: Vocabulary
 ) -> Enforcement:
     """Raise a Refusal if there is none."""
-    lowering = _Lowering(policy, plugin, options)
+    lowering = _Lowering(policy, plugin, options, vocabulary)
     _check_abilities(constraint, plugin)
     enforcement = Enforcement(lowering.lowered(constraint), lowering.leaves)
     if not isinstance(constraint, JsonSchema) and (findings := lowering.unsupported(enforcement.constraint)):
         raise Refusal(cannot_enforce(findings[0].feature, None, findings[0].reason))
-    if (checked := enforcement.checked()) and any(
-        isinstance(one, Grammar | StructuralTag) for one in nodes(constraint)
-    ):
+    opaque = (
+        isinstance(one, StructuralTag) or (isinstance(one, Grammar) and not lowering.leaves[node].parser)
+        for node, one in enumerate(nodes(constraint))
+    )
+    if (checked := enforcement.checked()) and any(opaque):
         node, note = checked[0]
-        why = "beside a grammar it cannot be checked on the text"
+        why = "beside a library's own syntax it cannot be checked on the text"
         raise Refusal(cannot_enforce(note.keyword, note.pointer, why), note.pointer, node)
     return lowering.unordered(enforcement)
 
@@ -138,7 +148,10 @@ def cannot_enforce(feature: str, pointer: str | None, reason: str = "") -> str:
 
 
 class _Lowering:
-    def __init__(self, policy: Policy, plugin: Plugin, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, policy: Policy, plugin: Plugin, options: Mapping[str, Any], vocabulary: Vocabulary
+    ) -> None:
+        self._vocabulary = vocabulary
         self.leaves: dict[int, LeafChecks] = {}
         self._policy, self._plugin, self._options = policy, plugin, options
         self._numbers = count()
@@ -191,7 +204,7 @@ class _Lowering:
             case Regex():
                 return self._regex(constraint, node)
             case Grammar():
-                return tidied(constraint)
+                return self._grammar(constraint, node)
             case Choice(()):
                 raise ConstraintError("A choice must not be empty.")
             case Choice(options):
@@ -201,6 +214,12 @@ class _Lowering:
             case Repeat(part):
                 return evolve(constraint, part=self.lowered(part))
         return constraint
+
+    def _grammar(self, leaf: Grammar, node: int) -> Grammar:
+        leaf, parser = analyse(leaf, self._vocabulary)
+        note = Note("grammar", "", "checked", "a look-around sees past its own terminal")
+        self.leaves[node] = LeafChecks(notes=(note,) if parser and parser.conditions else (), parser=parser)
+        return leaf
 
     def _regex(self, leaf: Regex, node: int) -> Regex:
         portable = regex.portable(leaf.pattern, search=False)

@@ -42,6 +42,13 @@ class Times:
     max: int | None
 
 
+@frozen(eq=False)
+class AnyToken:
+    """One token of the model's that is not among `excluded`. Only `read_grammar` gives one."""
+
+    excluded: tuple[int, ...]
+
+
 @define(eq=False)
 class Rule:
     """An expression that is used in several places, perhaps inside itself."""
@@ -50,9 +57,10 @@ class Rule:
 
 
 Expression: TypeAlias = (
-    str | Characters | Series | Either | Times | Rule | Grammar | SpecialToken | StructuralTag
+    str | Characters | Series | Either | Times | Rule | AnyToken | Grammar | SpecialToken | StructuralTag
 )
-"""A string stands for itself. The last three are leaves of the constraint, never found inside a `Rule`."""
+"""A string stands for itself. The last three are leaves of the constraint, which `spell` never puts inside a
+`Rule`."""
 
 NOTHING = Either(())
 

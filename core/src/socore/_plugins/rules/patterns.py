@@ -13,23 +13,23 @@ def plain_character(ranges: Ranges) -> Expression:
     return chr(ranges[0][0]) if single else characters(ranges)
 
 
+def from_tree(expr: Expr, character: Callable[[Ranges], Expression] = plain_character) -> Expression:
+    """`character` gives the expression for each set of characters."""
+    match expr:
+        case Chars(ranges):
+            return character(within(ranges))
+        case Seq(parts):
+            return series(*(from_tree(part, character) for part in parts))
+        case Alt(options):
+            return either(*(from_tree(option, character) for option in options))
+        case Repeat(body, least, most):
+            return times(from_tree(body, character), least, most)
+    raise ValueError("a portable regex has no anchors, look-arounds or back-references")
+
+
 def read_pattern(pattern: str, character: Callable[[Ranges], Expression] = plain_character) -> Expression:
-    """Return the expression for `pattern`. `character` gives the expression for each set of characters."""
-
-    def expression(expr: Expr) -> Expression:
-        match expr:
-            case Chars(ranges):
-                return character(within(ranges))
-            case Seq(parts):
-                return series(*map(expression, parts))
-            case Alt(options):
-                return either(*map(expression, options))
-            case Repeat(body, least, most):
-                return times(expression(body), least, most)
-        raise ValueError("a portable regex has no anchors, look-arounds or back-references")
-
     try:
         # A pattern that the core made from an automaton may nest more deeply than a caller's.
-        return expression(parse(pattern, max_depth=None))
+        return from_tree(parse(pattern, max_depth=None), character)
     except ConstraintError as error:
         raise ValueError(error.message) from None

@@ -1,15 +1,19 @@
 """Reads the grammars that callers write, GBNF and Lark, into plain rules."""
 
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Literal
 
 from attrs import evolve
 
 from socore._constraints.analysis.grammar.gbnf import read_gbnf
+from socore._constraints.analysis.grammar.lark import read_lark
+from socore._constraints.analysis.grammar.parser import Parser, make_parser
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Grammar
-from socore._plugins.rules.expression import Expression
+from socore._plugins.rules.expression import Expression, Rule
+from socore._plugins.vocabulary import Vocabulary
+from socore._regex.tree import Expr
 
 # Literals and comments may hold anything, so they are matched in order to be passed over.
 _FIRST_RULE = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:#|//).*|(::=|:)')
@@ -22,28 +26,33 @@ def grammar_syntax(source: str) -> Literal["gbnf", "lark"]:
     return "lark" if sign == ":" else "gbnf"
 
 
-def read_grammar(grammar: Grammar) -> Expression:
+def read_grammar(grammar: Grammar, vocabulary: Vocabulary | None = None) -> Expression:
     """Return the rules of a grammar, which may recur on the left as well as on the right.
+
+    Without `vocabulary`, each reference to a token reads as any token. The rules admit more than a Lark
+    grammar does where a look-around sees past its own terminal: the core checks that on the text.
 
     Raise ValueError for a mistake in it, and NotImplementedError for syntax that is one library's own: a
     backend may then hand the source to its library. Both give the line and the column.
     """
-    if grammar.syntax == "lark":
-        raise NotImplementedError("Lark is read by the backend's library.")
-    return read_gbnf(grammar.source)
+    return _read(grammar, vocabulary)[0]
 
 
-def tidied(grammar: Grammar) -> Grammar:
-    """Take out what libraries stumble over, keeping the same texts. Refuse what no backend could serve."""
+def analyse(grammar: Grammar, vocabulary: Vocabulary) -> tuple[Grammar, Parser | None]:
+    """Return the grammar without what libraries stumble over, and its parser unless it is a library's own."""
     source = grammar.source.removeprefix("\ufeff").replace("\r\n", "\n")
     if not source.strip():
         raise ConstraintError("The grammar is empty.")
-    if grammar.syntax == "lark":  # a priority only chooses among the parses of one text
-        source = _LARK_PRIORITY.sub(r"\1", source)
     grammar = evolve(grammar, source=source)
     try:
-        with suppress(NotImplementedError):
-            read_grammar(grammar)
+        return grammar, make_parser(*_read(grammar, vocabulary), vocabulary)
+    except NotImplementedError:  # A priority only chooses among the parses of one text.
+        return evolve(grammar, source=_LARK_PRIORITY.sub(r"\1", source)), None
     except ValueError as error:
         raise ConstraintError(str(error)) from None
-    return grammar
+
+
+def _read(grammar: Grammar, vocabulary: Vocabulary | None) -> tuple[Expression, Mapping[Rule, Expr]]:
+    if grammar.syntax == "lark":
+        return read_lark(grammar.source, vocabulary)
+    return read_gbnf(grammar.source, vocabulary), {}

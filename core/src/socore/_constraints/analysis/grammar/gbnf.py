@@ -8,17 +8,20 @@ from attrs import evolve
 from socore._constraints.analysis.grammar.body import Body
 from socore._constraints.analysis.grammar.endless import check_finishes
 from socore._constraints.analysis.grammar.source import Place
+from socore._constraints.analysis.grammar.tokens import REFERENCE, read_reference
 from socore._plugins.rules.expression import NOTHING, UNICODE, Expression, Rule, characters, within, without
+from socore._plugins.vocabulary import Vocabulary
 
 _TOKEN = re.compile(
-    r"""(?P<blank>\s+|\#[^\n]*)
+    rf"""(?P<blank>\s+|\#[^\n]*)
       | (?P<head>[\w-]+)\s*::=
       | (?P<extension>\(= | [\w-]+\[[^\]\n]*\]\s*::=)
       | (?P<name>[\w-]+)
       | "(?P<literal>(?:[^"\\]|\\.)*+)"
       | \[(?P<set>(?:[^\]\\]|\\.)*+)\]
       | (?P<any>\.)
-      | (?P<sign>[()|*+?] | \{\s*(?:[0-9]+\s*(?:,\s*[0-9]*\s*)?|,\s*[0-9]+\s*)\})
+      | (?P<token>{REFERENCE})
+      | (?P<sign>[()|*+?] | \{{\s*(?:[0-9]+\s*(?:,\s*[0-9]*\s*)?|,\s*[0-9]+\s*)\}})
       | (?P<stray>.)""",
     re.VERBOSE | re.DOTALL,
 )
@@ -28,7 +31,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _LIBRARY_ESCAPES = "0abefvdDsSwWx"
 
 
-def read_gbnf(source: str) -> Rule:
+def read_gbnf(source: str, vocabulary: Vocabulary | None) -> Rule:
     """Return the rule `root`."""
     definitions = _definitions(source)
     rules: dict[str, Rule] = {}
@@ -42,6 +45,8 @@ def read_gbnf(source: str) -> Rule:
             place = Place(source, token.start(), head.rule)
             if token["sign"]:
                 body.apply(token["sign"], place)
+            elif token["token"]:
+                body.add(read_reference(token[0], place, vocabulary))
             else:
                 body.add(_atom(token, place, rules))
         rules[head.rule].body = body.finish()

@@ -4,9 +4,10 @@ An automaton can be exponentially larger than its tree, so each function gives u
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import lru_cache, reduce
 from itertools import pairwise
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from socore._regex.tree import (
     EMPTY,
@@ -35,6 +36,7 @@ MAX_STEPS = 20_000
 MAX_SIZE = 2_000
 """Character sets in a tree that is read off an automaton."""
 
+_State = TypeVar("_State")
 _Moves: TypeAlias = list[list[int]]
 """For each state and each letter, the next state. State 0 is the start."""
 
@@ -82,6 +84,20 @@ def may_begin(expr: Expr, text: str) -> bool:
         return True
 
 
+def explored(
+    sets: list[Chars],
+    start: _State,
+    after: Callable[[_State, int], _State],
+    accepts: Callable[[_State], bool],
+) -> Expr | None:
+    """Return a plain tree for an automaton that tells only `sets` apart, or None if it is too large."""
+    try:
+        letters = _letters(sets)
+        return _read_off(*_minimised(*_explore(letters, start, after, accepts, False)), letters)
+    except _TooLargeError:
+        return None
+
+
 def is_plain(expr: Expr) -> bool:
     return not any(isinstance(each, Both | Not) for each in descendants(expr))
 
@@ -95,19 +111,7 @@ class _Explorer:
         self.known: dict[tuple[Expr, int], Expr] = {}
 
     def explore(self, *, until_accepting: bool = False) -> tuple[_Moves, list[bool]]:
-        states, numbers = [self.start], {self.start: 0}
-        moves: _Moves = []
-        accepting = []
-        for state in states:
-            accepting.append(nullable(state))
-            if until_accepting and accepting[-1]:
-                break
-            targets = [self.after(state, letter.ranges[0][0]) for letter in self.letters]
-            for target in targets:
-                if numbers.setdefault(target, len(states)) == len(states):
-                    states.append(target)
-            moves.append([numbers[target] for target in targets])
-        return moves, accepting
+        return _explore(self.letters, self.start, self.after, nullable, until_accepting)
 
     def after(self, expr: Expr, code: int) -> Expr:
         if isinstance(expr, Chars):
@@ -137,6 +141,30 @@ class _Explorer:
             case Not(body):
                 return complement(self.after(body, code))
         raise ValueError(f"{type(expr).__name__} is not regular")
+
+
+def _explore(
+    letters: list[Chars],
+    start: _State,
+    after: Callable[[_State, int], _State],
+    accepts: Callable[[_State], bool],
+    until_accepting: bool,
+) -> tuple[_Moves, list[bool]]:
+    states, numbers = [start], {start: 0}
+    moves: _Moves = []
+    accepting = []
+    for state in states:
+        accepting.append(accepts(state))
+        if until_accepting and accepting[-1]:
+            break
+        if len(moves) * len(letters) > MAX_STEPS:
+            raise _TooLargeError
+        targets = [after(state, letter.ranges[0][0]) for letter in letters]
+        for target in targets:
+            if numbers.setdefault(target, len(states)) == len(states):
+                states.append(target)
+        moves.append([numbers[target] for target in targets])
+    return moves, accepting
 
 
 def _letters(sets: list[Chars]) -> list[Chars]:

@@ -95,7 +95,7 @@ class _Prose(_Stretch):
 
 
 class FreeTextReader(_Plain):
-    """Any text without the markers. With none, it stands in for a grammar, which only a backend can read."""
+    """Any text without the markers. With none, it stands in for a tag that only a backend can read."""
 
     nullable = True
 
