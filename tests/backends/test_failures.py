@@ -46,7 +46,7 @@ def test_a_billion_fold_repeat_is_refused_when_compiling(load, name, reason):
         Regex("[xy]((a{100}){100}){100}"),
         Grammar('root ::= [xy] loop\nloop ::= Regex("a") loop', "gbnf"),
         Grammar('root ::= [xy] (("a"{100}){100}){100}', "gbnf"),
-        Grammar('start: /[xy]/ loop\nloop: "a" loop', "lark"),
+        Grammar('start: /[xy]/ (("a"~100)~100)~100', "lark"),
     ],
 )
 def test_xgrammar_does_not_follow_forced_text_that_may_have_no_end(load, constraint):

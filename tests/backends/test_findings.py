@@ -61,7 +61,11 @@ def test_guidance_reports_free_text_that_would_swallow_json(load):
 @pytest.mark.parametrize("name", ["guidance", "xgrammar"])
 @pytest.mark.parametrize(
     "source",
-    ["start: a\na[temperature=2]: /x+/", "start: <|end|>", 'start: %json {"x-guidance": {"lenient": true}}'],
+    [
+        "start: a\na[temperature=2]: /x+/",
+        "start: %json {} <|end|>",
+        'start: %json {"x-guidance": {"lenient": true}}',
+    ],
 )
 def test_lark_extensions_that_would_not_be_honoured_are_reported(load, name, source):
     assert [finding.feature for finding in load(name).findings(Grammar(source, "lark"))] == ["lark"]

@@ -21,7 +21,7 @@ ROWS = [
     row("plain", PAIR, [{"a": "é", "unlisted": 1}], [{"a": 1}]),
     row("needs a check", {"items": TEXT, "uniqueItems": True}, [["a"]], [["a", "a"]]),
     row("stopped after its check", {"items": TEXT, "uniqueItems": True}, [["a"]], [["a", "a", 1]]),
-    row("out of order", PAIR, [{"b": "", "a": ""}]),
+    row("out of order", PAIR | {"required": ["a", "b"]}, [{"b": "", "a": ""}]),
     row("[red]malformed", {"type": "words"}, ["a"]),
     row("mislabelled", TEXT, [], ["a"]),
 ]

@@ -11,7 +11,8 @@ from tests.live import PATIENCE
 from tests.support import MODEL, ROOT
 
 # Named one by one, because the examples of other pages install packages or start a cluster.
-MANUAL = ["requests", "guarantees", "tools", "python", "configuration", "operations"]
+MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "configuration"]
+MANUAL += ["operations"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in MANUAL)]
 
 

@@ -25,7 +25,9 @@ def test_parse_returns_the_model(client):
     )
     assert isinstance(reply.choices[0].message.parsed, Fruit)
     assert reply.choices[0].finish_reason == "stop"
-    assert reply.structured_output == {"backend": "guidance", "checked_on_text": [], "repairs": 0}
+    report = dict(reply.structured_output)
+    assert all(pointer.startswith("/stone") for pointer in report.pop("overridden"))  # which it cannot guess
+    assert report == {"backend": "guidance", "checked_on_text": [], "repairs": 0}
 
 
 def test_the_sdk_stream_adds_up_to_the_whole_reply(client):

@@ -27,9 +27,7 @@ def post(rig, script, **fields):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_each_call_has_its_own_overrides_and_confidence(scripted, stream):
-    script = "Très bien. " + "\n".join(
-        [call("clock"), call("order", quantity=5), call("order", quantity=250)]
-    )
+    script = "Très bien. " + "".join([call("clock"), call("order", quantity=5), call("order", quantity=250)])
     answer = post(scripted, script, tools=[CLOCK, ORDER], stream=stream, confidence=True)
     report = (answer.events()[-1] if stream else answer.json())["structured_output"]
     documents = {each["tool_call"]: each for each in report["documents"]}

@@ -9,6 +9,7 @@ from socore._api.output_spec import OutputSpec, read_output_spec
 from socore._api.outputs import JobOutput
 from socore._api.requests import ChatRequest
 from socore._api.runtime import Runtime
+from socore._api.sources import chat_source
 from socore._api.wire import Json, refuse
 from socore._plugins.vocabulary import Vocabulary
 
@@ -19,10 +20,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")
     spec = await context.work(lambda: read_output_spec(request, runtime))
-    calls = bool(request.tools) and request.tool_choice != "none"
-    generation = Generation(
-        context, request, spec, request.top_logprobs if request.logprobs else None, calls=calls
-    )
+    generation = Generation(context, request, spec, request.top_logprobs if request.logprobs else None)
     if spec.answer is not None and not request.tools:
         await generation.start_compiling(spec.answer)
 
@@ -37,8 +35,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
         prefill=prepared.prefill,
         call_triggers=prepared.call_triggers,
     )
-    if prepared.constraint is not None:
-        await generation.constrain(prepared.constraint)
+    await generation.constrain(prepared.constraint, lambda _: chat_source(request.messages, spec.source))
     if prepared.withheld_tools:
         generation.notes["withheld_tools"] = list(prepared.withheld_tools)
 

@@ -12,6 +12,7 @@ from socore._api.output_spec import read_output_spec
 from socore._api.outputs import JobOutput
 from socore._api.requests import CompletionRequest
 from socore._api.runtime import Runtime
+from socore._api.sources import prompt_source
 from socore._api.wire import Json, refuse
 from socore._engine.messages import Token
 
@@ -40,8 +41,7 @@ async def completions(context: RequestContext, body: Json) -> Json | Chunks:
     prompts = await context.work(lambda: _read_prompts(runtime, request))
     for prompt in prompts:
         generation.add(prompt.tokens, min(prompt.room, DEFAULT_MAX_TOKENS))
-    if spec.answer is not None:
-        await generation.constrain(spec.answer)
+    await generation.constrain(spec.answer, lambda index: prompt_source(prompts[index].text, spec.source))
 
     choices: list[_Choice] = []
     for prompt in prompts:

@@ -3,17 +3,23 @@
 from collections.abc import Mapping, Sequence
 
 from socore._api.wire import Json
-from socore._engine.messages import Document, Finished
+from socore._engine.messages import Document, Finished, Job
 
 
 def describe_documents(
-    finished: Mapping[int, Finished], call_starts: Mapping[int, Sequence[int]], *, confidence: bool
+    finished: Mapping[int, Finished], call_starts: Mapping[int, Sequence[int]], job: Job
 ) -> Json:
     """`overridden` covers all choices and calls, and the rest the first. `documents` tells several apart."""
 
     def describe(document: Document) -> Json:
-        rated = {"confidence": dict(document.confidence)} if confidence else {}
-        return {"overridden": list(document.overridden)} | rated
+        entries: Json = {"overridden": list(document.overridden)}
+        if job.confidence:
+            entries["confidence"] = dict(document.confidence)
+        if document.options:
+            entries["options"] = dict(document.options)
+        if job.source:
+            entries |= {"sources": dict(document.sources), "left_out": list(document.left_out)}
+        return entries
 
     def name(choice: int, document: Document) -> Json:
         distances = [abs(start - document.start) for start in call_starts.get(choice, ())]

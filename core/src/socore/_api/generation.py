@@ -11,8 +11,8 @@ from typing import Any
 
 from attrs import evolve
 
-from socore._api.confidence import MAX_OPTIONS, option_confidence
 from socore._api.context import Chunks, RequestContext
+from socore._api.decisions import check_priors, check_ratings
 from socore._api.documents import describe_documents
 from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
@@ -20,37 +20,28 @@ from socore._api.outputs import JobOutput, follow, gather
 from socore._api.requests import SamplingRequest
 from socore._api.wire import Json, refuse
 from socore._constraints.decoding.prepared import Prepared
+from socore._constraints.decoding.quotes.source import Source
 from socore._engine.messages import Finished, Job, Sampling, Token
-from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal
+from socore._plugins.constraint import Constraint
 
-_CONFIDENCE = "structured_outputs.confidence"
 _ENTRY_SIZE = 80  # About the bytes of one log-probability in a reply.
 
 
 class Generation:
-    """Call `add` for each prompt, `constrain` if there is a constraint, and then `reply` or `stream`."""
+    """Call `add` for each prompt, `constrain`, and then `reply` or `stream`."""
 
     def __init__(
-        self,
-        context: RequestContext,
-        request: SamplingRequest,
-        spec: OutputSpec,
-        logprobs: int | None,
-        *,
-        calls: bool = False,
+        self, context: RequestContext, request: SamplingRequest, spec: OutputSpec, logprobs: int | None
     ) -> None:
-        """`calls` says that the reply may be tool calls."""
         self._context = context
         self._runtime = runtime = context.runtime
         self._request = request
         self._spec = spec
         self._logprobs = logprobs
-        self._options = _options_to_rate(spec.answer, calls) if spec.confidence else []
         self._template = job_template(runtime, request, logprobs)
         self._compiling: tuple[Constraint, Future[Prepared]] | None = None
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
-        self._reasoning = ""
         self.jobs: list[Job] = []
         self.call_starts: dict[int, list[int]] = {}
         """For each choice, the byte at which the arguments of each tool call begin."""
@@ -65,35 +56,50 @@ class Generation:
             self._compiling = constraint, await self._context.work(prepare)
         return self._compiling[1]
 
-    async def constrain(self, constraint: Constraint) -> None:
-        future = await self.start_compiling(constraint)
-        self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
+    async def constrain(self, constraint: Constraint | None, source: Callable[[int], Source]) -> None:
+        """`source` indexes the text that the jobs of the prompt with this index may quote."""
         spec, config = self._spec, self._runtime.args.structured_outputs_config
-        steer = (
-            config.finish_within_budget if spec.finish_within_budget is None else spec.finish_within_budget
-        )
+        await self._context.work(lambda: check_ratings(spec, constraint))
+        if constraint is not None:
+            future = await self.start_compiling(constraint)
+            self._prepared = future.result() if future.done() else await asyncio.wrap_future(future)
+        prepared, n = self._prepared, self._request.n
+        quotes = prepared is not None and any(each.has_quotes for each in prepared.route.expectations)
+        if spec.source is not None and not quotes:
+            refuse("structured_outputs.source", "needs a schema that has `x-quote`")
+        if prepared is None:
+            return
+        check_priors(spec.priors or {}, prepared)
+        prompts = range(len(self.jobs) // n)
+        sources = await self._context.work(lambda: list(map(source, prompts))) if quotes else None
+        steer = spec.finish_within_budget
         self.jobs = [
             evolve(
                 job,
-                constraint=self._prepared,
-                finish_within_budget=steer,
+                constraint=prepared,
+                finish_within_budget=config.finish_within_budget if steer is None else steer,
                 on_override=spec.on_override or config.on_override,
-                confidence=bool(spec.confidence and not self._options),
+                confidence=bool(spec.confidence),
+                decide=bool(spec.decide),
+                priors=spec.priors or {},
+                source=sources[index // n] if sources else None,
             )
-            for job in self.jobs
+            for index, job in enumerate(self.jobs)
         ]
 
     def add(self, prompt: Sequence[int], default_budget: int, **fields: Any) -> None:
         """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
         budget = default_budget if self._request.budget is None else self._request.budget
-        room_after(self._runtime, prompt, self._request.budget_field, budget)
+        room = room_after(self._runtime, prompt, self._request.budget_field, budget)
         if self._request.min_tokens > budget:
             refuse("min_tokens", f"must not exceed the {budget} tokens that the reply may have")
-        job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, **fields)
+        job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, room=room, **fields)
         self.jobs += [evolve(job, choice=choice) for choice in range(self._request.n)]
         self._context.sequences = len(self.jobs)
         if self._spec.confidence and len(self.jobs) > 1:
-            refuse(_CONFIDENCE, "describes one reply, so it needs one prompt and `n` of 1")
+            refuse(
+                "structured_outputs.confidence", "describes one reply, so it needs one prompt and `n` of 1"
+            )
 
     async def reply(self, prefix: str, kind: str, choice: Callable[[int, JobOutput], Json]) -> Json:
         """Run the jobs and return the whole reply, with each output written by `choice`."""
@@ -103,7 +109,7 @@ class Generation:
             lambda: [choice(index, output) for index, output in enumerate(outputs)],
             entries * (1 + (self._logprobs or 0)) * _ENTRY_SIZE,
         )
-        return self._head(prefix, kind) | {"choices": choices, "usage": self._usage()} | await self._report()
+        return self._head(prefix, kind) | {"choices": choices, "usage": self._usage()} | self._report()
 
     async def stream(
         self, prefix: str, kind: str, opening: list[Json], choices: Callable[[int, JobOutput], list[Json]]
@@ -124,13 +130,12 @@ class Generation:
                 if len(self._finished) == len(self.jobs):
                     if with_usage:
                         chunks.append(head | {"choices": [], "usage": self._usage()})
-                    chunks[-1] |= await self._report()
+                    chunks[-1] |= self._report()
                 if chunks:
                     yield chunks
 
     async def score(self, prompt: Sequence[int], script: Sequence[int], alternatives: int = 0) -> list[Token]:
         """Return the model's own log-probabilities of `script` after `prompt`."""
-        room_after(self._runtime, prompt, _CONFIDENCE, len(script))  # An echo always fits.
         job = Job(
             prompt=tuple(prompt),
             script=tuple(script),
@@ -145,8 +150,6 @@ class Generation:
         async with aclosing(follow(self._context, self.jobs)) as updates:
             async for news in updates:
                 self._finished |= {index: new.finished for index, new in news.items() if new.finished}
-                if self._options:
-                    self._reasoning += news[0].reasoning
                 yield news
 
     def _head(self, prefix: str, kind: str) -> Json:
@@ -169,7 +172,7 @@ class Generation:
             "forward_passes": sum(each.forward_passes for each in finished),
         }
 
-    async def _report(self) -> Json:
+    def _report(self) -> Json:
         if self._prepared is None:
             return {}
         report: Json = {
@@ -183,28 +186,5 @@ class Generation:
             report["kept_in_order"] = self._prepared.kept_in_order
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
-        report |= describe_documents(self._finished, self.call_starts, confidence=self.jobs[0].confidence)
-        if self._options:
-            report["confidence"] = await self._option_confidence()
+        report |= describe_documents(self._finished, self.call_starts, self.jobs[0])
         return {"structured_output": report | self.notes}
-
-    async def _option_confidence(self) -> dict[str, float]:
-        vocabulary = self._runtime.vocabulary
-        prompt = list(self.jobs[0].prompt)
-        if thinking := self.jobs[0].thinking:
-            thought = ("" if thinking.opened else thinking.start) + self._reasoning + thinking.end
-            prompt += self._runtime.encode(thought, add_special_tokens=False)
-        return await option_confidence(self._options, vocabulary, lambda script: self.score(prompt, script))
-
-
-def _options_to_rate(answer: Constraint | None, calls: bool) -> list[str]:
-    """Return the options of a `choice`, or none for a JSON schema. Nothing else has a confidence."""
-    if isinstance(answer, JsonSchema) or (calls and answer is None):
-        return []
-    if calls:
-        refuse(_CONFIDENCE, "can go with `tools` only if any constraint on the answer is a JSON schema")
-    nodes = answer.options if isinstance(answer, Choice) else ()
-    options = [node.text for node in nodes if isinstance(node, Literal)]
-    if not 0 < len(options) == len(nodes) <= MAX_OPTIONS:
-        refuse(_CONFIDENCE, f"needs a JSON schema, or a `choice` of at most {MAX_OPTIONS} options")
-    return options

@@ -53,6 +53,9 @@ class StructuredOutputs(Closed):
     whitespace_pattern: str | None = None
     key_order: KeyOrder | None = None
     on_override: OnOverride | None = None
+    source: str | list[int] | None = None
+    decide: bool | None = None
+    priors: dict[str, dict[str, float]] | None = None
     finish_within_budget: bool | None = None
     show_schema: bool | None = None
     confidence: bool | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from socore._constraints.decoding.bitmask import Mask, pack
-from socore._engine.messages import Document, Job, Token
+from socore._engine.messages import Job, Token
 from socore._engine.transcript import Transcript
 from socore._engine.writer import Draft, OutputTokens
 from socore._errors import GenerationError
@@ -75,10 +75,6 @@ class Answer:
 
     def steer(self) -> None:
         """Write an ending that fits `max_tokens`, if there is one."""
-
-    def conclude(self) -> tuple[Document, ...]:
-        """Make the last changes to the text, and describe it."""
-        return ()
 
     def release(self, final: bool) -> tuple[str, Sequence[Token]]:
         transcript = self.transcript

@@ -9,11 +9,14 @@ from attrs import evolve
 from socore._config import EngineArgs
 from socore._constraints.decoding.bitmask import Mask, has
 from socore._engine.answer import Answer
+from socore._engine.decisions.decider import Decider
+from socore._engine.decisions.scoring import Scoring
 from socore._engine.drafts.drafter import Drafter
 from socore._engine.draws import Draws, afresh
 from socore._engine.guided import GuidedAnswer
 from socore._engine.meaning.confidence import ALTERNATIVES
 from socore._engine.meaning.faithful import FaithfulAnswer
+from socore._engine.meaning.quoting import QuotingAnswer
 from socore._engine.messages import Delta, Finished, Job, Token
 from socore._engine.thought import Thought
 from socore._engine.writer import Allowance, Commit, Draft, Writer
@@ -34,6 +37,7 @@ class Completion(Writer):
         self._draws = Draws(job)
         self._drawn: list[Draw] = []
         self._drafter: Drafter | None = None
+        self._decider: Decider | None = None
         # While the model thinks, an empty answer stands in to apply the request's own masks.
         self._answer = Answer(job, vocabulary, self.output)
         if self._thought:
@@ -44,9 +48,11 @@ class Completion(Writer):
 
     @property
     def masked(self) -> bool:
-        return self._answer.masked
+        return self._answer.masked and not self._scoring
 
     def draft(self, allowance: Allowance) -> Draft:
+        if self._scoring:
+            return self._scoring.draft(allowance.rows)
         rows = min(allowance.rows, self._job.max_tokens - len(self.output.tokens) - 1)
         guided = self._answer if isinstance(self._answer, GuidedAnswer) else None
         if rows < 1 or not self._args.enable_speculation or not self._answer.can_draft:
@@ -66,12 +72,27 @@ class Completion(Writer):
         return masks
 
     def draws(self, draft: Draft) -> list[Draw]:
+        if self._scoring:
+            return self._scoring.draws(draft)
         self._drawn = self._draws.along(self.output.tokens, draft, self._answer.attempt)
-        if not isinstance(self._answer, GuidedAnswer):
+        if not isinstance(answer := self._answer, FaithfulAnswer):
             return self._drawn
-        return [evolve(draw, logprobs=ALTERNATIVES if self._job.confidence else None) for draw in self._drawn]
+        rows = zip(self._drawn, draft.stops, strict=True)
+        return [
+            evolve(draw, logprobs=ALTERNATIVES if answer.rates(draft.tokens[:stop]) else None)
+            for draw, stop in rows
+        ]
 
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
+        if not (self._decider and (scoring := self._scoring)):
+            yield from self._write(draft, picks)
+            return
+        yield from scoring.commit(draft, picks)
+        if scoring.done:
+            self._decider.settle()
+            self._conclude()
+
+    def _write(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
         tokens, start = self.output.tokens, len(self.output.tokens)
         answer, attempt = self._answer, self._answer.attempt
         dead_rows, self._dead_rows = self._dead_rows, []
@@ -96,6 +117,8 @@ class Completion(Writer):
                 answer.dead_end()
             elif thought := self._open_thought:
                 self._think(thought, token)
+            elif self._decider and self._decider.intercepts(token.id):
+                return
             elif (mask := answer.offer(token, row)) is not None:
                 again = yield {row: (mask, afresh(self._drawn[row]))}
                 token = _token(again[row], free)
@@ -111,6 +134,10 @@ class Completion(Writer):
         reasoning = self._thought.release(final) if self._thought else ""
         text, tokens = self._answer.release(final)
         return Delta(text=text, reasoning=reasoning, tokens=tuple(tokens)) if reasoning or tokens else None
+
+    @property
+    def _scoring(self) -> Scoring | None:
+        return self._decider.scoring if self._decider else None
 
     @property
     def _open_thought(self) -> Thought | None:
@@ -142,25 +169,31 @@ class Completion(Writer):
         self._drafter = None
         if job.constraint:
             repairs = self._args.structured_outputs_config.max_repairs
-            self._answer = answer = FaithfulAnswer(job, self._vocabulary, output, job.constraint, repairs)
-            answer.begin()
+            kind = QuotingAnswer if job.source else FaithfulAnswer
+            self._answer = answer = kind(job, self._vocabulary, output, job.constraint, repairs)
+            if job.decide or job.confidence:
+                self._decider = Decider(job, answer, output, self._vocabulary)
+            (self._decider or answer).begin()
         else:
             self._answer = Answer(job, self._vocabulary, output)
 
     def _conclude(self) -> None:
         answer = self._answer
+        if self._scoring:
+            return
         if answer.ended or (len(self.output.tokens) == self._job.max_tokens and not answer.steers):
             self._end()
 
     def _end(self) -> None:
         answer, count = self._answer, len(self.output.tokens)
+        decided = self._decider.decided() if self._decider else []
         self.outcome = Finished(
             reason="stop" if answer.ended else "length",
             completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
             reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
             repairs=answer.repairs,
             steered=answer.steered,
-            documents=answer.conclude(),
+            documents=answer.conclude(decided) if isinstance(answer, FaithfulAnswer) else (),
         )
 
 

@@ -13,6 +13,7 @@ from socore._plugins.runner import Pick
 
 if TYPE_CHECKING:
     from socore._constraints.decoding.prepared import Prepared
+    from socore._constraints.decoding.quotes.source import Source
 
 
 @frozen(kw_only=True)
@@ -60,7 +61,15 @@ class Job:
     finish_within_budget: bool = False
     on_override: OnOverride = "report"
     confidence: bool = False
-    """Rate each leaf of the JSON in the reply."""
+    """Rate each leaf of the JSON in the reply, or each option of its choice."""
+    decide: bool = False
+    """Write the likeliest whole option of a choice, and of each enum."""
+    priors: Mapping[str, Mapping[str, float]] = field(factory=dict)
+    """What to divide each option's probability by, by JSON pointer."""
+    room: int = 0
+    """How many tokens the context has after the prompt. Scoring an option may go beyond `max_tokens`."""
+    source: Source | None = None
+    """What the values with `x-quote` are quotes of."""
     prefill: str = ""
     """The end of the prompt, which counts towards the constraint if it begins a valid answer."""
     call_triggers: tuple[bytes, ...] = ()
@@ -97,6 +106,9 @@ class Document(NamedTuple):
     """In the bytes of the reply."""
     overridden: tuple[str, ...]
     confidence: Mapping[str, float] = {}
+    options: Mapping[str, Mapping[str, float]] = {}
+    sources: Mapping[str, Mapping[str, int | None]] = {}
+    left_out: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)

@@ -50,12 +50,17 @@ class Sequence:
     def reserve(self, length: int) -> None:
         self.blocks += [self._pool.allocate() for _ in range(self.blocks_short(length))]
 
-    def advance(self, computed: int) -> None:
-        """Record that the first `computed` tokens have their KV, and share the blocks that they fill."""
+    def advance(self, computed: int, lasting: int | None = None) -> None:
+        """Record that the first `computed` tokens have their KV, and share the blocks that they fill.
+
+        If only `lasting` tokens are to stay, the last of those will be fed again, and so is not shared.
+        """
         self.computed = min(computed, len(self.tokens) - 1)
         whole = self.computed // self._block_size
         if whole < len(self._keys):  # rolled back into a shared block, which is left as it is
             self._drop_from(whole)
+        if lasting is not None:
+            whole = min(whole, (lasting - 1) // self._block_size)
         while len(self._keys) < whole and (key := self.next_key()):
             self._pool.publish(self.blocks[len(self._keys)], key)
             self._keys.append(key)

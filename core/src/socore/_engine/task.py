@@ -50,7 +50,8 @@ class Task:
         new = output.tokens[output.unchanged :]
         right = shared_length(new, self.draft.tokens) if kept == computed else 0
         sequence.tokens[kept:] = new
-        sequence.advance(min(kept, computed) + right)
+        lasting = None if output.tentative_from is None else sequence.prompt_length + output.tentative_from
+        sequence.advance(min(kept, computed) + right, lasting)
         output.unchanged = len(output.tokens)
         return right
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from attrs import define, field, frozen
 
 from socore._constraints.decoding.bitmask import Mask
+from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.messages import Delta, Failed, Finished
 from socore._plugins.runner import Draw, Pick
 
@@ -51,6 +52,14 @@ class OutputTokens:
     """How many have not been taken back since the step loop last set this."""
     forced: int = 0
     """How many were written with no row of logits."""
+    tentative_from: int | None = None
+    """Tokens from here on will be taken back, so their KV is kept out of the prefix cache."""
+
+    def replace(self, start: int, tokens: Sequence[int]) -> None:
+        """Put `tokens` in the place of those from `start` on, and take back only those that differ."""
+        same = shared_length(self.tokens[start:], tokens)
+        self.rewind(start + same)
+        self.tokens += tokens[same:]
 
     def rewind(self, count: int) -> None:
         del self.tokens[count:]

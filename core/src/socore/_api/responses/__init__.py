@@ -15,13 +15,13 @@ async def respond(
     body: Json, chat: Callable[[Json], Awaitable[Json | AsyncGenerator[Json, None]]]
 ) -> Json | AsyncGenerator[Json, None]:
     """Return a response, or its events. `chat` answers a chat completions body with a reply or chunks."""
-    chat_body, settings = translate(body)
+    chat_body, settings, origins = translate(body)
     try:
         reply = await chat(chat_body)
     except CoreError as error:
         relocate(error, body)
         raise
-    builder = ResponseBuilder(settings)
+    builder = ResponseBuilder(settings, origins)
     if not isinstance(reply, dict):
         return _stream(reply, builder, body)
     builder.add(reply)

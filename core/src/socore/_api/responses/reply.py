@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import define, field
@@ -42,7 +43,9 @@ class _Item:
 class ResponseBuilder:
     """Each method returns the events that its input gives rise to. The last event holds the response."""
 
-    def __init__(self, settings: Json) -> None:
+    def __init__(self, settings: Json, origins: Sequence[int | None]) -> None:
+        """`origins` has the index in `input` of each message."""
+        self._origins = origins
         self._response: Json = {
             "id": f"resp_{secrets.token_hex(16)}",
             "object": "response",
@@ -71,7 +74,11 @@ class ResponseBuilder:
         if usage := chunk.get("usage"):
             self._response["usage"] = _usage(usage)
         if "structured_output" in chunk:
-            self._response["structured_output"] = chunk["structured_output"]
+            self._response["structured_output"] = report = chunk["structured_output"]
+            for document in (report, *report.get("documents", ())):
+                for pointer, place in document.get("sources", {}).items():
+                    if place["message"] is not None:
+                        document["sources"][pointer] = place | {"message": self._origins[place["message"]]}
         return self._take()
 
     def finish(self) -> list[Json]:

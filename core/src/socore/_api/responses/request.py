@@ -85,16 +85,18 @@ class _Allowed:
     tools: list[Json]
 
 
-def translate(body: Json) -> tuple[Json, Json]:
-    """Return the chat request, and the settings that the response repeats."""
+def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
+    """Return the chat request, the settings that a response repeats, and each message's place in `input`."""
     for name, advice in _UNSUPPORTED.items():
         if body.get(name):
             refuse(name, f"is not supported: {advice}", "unsupported_parameter")
     if body.get("n") not in (None, 1):
         refuse("n", "is not supported: a response has one output", "unsupported_parameter")
     request = structure(body, _Request)
+    messages, origins = _messages(request)
     translated = {
-        "messages": _messages(request),
+        "messages": messages,
+        "structured_outputs": _with_source(body.get("structured_outputs"), origins),
         "max_completion_tokens": request.max_output_tokens,
         "response_format": _response_format(request.text.format),
         "tools": [_function(tool, f"tools[{index}]") for index, tool in enumerate(request.tools)],
@@ -114,7 +116,11 @@ def translate(body: Json) -> tuple[Json, Json]:
         "tool_choice": request.tool_choice,
         "tools": request.tools,
     }
-    return passed | {name: value for name, value in translated.items() if value is not None}, settings
+    return (
+        passed | {name: value for name, value in translated.items() if value is not None},
+        settings,
+        origins,
+    )
 
 
 def relocate(error: CoreError, body: Json) -> None:
@@ -131,12 +137,26 @@ def relocate(error: CoreError, body: Json) -> None:
     error.param = param
 
 
-def _messages(request: _Request) -> list[Json]:
+def _with_source(options: Any, origins: list[int | None]) -> Json | None:
+    """Turn the items of `input` that are named as the source into messages."""
+    named = options.get("source") if isinstance(options, dict) else None
+    if not isinstance(named, list):
+        return None
+    for place, index in enumerate(named):
+        if type(index) is not int or index not in origins:
+            refuse(
+                f"structured_outputs.source[{place}]", "must be the index of an item of `input` that has text"
+            )
+    return {**options, "source": [origins.index(index) for index in named]}
+
+
+def _messages(request: _Request) -> tuple[list[Json], list[int | None]]:
     messages: list[Json] = (
         [{"role": "system", "content": request.instructions}] if request.instructions else []
     )
+    origins: list[int | None] = [None] * len(messages)
     if isinstance(request.input, str):
-        return [*messages, {"role": "user", "content": request.input}]
+        return [*messages, {"role": "user", "content": request.input}], [*origins, None]
     for index, item in enumerate(request.input):
         message = _message(item, f"input[{index}]")
         # One assistant turn comes as several items: its thinking, then its text, then its calls.
@@ -145,11 +165,13 @@ def _messages(request: _Request) -> list[Json]:
             turn.setdefault("tool_calls", []).extend(message["tool_calls"])
         elif turn is not None and "content" in message and "content" not in turn:
             turn |= message
+            origins[-1] = index
         else:
             messages.append(message)
+            origins.append(index)
     if not messages:
         refuse("input", "must not be empty")
-    return messages
+    return messages, origins
 
 
 def _message(item: Json, param: str) -> Json:

@@ -30,6 +30,8 @@ class Rewrite(NamedTuple):
     """What the model wrote after the value."""
     override: Override | None = None
     """For a form that guesses at something that the model left open, or leaves something out."""
+    ends_value: bool = False
+    """Whether the string or number that the text stops in is to end there."""
     tokens: Sequence[Token] = ()
     """Those of the detour that it comes from."""
     start: int = 0
@@ -156,9 +158,9 @@ class Detour:
             for text in (head + one + data for one in dict.fromkeys([gap, b"", b" "] if fresh else [b""])):
                 for separator in self._separators(rest) if data not in b"{[" else ():
                     if self._can_write(text + separator, b""):
-                        return Rewrite(text + separator, b"", override, self.tokens, *span)
+                        return Rewrite(text + separator, b"", override, False, self.tokens, *span)
                 if any(self._can_write(text, end) for end in ends):
-                    return Rewrite(text, rest, override, self.tokens, *span)
+                    return Rewrite(text, rest, override, False, self.tokens, *span)
         return None
 
     def _separators(self, rest: bytes) -> tuple[bytes, ...]:

@@ -1,7 +1,7 @@
 """An answer under a constraint that is drawn with no mask first, so that the model's own choice is known."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import evolve
 
@@ -11,10 +11,12 @@ from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.prepared import Prepared, encode_bytes
 from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.guided import GuidedAnswer
+from socore._engine.meaning.conclusion import Conclusion, Decided
 from socore._engine.meaning.confidence import span_confidence
 from socore._engine.meaning.detour import Rewrite
 from socore._engine.meaning.json_refusals import JsonRefusals
 from socore._engine.meaning.overrides import Overrides
+from socore._engine.meaning.quoted import Quoted
 from socore._engine.meaning.text_refusals import TextRefusals, is_one_text
 from socore._engine.messages import Document, Job, Token
 from socore._engine.writer import Draft, OutputTokens
@@ -38,26 +40,33 @@ class FaithfulAnswer(GuidedAnswer):
     ) -> None:
         super().__init__(job, vocabulary, output, prepared, max_repairs)
         guide = self.guide
-        self._overrides = Overrides(job, guide, vocabulary)
-        self._json = JsonRefusals(guide, self._overrides, vocabulary, self._can_write, self._budget)
+        self._overrides = Overrides(job, guide)
+        self._json = JsonRefusals(guide, self._overrides, vocabulary, self.can_write, self._budget)
         one_text = is_one_text(prepared.constraint)
         self._text = TextRefusals(guide, self._overrides, prepared) if one_text else None
+        # A token that the request pushes for, or has asked to ignore, says nothing of what the model meant.
+        pushed = [token for token, bias in job.sampling.logit_bias.items() if bias > 0]
+        self._meaningful = ~pack([*pushed, *vocabulary.end_ids * job.ignore_eos], vocabulary.mask_words)
         self._closing: Sequence[int] = ()
         self._last_was_forced = True
 
     @property
     def can_draft(self) -> bool:
-        return super().can_draft and not self._on_detour and self._json.overrun() is None
+        return super().can_draft and not self.on_detour and self._json.overrun() is None
 
     def fill_masks(self, draft: Draft, masks: Mask) -> None:
         super().fill_masks(draft, masks)
         self.grammar_masks = masks.copy()
         for stop, row, grammatical in zip(draft.stops, masks, self.grammar_masks, strict=True):
-            row[:] = ~self._ends_only if self._job.ignore_eos else -1
+            row[:] = self._meaningful
             self._limit(row, stop)
             row |= grammatical
         if self._json.overrun() == _MAX_OVERRUN:
             self._closing = self._shortest_closing()
+
+    def rates(self, ahead: Sequence[int]) -> bool:
+        """Whether the draw that follows these drafted tokens needs its alternatives."""
+        return self._job.confidence
 
     def forced_tokens(self) -> Iterator[int]:
         """Stop short of any token that could hide the model's own value."""
@@ -80,7 +89,7 @@ class FaithfulAnswer(GuidedAnswer):
         elif self._closing:
             closing, self._closing = self._closing, ()
             self._write([self._certain(each) for each in closing])
-        elif self._on_detour or not (has(mask, token.id) or self._is_only_masked(token.id)):
+        elif self.on_detour or not (has(mask, token.id) or self._is_only_masked(token.id)):
             return (
                 self._refused_in_text(self._text, token, mask) if self._text else self._refused(token, mask)
             )
@@ -96,11 +105,22 @@ class FaithfulAnswer(GuidedAnswer):
         if self.steered:
             self._overrides.record_ending(own)
 
-    def conclude(self) -> tuple[Document, ...]:
-        return self._overrides.conclude(self.transcript, complete=self.ended)
+    def write_whole(self, text: bytes) -> None:
+        """Make `text` the answer, and end it there."""
+        if all(self._take(self._certain(token)) for token in self._retokenized(text)[1]):
+            self._finish()
+
+    def conclude(self, decided: Sequence[Decided]) -> tuple[Document, ...]:
+        """Make the last changes to the text, and describe its values."""
+        conclusion = Conclusion(self._job, self._vocabulary, self.transcript, complete=self.ended)
+        return conclusion.documents(self._overrides, self._quotes(), decided)
+
+    def _quotes(self) -> Mapping[int, Quoted]:
+        """For each document that has any, by its start."""
+        return {}
 
     @property
-    def _on_detour(self) -> bool:
+    def on_detour(self) -> bool:
         return len(self._output.tokens) > self._base + len(self.guide.tokens)
 
     @property
@@ -127,7 +147,7 @@ class FaithfulAnswer(GuidedAnswer):
         attempt, length = self.attempt, len(self.guide.text)
         self._leave_detour()
         if rewrite:
-            self._rewrite(rewrite)
+            self.rewrite(rewrite)
         in_place = (attempt, length) == (self.attempt, len(self.guide.text)) and not self.ended
         return self._narrowed(mask) if in_place else None
 
@@ -135,7 +155,7 @@ class FaithfulAnswer(GuidedAnswer):
         narrowed = refusals.refused(token.id, mask, self._room)
         if refusals.in_doubt:
             self._output.tokens.append(token.id)
-        elif self._on_detour:
+        elif self.on_detour:
             self._leave_detour()
             self._finish()
         else:
@@ -159,7 +179,7 @@ class FaithfulAnswer(GuidedAnswer):
         return answering if answering.any() else mask
 
     def _leave_detour(self) -> None:
-        if self._on_detour:
+        if self.on_detour:
             self._output.rewind(self._base + len(self.guide.tokens))
             self.attempt += 1
 
@@ -168,15 +188,15 @@ class FaithfulAnswer(GuidedAnswer):
         count = self.guide.tokens_before(shared_length(self.guide.text, text))
         return count, encode_bytes(self._vocabulary, text[self.transcript.offset(count) :])
 
-    def _can_write(self, text: bytes, following: bytes = b"") -> bool:
+    def can_write(self, text: bytes, following: bytes = b"") -> bool:
         count, tokens = self._retokenized(text)
         within = self.transcript.released <= count <= self._budget - len(tokens)
         return within and all(map(self._is_welcome, tokens)) and self.guide.writable(text + following)
 
-    def _rewrite(self, rewrite: Rewrite) -> None:
+    def rewrite(self, rewrite: Rewrite) -> None:
         count, ids = self._retokenized(rewrite.text)
         tokens = [self._certain(each) for each in ids]
-        if tokens and rewrite.tokens and self._job.confidence:
+        if tokens and rewrite.tokens:
             own, base = [*self.transcript.tokens[count:], *rewrite.tokens], self.transcript.offset(count)
             support = span_confidence(own, self._vocabulary, rewrite.start - base, rewrite.end - base)
             tokens[-1] = evolve(tokens[-1], unmasked=Pick(ids[-1], math.log(support or math.ulp(0))))

@@ -113,7 +113,7 @@ class JsonRefusals:
     def rewritten(self, rewrite: Rewrite) -> None:
         """The text is now that of `rewrite`. End its last value as the model did."""
         place = self._guide.json_place()
-        if place and place.cursor.state != State.IN_VALUE:
+        if place and (rewrite.ends_value or place.cursor.state != State.IN_VALUE):
             self._end(place)
             self._separate(place, rewrite.rest)
 
@@ -149,8 +149,8 @@ class JsonRefusals:
     def _give_up(self, detour: Detour) -> None:
         """Record that the value of a detour cannot be written, and let the mask choose."""
         place, override = detour.place, detour.override
-        if detour.is_empty and place.location.previous_end in self._steered:
-            # The model never named this key, and has nothing for it.
+        if detour.is_empty and (place.expectation.quote or place.location.previous_end in self._steered):
+            # The model has nothing to quote, or nothing for a key that it never named.
             override = override._replace(omit_from=place.location.previous_end, reported=False)
         self._overrides.record(override)
         if place.value_start is not None and detour.was_ending:

@@ -1,11 +1,15 @@
 """Leaves values out of a finished JSON document, or makes them null, where the caller's schema allows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, outline
 from socore._constraints.decoding.json_place import Path
 from socore._constraints.decoding.repair.edits import Edit
+from socore._plugins.pointer import as_pointer
+
+T = TypeVar("T")
 
 _NULL = b"null"
 
@@ -37,8 +41,17 @@ class Omissions:
         """Whether the value at `path` is gone, alone or with its container."""
         return any(path[: len(gone)] == gone for gone in self.removed | self.nulled)
 
-    def moved(self, path: Path) -> Path:
-        """The path after the edits. An item that was taken out gives that of its array."""
+    def remaining(self, by_path: Mapping[Path, T]) -> dict[str, T]:
+        """Keep the entries of the values that are still there, by their pointers after the edits."""
+        return {
+            as_pointer(self._moved(path)): each for path, each in by_path.items() if not self.covers(path)
+        }
+
+    def moved_all(self, paths: Iterable[Path]) -> tuple[str, ...]:
+        """The pointers after the edits. An item that was taken out gives that of its array."""
+        return tuple(dict.fromkeys(as_pointer(self._moved(path)) for path in paths))
+
+    def _moved(self, path: Path) -> Path:
         steps: list[str | int] = []
         for depth, step in enumerate(path):
             if isinstance(step, int):

@@ -8,13 +8,9 @@ from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.json_place import JsonPlace, Path
 from socore._constraints.decoding.repair.variants import shared_length
 from socore._constraints.decoding.scanner import BLANKS, State, leaves, values
-from socore._engine.meaning.confidence import leaf_confidence
-from socore._engine.meaning.omission import Omissions
-from socore._engine.messages import Document, Job
-from socore._engine.transcript import Transcript
+from socore._engine.messages import Job
 from socore._errors import GenerationError
 from socore._plugins.pointer import as_pointer
-from socore._plugins.vocabulary import Vocabulary
 
 _OUT_OF_TOKENS = "`max_tokens` was reached, and `finish_within_budget` wrote the ending"
 
@@ -34,24 +30,28 @@ class Override(NamedTuple):
 
 
 class Overrides:
-    def __init__(self, job: Job, guide: Guide, vocabulary: Vocabulary) -> None:
+    def __init__(self, job: Job, guide: Guide) -> None:
         self._job = job
         self._guide = guide
-        self._vocabulary = vocabulary
         self._recorded: list[tuple[int, Override]] = []  # each with the length of the text at the time
-        self._documents: dict[int, Rules] = {0: guide.root_rules} if guide.root_rules else {}
+        self.documents: dict[int, Rules] = {0: guide.root_rules} if guide.root_rules else {}
+        """By where each starts."""
+
+    @property
+    def recorded(self) -> list[Override]:
+        return [one for _, one in self._recorded]
 
     def note_document(self) -> None:
         """Learn of the document that the text is in."""
         if not self._guide.root_rules and (place := self._guide.json_place()):
-            self._documents[place.document_start] = place.rules
+            self.documents[place.document_start] = place.rules
 
     def has(self, document: int, path: Path) -> bool:
         return any((one.document, one.path) == (document, path) for _, one in self._recorded)
 
     def record(self, override: Override) -> None:
         if self._job.on_override == "error" and override.reported:
-            raise _refusal(override)
+            raise refusal(override)
         if self._job.on_override == "omit":
             override = override._replace(omit_from=override.document)
         self._recorded.append((len(self._guide.text), override))
@@ -65,16 +65,16 @@ class Overrides:
         if place and place.container and not _goes_on(place, text[fault.start : fault.start + 1]):
             path = path[:-1]
         if inner:
-            self._documents[inner.document_start] = inner.rules
+            self.documents[inner.document_start] = inner.rules
         self.record(Override(inner.document_start if inner else 0, path, fault.message))
 
     def record_ending(self, own: bytes) -> None:
         """Record where the text, as `finish_within_budget` has ended it, is not the model's `own`."""
         text = bytes(self._guide.text)
         same = shared_length(own, text)
-        if not self._documents:
+        if not self.documents:
             self.record(Override(0, (), _OUT_OF_TOKENS))
-        for start, rules in self._documents.items():
+        for start, rules in self.documents.items():
             finished = {(one.start, one.end) for one in values(own, start) if one.end <= same}
             final = {one.start for one in leaves(text, start)}
             for one in values(text, start):
@@ -91,47 +91,13 @@ class Overrides:
         length = len(self._guide.text)
         self._recorded = [(at, one) for at, one in self._recorded if at <= length]
         if not self._guide.root_rules:
-            self._documents = {start: rules for start, rules in self._documents.items() if start < length}
+            self.documents = {start: rules for start, rules in self.documents.items() if start < length}
 
     def held(self, place: JsonPlace | None) -> int:
         """The first byte that leaving a value out may change."""
         omitting = place is not None and self._job.on_override == "omit"
         end = place.document_start if place and omitting else len(self._guide.text)
         return min([end, *(one.omit_from for _, one in self._recorded if one.omit_from is not None)])
-
-    def conclude(self, transcript: Transcript, *, complete: bool) -> tuple[Document, ...]:
-        """Describe each document. In a `complete` reply, first leave out what is to be left out."""
-        text, tokens = bytes(transcript.text), list(transcript.tokens)
-        documents: list[Document] = []
-        for start in sorted({*self._documents, *(one.document for _, one in self._recorded)}, reverse=True):
-            own = [one for _, one in self._recorded if one.document == start]
-            if (rules := self._documents.get(start)) is None:
-                documents.append(Document(start, ("",)))
-                continue
-            paths = {one.path for one in own if complete and one.omit_from is not None}
-            length, floor = len(transcript.text), transcript.offset(transcript.released)
-            omissions = Omissions(bytes(transcript.text), start, paths, rules.original, floor)
-            for edit in omissions.edits:
-                transcript.splice(edit, self._vocabulary, self._job.sampling.logprobs)
-            shift = len(transcript.text) - length
-            documents = [later._replace(start=later.start + shift) for later in documents]
-            rated = leaf_confidence(tokens, self._vocabulary, start) if self._job.confidence else {}
-            overridden = self._pointers(own, text, omissions)
-            documents.append(Document(start, overridden, _confidence(rated, own, rules, omissions)))
-        return tuple(reversed(documents))
-
-    def _pointers(self, own: list[Override], text: bytes, omissions: Omissions) -> tuple[str, ...]:
-        listed = [one for one in own if one.reported or not omissions.covers(one.path)]
-        if not listed:
-            return ()
-        if self._job.on_override == "error":
-            raise _refusal(listed[0])
-        written = {tuple(value.location.path()) for value in values(text, listed[0].document)}
-
-        def standing(path: Path) -> Path:  # A container may have closed before the member in question.
-            return standing(path[:-1]) if () in written and path not in written else path
-
-        return tuple(dict.fromkeys(as_pointer(omissions.moved(standing(one.path))) for one in listed))
 
 
 def _goes_on(place: JsonPlace, following: bytes) -> bool:
@@ -141,22 +107,7 @@ def _goes_on(place: JsonPlace, following: bytes) -> bool:
     return place.at_value and following not in (b",]}" + BLANKS if place.value_start else b"]")
 
 
-def _confidence(
-    rated: dict[Path, float], own: list[Override], rules: Rules, omissions: Omissions
-) -> dict[str, float]:
-    if not rated:
-        return {}
-    kept = {
-        path: 1.0 if rules.expectation.at(path).is_constant else probability
-        for path, probability in rated.items()
-    }
-    kept |= {one.path: 0.0 for one in own if one.filler and one.path in kept}
-    kept = {path: probability for path, probability in kept.items() if not omissions.covers(path)}
-    kept |= dict.fromkeys(omissions.nulled, 0.0)
-    return {as_pointer(omissions.moved(path)): probability for path, probability in kept.items()}
-
-
-def _refusal(override: Override) -> GenerationError:
+def refusal(override: Override) -> GenerationError:
     pointer = as_pointer(override.path)
     subject = f"the value at {pointer}" if pointer else "the answer"
     return GenerationError(

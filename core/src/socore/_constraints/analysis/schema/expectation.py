@@ -21,7 +21,7 @@ _MAX_REMEMBERED = 1024
 class _Subschema(NamedTuple):
     """One of the caller's subschemas, as far as `x-quote` goes. Numbers stand for others."""
 
-    quote: bool
+    quote: bool | str
     also: list[int]
     properties: dict[str, int]
     patterns: dict[str, int]
@@ -43,13 +43,14 @@ class _Document:
     """Empty if none of them asks for a quote."""
     known: dict[Hashable, Expectation] = field(factory=dict)
 
-    def at(self, rows: Iterable[int], applying: Iterable[int], quoted: bool) -> Expectation:
+    def at(self, rows: Iterable[int], applying: Iterable[int], quoted: Iterable[bool | str]) -> Expectation:
         numbers = list(applying)
         seen = set(numbers)
         for number in numbers:
             numbers += (fresh := set(self.subschemas[number].also) - seen)
             seen |= fresh
-        key = (frozenset(rows), frozenset(seen), quoted or any(self.subschemas[n].quote for n in seen))
+        quotes = frozenset(filter(None, [*quoted, *(self.subschemas[n].quote for n in seen)]))
+        key = (frozenset(rows), frozenset(seen), quotes)
         return self.known.get(key) or self.known.setdefault(key, Expectation(self, *key))
 
 
@@ -60,9 +61,19 @@ class Expectation:
     _document: _Document = field(repr=False)
     _rows: frozenset[int]
     _applying: frozenset[int]
-    quote: bool
-    """Whether `x-quote` stands on a subschema that may apply here, or on an array that this is an item of."""
+    _quotes: frozenset[bool | str]
+    """The `x-quote` of each subschema that may apply here, and of an array that this is an item of."""
     _children: dict[str | int, Expectation] = field(factory=dict, init=False, repr=False)
+
+    @cached_property
+    def quote(self) -> bool:
+        """Whether a string or a number here must be a quote. An enum's option is the schema's own word."""
+        return bool(self._quotes) and not self.listed
+
+    @property
+    def shares_words(self) -> bool:
+        """Whether a quote here may have words that another has."""
+        return "shared" in self._quotes
 
     @property
     def has_quotes(self) -> bool:
@@ -88,8 +99,14 @@ class Expectation:
     @cached_property
     def is_constant(self) -> bool:
         """Whether just one value is valid."""
-        listed = all("enum" in each.keywords for each in self._alternatives)
-        return self.kinds == {"null"} or (listed and len(self.options) == 1)
+        return len(self.listed) == 1
+
+    @cached_property
+    def listed(self) -> tuple[Any, ...]:
+        """All the valid values, if `enum` and `const` leave no others but null."""
+        if not all("enum" in each.keywords or each.kind == "null" for each in self._alternatives):
+            return ()
+        return (*self.options, None) if "null" in self.kinds and None not in self.options else self.options
 
     def required(self, key: str) -> bool:
         """Whether some alternative requires the key."""
@@ -110,7 +127,7 @@ class Expectation:
             child = self._document.at(
                 (each.member(step) for each in self._alternatives if each.kind == kind),
                 (below for number in self._applying for below in subschemas[number].below(step)),
-                self.quote and kind == "array",
+                self._quotes if kind == "array" else (),
             )
             if len(self._children) < _MAX_REMEMBERED:
                 self._children[step] = child
@@ -125,9 +142,9 @@ def build_expectation(root: Place, nodes: list[Node]) -> Expectation:
     """Return the expectation for the whole reply. The first of `nodes` is the schema's root."""
     table, row = tabulate(root, lambda place: place.forms, {})
     if not any(node.quote for node in nodes):
-        return _Document(table, []).at((row,), (), False)
+        return _Document(table, []).at((row,), (), ())
     numbers = {node: number for number, node in enumerate(nodes)}
-    return _Document(table, [_subschema(node, numbers) for node in nodes]).at((row,), (0,), False)
+    return _Document(table, [_subschema(node, numbers) for node in nodes]).at((row,), (0,), ())
 
 
 def _subschema(node: Node, numbers: Mapping[Node, int]) -> _Subschema:

@@ -30,8 +30,8 @@ class Node:
     """The name that the caller used for a keyword, where that is from an older dialect."""
     made_for: Origin | None = None
     """For a node that the caller did not write, the keyword that it helps to enforce."""
-    quote: bool = False
-    """Whether `x-quote` asks for strings that are copied from the source."""
+    quote: bool | str = False
+    """The value of `x-quote`."""
 
     def origin(self, keyword: str, kind: str) -> Origin:
         return self.made_for or Origin(self, keyword, kind)

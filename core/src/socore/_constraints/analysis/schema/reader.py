@@ -124,7 +124,11 @@ class _Reader:
             if name != keyword:
                 node.aliases[keyword] = name
         node.quote = target.schema.get("x-quote", False)
-        dialects.check(node.quote, dialects.FLAG, f"{target.pointer}/x-quote")
+        if not (isinstance(node.quote, bool) or node.quote == "shared"):
+            pointer = f"{target.pointer}/x-quote"
+            raise ConstraintError(
+                f'`x-quote` at #{pointer} must be true, false or "shared".', pointer=pointer
+            )
         _tidy(node)
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from attrs import field, frozen
 
+from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.leaves import Reader
 from socore._plugins.constraint import Choice, Concat, Constraint, Repeat
 
@@ -31,6 +32,8 @@ class Route:
         self.whole = _Rest(Concat((constraint,)), 0, None)
         self.only_reader = readers.get(id(constraint))
         """The reader of a constraint that is a single leaf."""
+        self.expectations = [one.rules.expectation for one in readers.values() if isinstance(one, JsonReader)]
+        """For each JSON leaf."""
         self._readers = readers
         self._nullable = {key: reader.nullable for key, reader in readers.items()}
 

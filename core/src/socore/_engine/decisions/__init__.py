@@ -1,0 +1,1 @@
+"""Scores the options of a choice or an enum whole, and picks the likeliest."""

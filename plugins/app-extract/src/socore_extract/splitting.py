@@ -1,0 +1,54 @@
+"""Where to cut a text. Parts never overlap, and only whitespace lies between them."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+# From the strongest to the weakest: page, heading, rule, blank lines, blank line, line, sentence, word.
+_BOUNDARIES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\f",
+        r"\n(?=# )",
+        r"\n(?=## )",
+        r"\n(?=#{3,6} )",
+        r"\n[ \t\r]*\n(?=[-=*_]{3,}[ \t\r]*\n)",
+        r"\n(?:[ \t\r]*\n){2}",
+        r"\n[ \t\r]*\n",
+        r"\n",
+        r"[.!?]\s|[\u3002\uff01\uff1f]",
+        r"\s",
+    )
+]
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+
+def sections(text: str, pattern: re.Pattern[str] | None) -> list[Span]:
+    starts = [match.start() for match in pattern.finditer(text)] if pattern else []
+    return list(_between(text, [0, *starts, len(text)]))
+
+
+def halves(text: str, span: Span) -> list[Span]:
+    """Cut at the strongest boundary in the middle four fifths, and of those at the most central."""
+    margin, middle = max(span.size // 10, 1), (span.start + span.end) // 2
+    for boundary in _BOUNDARIES:
+        cuts = (match.end() for match in boundary.finditer(text, span.start + margin, span.end - margin))
+        if cut := min(cuts, key=lambda cut: abs(cut - middle), default=None):
+            return list(_between(text, [span.start, cut, span.end]))
+    return list(_between(text, [span.start, middle, span.end]))
+
+
+def _between(text: str, cuts: list[int]) -> Iterator[Span]:
+    for start, end in pairwise(cuts):
+        part = text[start:end]
+        if part.strip():
+            yield Span(end - len(part.lstrip()), start + len(part.rstrip()))

@@ -1,0 +1,124 @@
+"""The rows of CSV and JSON Lines files, one at a time. A row that cannot be read says why."""
+
+import csv
+import json
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from socore import ConfigError
+from socore_extract.files import UNDECODED, is_text, open_text
+
+CSV_SUFFIXES = (".csv", ".tsv")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+MAX_CELL = 2**24
+_HEADER_LINES = 50
+_DELIMITERS = ",;\t|"
+
+
+@frozen
+class Row:
+    line: int
+    cells: dict[str, Any] = field(factory=dict)
+    problem: str | None = None
+
+
+def same_name(one: str, other: str) -> bool:
+    return one.casefold().split() == other.casefold().split()
+
+
+def find_name(sought: str, names: Iterable[str]) -> str | None:
+    """Return the name that is `sought`, or else the first that is so but for case and spaces."""
+    return min((name for name in names if same_name(name, sought)), key=sought.__ne__, default=None)
+
+
+def read_json_lines(path: Path, encoding: str | None) -> Iterator[Row]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                yield _json_row(number, line)
+
+
+def _json_row(number: int, line: str) -> Row:
+    if not is_text(line):
+        return Row(number, problem=UNDECODED)
+    try:
+        cells = json.loads(line.lstrip("\ufeff"), parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        return Row(number, problem=f"is not JSON: {error.msg} at column {error.colno}")
+    except (ValueError, RecursionError):
+        return Row(number, problem="is nested too deeply, or has a number that is too long")
+    return Row(number, cells) if isinstance(cells, dict) else Row(number, problem="is not a JSON object")
+
+
+def read_csv(path: Path, encoding: str | None, column: str) -> Iterator[Row]:
+    """The header is the first line that names `column`, which also settles the delimiter."""
+    csv.field_size_limit(MAX_CELL)
+    with open_text(path, encoding) as file:
+        head = list(islice(file, _HEADER_LINES))
+        skipped, dialect = _find_header(path, head, column)
+        records = _records(enumerate(chain(head[skipped:], file), skipped + 1), dialect)
+        _, header, _ = next(records)
+        names = _column_names(header)
+        for number, cells, problem in records:
+            if not problem and (cells == header or not any(map(str.strip, cells))):
+                continue
+            if any(map(str.strip, cells[len(names) :])):
+                problem = f"has {len(cells)} cells for {len(names)} columns. Put its text in quotes"
+            elif not all(map(is_text, cells)):
+                problem = UNDECODED
+            yield Row(number, dict(zip(names, chain(cells, [""] * len(names)), strict=False)), problem)
+
+
+def _find_header(path: Path, head: list[str], column: str) -> tuple[int, dict[str, Any]]:
+    for index in range(len(head)):
+        splits = {each: next(csv.reader(head[index:], delimiter=each), []) for each in _DELIMITERS}
+        for delimiter, cells in sorted(splits.items(), key=lambda split: -len(split[1])):
+            if find_name(column, (cell.strip(' "') for cell in cells)) is not None:
+                spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+                return index, {"delimiter": delimiter, "skipinitialspace": spaced}
+    first = next((line.strip() for line in head if line.strip()), "")
+    raise ConfigError(f"{path} has no column {column!r}. It begins: {first[:200]!r}")
+
+
+def _records(
+    lines: Iterator[tuple[int, str]], dialect: dict[str, Any]
+) -> Iterator[tuple[int, list[str], str | None]]:
+    """An unclosed quote swallows the lines after it, so after an error those are read again."""
+    taken: list[tuple[int, str]] = []
+    again: deque[tuple[int, str]] = deque()
+
+    def feed() -> Iterator[str]:
+        while line := again.popleft() if again else next(lines, None):
+            taken.append(line)
+            yield line[1]
+
+    while True:
+        taken.clear()
+        try:
+            cells = next(csv.reader(feed(), strict=True, **dialect))
+        except StopIteration:
+            return
+        except csv.Error as error:
+            again.extendleft(reversed(taken[1:]))
+            cells = next(csv.reader([taken[0][1][:MAX_CELL].rstrip("\n")], **dialect))
+            yield taken[0][0], cells, f"is not CSV: {error}"
+        else:
+            yield taken[0][0], cells, None
+
+
+def _column_names(header: list[str]) -> list[str]:
+    """Give a name of its own to each column, up to the last that has any."""
+    given = [name.strip() for name in header]
+    while not given[-1]:
+        given.pop()
+    names: list[str] = []
+    for position, written in enumerate(given, 1):
+        name = written or f"column_{position}"
+        candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+        names.append(next(each for each in candidates if each not in names))
+    return names
