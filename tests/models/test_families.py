@@ -10,13 +10,25 @@ from attrs import evolve
 
 from socore._cpu.runner import CpuRunner
 from socore._models.checkpoint import fetch_checkpoint
-from socore.platform import ConfigError, DecoderSpec, Draw, EngineArgs, load_model
+from socore.platform import (
+    DECODER_FAMILIES,
+    Checkpoint,
+    ConfigError,
+    DecoderSpec,
+    Draw,
+    EngineArgs,
+    load_model,
+)
 from socore.testing._batches import Chunk, make_batch
 from socore.testing._tiny_models import TinyModel
 from tests.support import MODEL
 
 TOKENS = np.random.default_rng(0).integers(3, 200, 40).tolist()
 YARN = {"rope_type": "yarn", "rope_theta": 1000.0, "factor": 4.0, "original_max_position_embeddings": 32}
+
+
+def declared(checkpoint):
+    return evolve(checkpoint, abilities=DECODER_FAMILIES)
 
 
 def assert_matches(checkpoint, expected, *, tolerance=1e-3, **settings):
@@ -40,13 +52,17 @@ def assert_matches(checkpoint, expected, *, tolerance=1e-3, **settings):
         ("qwen2", {"rope_parameters": YARN, "use_sliding_window": False}),
         ("qwen3", {"attention_bias": True, "tie_word_embeddings": True}),
         ("mistral", {"sliding_window": None}),
+        ("granite", {"logits_scaling": 2.0, "residual_multiplier": 0.5, "head_dim": 16, "mlp_bias": True}),
+        ("granitemoehybrid", {"position_embedding_type": "nope"}),
+        ("smollm3", {"rope_parameters": YARN}),
+        ("phi3", {"rope_parameters": {"rope_type": "default", "rope_theta": 100.0}}),
     ],
 )
 def test_the_native_decoder_follows_the_config(tmp_path, family, overrides):
     model = TinyModel(tmp_path, family, **overrides)
-    assert DecoderSpec.from_checkpoint(model.checkpoint)
+    assert DecoderSpec.from_checkpoint(declared(model.checkpoint))
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
-    assert_matches(model.checkpoint, model.logits(TOKENS))
+    assert_matches(declared(model.checkpoint), model.logits(TOKENS))
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2"])
@@ -64,7 +80,8 @@ def test_configs_from_older_transformers_mean_the_same(tmp_path, family):
     [
         ("gemma", {}),
         ("gemma3_text", {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}),
-        ("phi3", {"sliding_window": 6}),
+        ("phi3", {}),
+        ("granitemoe", {"num_local_experts": 3, "head_dim": 16}),
         ("granite", {"logits_scaling": 2.0}),
         ("mixtral", {"num_local_experts": 3}),
         ("llama", {"hidden_act": "gelu"}),
@@ -76,13 +93,33 @@ def test_other_architectures_run_through_transformers(tmp_path, family, override
     assert_matches(model.checkpoint, model.logits(TOKENS))
 
 
-@pytest.mark.parametrize("name", [MODEL, "distilbert/distilgpt2"])
+def test_gemma_3_in_an_older_config_means_the_same(tmp_path):
+    model = TinyModel(tmp_path, "gemma3_text")
+    config = {
+        key: value for key, value in model.checkpoint.config.items() if not key.startswith(("rope", "layer_"))
+    }
+    config |= {"rope_theta": 1000.0, "rope_local_base_freq": 50.0, "sliding_window_pattern": 2}
+    config["rope_scaling"] = {"rope_type": "linear", "factor": 8.0}
+    assert_matches(declared(evolve(model.checkpoint, config=config)), model.logits(TOKENS))
+
+
+def test_the_text_model_of_mistral_3_runs(tmp_path):
+    text = TinyModel(tmp_path / "text", "mistral").checkpoint.config
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.Mistral3Config(text_config=text, vision_config=vision | {"model_type": "pixtral"})
+    model = transformers.Mistral3ForConditionalGeneration(config).eval().requires_grad_(False)
+    model.save_pretrained(tmp_path)
+    checkpoint = Checkpoint("mistral3", tmp_path, json.loads((tmp_path / "config.json").read_text()))
+    assert_matches(checkpoint, model(torch.tensor([TOKENS])).logits[0], dtype="float32")
+
+
+@pytest.mark.parametrize("name", [MODEL, "distilbert/distilgpt2", "ibm-granite/granite-4.0-350m"])
 def test_real_models(name):
-    checkpoint = fetch_checkpoint(EngineArgs(model=name))
+    checkpoint = declared(fetch_checkpoint(EngineArgs(model=name)))
     theirs = transformers.AutoModelForCausalLM.from_pretrained(checkpoint.folder, dtype=torch.float32)
     with torch.no_grad():
         expected = theirs(torch.tensor([TOKENS])).logits[0]
-    assert_matches(checkpoint, expected, tolerance=0.002 if name == MODEL else 0.05)  # distilgpt2 is rounded
+    assert_matches(checkpoint, expected, tolerance=0.05 if "gpt2" in name else 0.002)  # distilgpt2 is rounded
 
 
 @pytest.mark.parametrize(

@@ -98,11 +98,6 @@ def test_extreme_draws(sample, draw, token):
 
 
 @samplers
-def test_a_mask_holds_when_the_model_overflows(sample):
-    logits = np.array([[-np.inf, np.nan, 1], [-np.inf, np.inf, 1]], np.float32)
-    assert [found.token for found in sample(logits, [Draw(temperature=1, top_p=0.5)] * 2)] == [1, 1]
-
-
 class Operators(TorchDispatchMode):
     def __init__(self):
         super().__init__()

@@ -53,6 +53,7 @@ for layer, dtype, processors in (
         torch.float16,
         1,
     ),
+    (AttentionLayer(heads=8, kv_heads=2, head_size=512, scale=1), torch.bfloat16, 132),
 ):
     qkv = torch.zeros(1, layer.heads + 2 * layer.kv_heads, layer.head_size, dtype=dtype)
     launches.paged_attention(qkv, qkv, inputs, layer, block_size=16, processors=processors)

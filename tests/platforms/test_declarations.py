@@ -7,7 +7,7 @@ from attrs import evolve
 
 from socore import ConfigError, Description, EngineArgs, hookimpl
 from socore._api.runtime import _load_runner
-from socore._models import spec
+from socore._models import families
 from socore._models.checkpoint import fetch_checkpoint
 from socore._plugins import abilities, loader
 from socore._plugins.registry import Registry
@@ -47,7 +47,7 @@ def choose(monkeypatch):
 
 
 def test_a_family_that_is_added_later_goes_only_to_a_platform_that_declares_it(llama, choose, monkeypatch):
-    monkeypatch.setitem(spec._FAMILIES, "later", spec._FAMILIES["mistral"])
+    monkeypatch.setitem(families.DEFAULTS, "later", families.DEFAULTS["mistral"])
     later = evolve(llama, config={**llama.config, "model_type": "later"})
     assert DecoderSpec.from_checkpoint(later) is None
     assert choose(llama, "family:later") == "old"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from socore._config import EngineArgs
 from socore._errors import ConfigError
+from socore._plugins.abilities import DECODER_FAMILIES
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
 
@@ -38,6 +39,7 @@ _LAZY = {
 }
 
 __all__ = [
+    "DECODER_FAMILIES",
     "AttentionLayer",
     "Batch",
     "Checkpoint",

@@ -1,4 +1,4 @@
-/* The forward pass of a Llama-family model, from tokens to final hidden states. */
+/* The forward pass of a dense decoder, from tokens to final hidden states. */
 #include <string.h>
 
 #include "attention.h"
@@ -12,8 +12,10 @@ typedef struct {
     int layer;
     Rows rows; /* The input of the next product. Its count is that of the rows still being computed. */
     float *state, *qkv, *attended, *gated; /* [row][the padded width of each] */
-    float *rotations;                      /* [token][cosines, sines] */
-    int32_t *every_row;                    /* 0, 1, 2... */
+    float *addend;                         /* Like `state`: a result that is normalised before it is added. */
+    const float *addend_norm;
+    float *rotations;   /* [token][rotation][cosines, sines] */
+    int32_t *every_row; /* 0, 1, 2... */
     QueryTile *tiles;
     float *scores;
 } Decoder;
@@ -85,15 +87,24 @@ static void feed_down(const Decoder *decoder, int row) {
     rows_set(&decoder->rows, row, decoder->gated + (size_t)row * width, width);
 }
 
+INLINE float *rotation_of(const Decoder *decoder, int row, int rotation) {
+    return decoder->rotations + ((size_t)row * decoder->model->rotation_count + rotation) * decoder->model->head_size;
+}
+
 static void embed(const Decoder *decoder, int row) {
     const Model *model = decoder->model;
     matrix_unpack(&model->embedding, decoder->step.tokens[row], state_of(decoder, row));
+    for (int index = 0; index < model->hidden_size; index++)
+        state_of(decoder, row)[index] *= model->embedding_scale;
     const int half = model->head_size / 2;
-    float *cosines = decoder->rotations + (size_t)row * model->head_size, *sines = cosines + half;
-    for (int dim = 0; dim < half; dim++) {
-        const float angle = (float)decoder->step.positions[row] * model->rope_frequencies[dim];
-        cosines[dim] = cosf(angle) * model->rope_scale;
-        sines[dim] = sinf(angle) * model->rope_scale;
+    for (int rotation = 0; rotation < model->rotation_count; rotation++) {
+        const float *frequencies = model->rotations + rotation * model->head_size, *scales = frequencies + half;
+        float *cosines = rotation_of(decoder, row, rotation), *sines = cosines + half;
+        for (int dim = 0; dim < half; dim++) {
+            const float angle = (float)decoder->step.positions[row] * frequencies[dim];
+            cosines[dim] = cosf(angle) * scales[dim];
+            sines[dim] = sinf(angle) * scales[dim];
+        }
     }
 }
 
@@ -114,7 +125,7 @@ static void rotate_and_cache(const Decoder *decoder, int row) {
         float *head = qkv + index * size;
         if (layer->q_norm)
             rms_norm(head, index < model->heads ? layer->q_norm : layer->k_norm, size, model->norm_eps, head);
-        rotate(head, head + size / 2, decoder->rotations + (size_t)row * size, size / 2);
+        rotate(head, head + size / 2, rotation_of(decoder, row, layer->rotation), size / 2);
     }
     cache_token(model, decoder->layer, decoder->step.slots[row], qkv + model->heads * size);
 }
@@ -126,6 +137,20 @@ static void emit(const Decoder *decoder, int row) {
 static void project(Decoder *decoder, RowWork *feed, const Matrix *matrix, Merge merge, float *result) {
     each_row(decoder, feed);
     multiply(decoder->pool, matrix, &decoder->rows, merge, result);
+}
+
+static void add_normed(const Decoder *decoder, int row) {
+    const int size = decoder->model->hidden_size;
+    float *addend = decoder->addend + (size_t)row * state_width(decoder), *state = state_of(decoder, row);
+    rms_norm(addend, decoder->addend_norm, size, decoder->model->norm_eps, addend);
+    for (int index = 0; index < size; index++)
+        state[index] += addend[index];
+}
+
+static void add_product(Decoder *decoder, RowWork *feed, const Matrix *matrix, const float *norm) {
+    project(decoder, feed, matrix, norm ? REPLACE : ADD, norm ? decoder->addend : decoder->state);
+    if ((decoder->addend_norm = norm))
+        each_row(decoder, add_normed);
 }
 
 static void keep_logit_rows(Decoder *decoder) {
@@ -159,9 +184,9 @@ static void run_layer(Decoder *decoder) {
                               .tiles = decoder->tiles,
                               .scores = decoder->scores,
                           });
-    project(decoder, feed_output, &layer->output, ADD, decoder->state);
-    project(decoder, feed_gate_up, &layer->gate_up, SWIGLU, decoder->gated);
-    project(decoder, feed_down, &layer->down, ADD, decoder->state);
+    add_product(decoder, feed_output, &layer->output, layer->output_norm);
+    project(decoder, feed_gate_up, &layer->gate_up, decoder->model->gelu ? GEGLU : SWIGLU, decoder->gated);
+    add_product(decoder, feed_down, &layer->down, layer->down_norm);
 }
 
 static void forward(void *argument) {
@@ -198,7 +223,8 @@ static size_t lay_out(Decoder *decoder, uint8_t *memory) {
     decoder->qkv = take(memory, &used, column * layer->qkv.outputs);
     decoder->attended = take(memory, &used, column * layer->output.inputs);
     decoder->gated = take(memory, &used, column * layer->down.inputs);
-    decoder->rotations = take(memory, &used, column * model->head_size);
+    decoder->rotations = take(memory, &used, column * model->head_size * model->rotation_count);
+    decoder->addend = take(memory, &used, layer->output_norm ? column * layer->qkv.inputs : 0);
     decoder->every_row = take(memory, &used, rows * sizeof(int32_t));
     decoder->tiles = take(memory, &used, rows * model->heads * sizeof(QueryTile));
     decoder->scores = take(memory, &used, pool_threads(decoder->pool) * score_floats(model) * sizeof(float));

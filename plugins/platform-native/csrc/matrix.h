@@ -61,6 +61,7 @@ typedef enum {
     REPLACE,
     ADD,
     SWIGLU, /* Each panel is LANES gates, then their LANES values, so the result is half as wide. */
+    GEGLU,  /* The same, with GELU in its tanh form. */
 } Merge;
 
 /* Merge rows x matrix + bias into result[rows][outputs]. */

@@ -10,19 +10,22 @@ enum { PAGE = 16 };
 typedef struct {
     const float *attention_norm, *mlp_norm;
     const float *q_norm, *k_norm; /* or NULL */
+    const float *output_norm, *down_norm; /* or NULL */
     Matrix qkv, output, gate_up, down;
     int32_t window; /* Positions that a token sees, its own included. */
+    int32_t rotation;
 } Layer;
 
 typedef struct {
     Matrix embedding;
     const Layer *layers;
     const float *norm;
-    const float *rope_frequencies; /* [head_size / 2] */
-    Half *cache;                   /* [page][layer][kv_head][keys, values] */
+    const float *rotations; /* [rotation][frequencies, scales][head_size / 2] */
+    Half *cache;            /* [page][layer][kv_head][keys, values] */
     int32_t layer_count, hidden_size, heads, kv_heads, head_size;
-    int32_t context, max_tokens;
-    float norm_eps, rope_scale, attention_scale;
+    int32_t context, max_tokens, rotation_count;
+    int32_t gelu; /* In place of SiLU. */
+    float norm_eps, embedding_scale, attention_scale;
 } Model;
 
 /* `socore.platform.Batch`, in pages. */

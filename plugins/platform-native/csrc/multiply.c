@@ -118,8 +118,10 @@ static void multiply_task(const void *job, int index) {
             left += load(matrix->bias + panel * PANEL);
             right += load(matrix->bias + panel * PANEL + LANES);
         }
-        if (product->merge == SWIGLU) {
-            store(product->result + place / 2, left / (1 + exponential(-left)) * right);
+        if (product->merge == SWIGLU || product->merge == GEGLU) {
+            /* Both are x times the logistic function: of x, or of twice what GELU takes the tanh of. */
+            const Floats x = product->merge == GEGLU ? left * (1.59576912f + 0.07135481f * left * left) : left;
+            store(product->result + place / 2, left / (1 + exponential(-x)) * right);
             continue;
         }
         if (product->merge == ADD) {

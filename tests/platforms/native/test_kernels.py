@@ -5,6 +5,7 @@ import pytest
 from attrs import evolve
 from safetensors.numpy import load_file, save_file
 
+from socore._models import weights
 from socore.platform import Draw
 from socore.testing._batches import Chunk, make_batch
 
@@ -103,14 +104,16 @@ def test_sums_do_not_overflow_when_weights_and_activations_align(load, tiny, tmp
     assert row[1] - row[0] == pytest.approx(2 * 150 * scale, rel=1e-3, abs=1e-6)
 
 
-def test_a_row_of_nans_still_obeys_its_mask_and_spoils_no_other(load, tiny, tmp_path):
+def test_a_row_of_nans_is_marked_and_spoils_no_other(load, tiny, tmp_path, monkeypatch):
+    monkeypatch.setitem(weights._INFINITY, "F32", 2**31 - 1)  # as if it arose on the way
+
     def poison(tensors):
         tensors["model.embed_tokens.weight"][TEXTS[1][0]] = np.nan
 
     checkpoint = tiny("mistral").checkpoint
     runner = load(edited(checkpoint, tmp_path, poison))
     handle = runner.forward(make_batch([Chunk(TEXTS[1][:9], TABLES[0])], 16))
-    assert runner.sample(handle, pack([np.arange(WIDTH) == 700]), [Draw()])[0].token == 700
+    assert np.isnan(runner.sample(handle, pack([np.arange(WIDTH) == 700]), [Draw()])[0].logprob)
     np.testing.assert_array_equal(logprobs(runner, whole(0, 3)), logprobs(load(checkpoint), whole(0, 3)))
 
 

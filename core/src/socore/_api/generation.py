@@ -22,6 +22,7 @@ from socore._api.wire import Json, refuse
 from socore._constraints.decoding.prepared import Prepared
 from socore._constraints.decoding.quotes.source import Source
 from socore._engine.messages import Finished, Job, Sampling, Token
+from socore._errors import RequestError
 from socore._plugins.constraint import Constraint
 
 _ENTRY_SIZE = 80  # About the bytes of one log-probability in a reply.
@@ -91,6 +92,9 @@ class Generation:
         """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
         budget = default_budget if self._request.budget is None else self._request.budget
         room = room_after(self._runtime, prompt, self._request.budget_field, budget)
+        if (token := max(prompt)) >= len(self._runtime.vocabulary.tokens):
+            text = self._runtime.decode([token])
+            raise RequestError(f"The prompt has the token {text!r}, for which the model has no embedding.")
         if self._request.min_tokens > budget:
             refuse("min_tokens", f"must not exceed the {budget} tokens that the reply may have")
         job = evolve(self._template, prompt=tuple(prompt), max_tokens=budget, room=room, **fields)

@@ -1,6 +1,7 @@
 """The built-in platform: any CPU that torch runs on."""
 
 from socore._config import EngineArgs
+from socore._plugins.abilities import DECODER_FAMILIES
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.runner import Checkpoint, Runner
 
@@ -9,7 +10,7 @@ API_VERSION = 1
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Any CPU, through torch", priority=0)
+    return Description(summary="Any CPU, through torch", priority=0, abilities=DECODER_FAMILIES)
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """One step: schedule, draft, start the forward pass, fill masks meanwhile, sample, accept or roll back."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -10,19 +11,21 @@ from socore._engine.batch import Feed, make_batch
 from socore._engine.blocks import BlockPool
 from socore._engine.completion import Completion
 from socore._engine.masker import Masker
-from socore._engine.messages import Event, Job, Stats
+from socore._engine.messages import Event, Failed, Job, Stats
 from socore._engine.redraws import Redrawer
 from socore._engine.scheduler import Scheduler
 from socore._engine.score import Score
 from socore._engine.sequence import Sequence
 from socore._engine.task import Task, failure, send
 from socore._engine.writer import Allowance, Commit, Draft
+from socore._errors import CoreError
 from socore._plugins.runner import Draw, Runner
 from socore._plugins.vocabulary import Vocabulary
 
 # The share of a lone sequence's time that does not depend on its rows, the number of sequences that
 # halves it, and the part that no crowd shares. They are fitted to benchmarks on a CPU.
 _OVERHEAD, _HALVED_AT, _UNSHARED = 0.42, 8, 0.1
+_NOT_FINITE = "The model's logits are not finite. It may need a wider --dtype, or its weights may be damaged."
 
 
 class Stepper:
@@ -151,6 +154,8 @@ class Stepper:
         commits: dict[Task, Commit] = {}
         for task in tasks:
             own = [next(picks) for _ in task.draft.stops]
+            if any(math.isnan(pick.logprob or 0.0) for pick in own) and task not in late:
+                task.writer.outcome = Failed(CoreError(_NOT_FINITE, code="model_failed"))
             if task not in late and not task.writer.outcome:
                 commits[task] = task.writer.commit(task.draft, own)
         Redrawer(self._runner, handle, tasks, self._vocabulary.mask_words).run(commits)

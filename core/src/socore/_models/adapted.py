@@ -1,6 +1,7 @@
 """Other attention architectures: transformers' own definition, with the platform's attention and products."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -10,12 +11,16 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from socore._errors import ConfigError
+from socore._models.experts import pack_experts
 from socore._models.model import Attend, Head, Linear, Model, Placement
+from socore._models.rope import longest_context
 from socore._models.spec import AttentionLayer
+from socore._models.weights import is_unneeded, unused_reason
 from socore._plugins.runner import Checkpoint
 
 _IMPLEMENTATION = "socore"
 _PROBE_TOKENS = 8
+_PROBE_WINDOW = 3
 _HOST = torch.device("cpu")
 
 
@@ -31,7 +36,12 @@ class AdaptedModel(Model):
             whole = _load(checkpoint)
             config = whole.config.get_text_config()
             self._body = whole.base_model
-            self.layers = self._probe(whole, config)
+            with _in_float32(whole), _narrow_window(whole, config) as window:
+                layers = self._probe(whole, config)
+            self.layers = tuple(
+                evolve(each, window=window) if each.window == _PROBE_WINDOW else each for each in layers
+            )
+            _place(self._body, placement)  # first, so that a tied head shares the placed embedding
         except Exception as error:  # someone else's model code, run on a config that it may not fit
             config = checkpoint.config
             name = (config.get("architectures") or [config.get("model_type", "an unnamed architecture")])[0]
@@ -39,7 +49,6 @@ class AdaptedModel(Model):
             raise ConfigError(f"{checkpoint.name} is {name}, which cannot be served: {reason}.") from error
         self.context = _context(config)
         self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
-        _place(self._body, placement)  # first, so that a tied head shares the placed embedding
         self._head = _head(whole, config, placement)
 
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
@@ -68,10 +77,46 @@ class AdaptedModel(Model):
         if sorted(reference.layers) != list(range(config.num_hidden_layers)):
             raise _Unsupported("some of its layers are not attention")
         found = _head(whole, config, Placement(device=_HOST, dtype=hidden.dtype))(hidden, None)
-        tolerance = 1e-3 if hidden.dtype == torch.float32 else 0.1
-        if not (found - expected).norm() <= tolerance * expected.norm():
+        if not (found - expected).norm() <= 1e-3 * expected.norm():
             raise _Unsupported("over a paged cache it does not give the logits that it gives in transformers")
         return tuple(layer for _, layer in sorted(reference.layers.items()))
+
+
+@contextmanager
+def _in_float32(whole: nn.Module) -> Iterator[None]:
+    """Widen each module's own parameters while it runs, so that the model is never held twice."""
+    stored: dict[nn.Module, list[Tensor]] = {}
+
+    def widen(module: nn.Module, _: Any) -> None:
+        stored[module] = [parameter.data for parameter in module.parameters(recurse=False)]
+        for parameter in module.parameters(recurse=False):
+            parameter.data = parameter.data.float()
+
+    def restore(module: nn.Module, *_: Any) -> None:
+        for parameter, data in zip(module.parameters(recurse=False), stored.pop(module), strict=True):
+            parameter.data = data
+
+    with ExitStack() as hooks:
+        for module in whole.modules():
+            hooks.enter_context(module.register_forward_pre_hook(widen))
+            hooks.enter_context(module.register_forward_hook(restore))
+        yield
+
+
+@contextmanager
+def _narrow_window(whole: nn.Module, config: Any) -> Iterator[int | None]:
+    """Make the window shorter than the probe, which then shows which layers have it. Yield its real size."""
+    window = getattr(config, "sliding_window", None)
+    holders = [
+        each
+        for each in (config, *whole.modules())
+        if window and getattr(each, "sliding_window", None) == window
+    ]
+    for each in holders:
+        each.sliding_window = _PROBE_WINDOW
+    yield window or _PROBE_WINDOW
+    for each in holders:
+        each.sliding_window = window
 
 
 def _load(checkpoint: Checkpoint) -> Any:
@@ -82,23 +127,32 @@ def _load(checkpoint: Checkpoint) -> Any:
         )
         raise _Unsupported(f"transformers {transformers.__version__} does not know it{hint}")
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=remote)
-    if config.is_encoder_decoder or not (remote or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
+    text_only = remote or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if config.is_encoder_decoder or not (
+        text_only or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    ):
         raise _Unsupported("it is not a decoder-only language model")
     kinds = set(getattr(config.get_text_config(), "layer_types", None) or ())
     if others := kinds - {"full_attention", "sliding_attention"}:
         raise _Unsupported(f"it has {' and '.join(sorted(others))} layers")
-    loader: Any = transformers.AutoModelForCausalLM
+    loader: Any = transformers.AutoModelForCausalLM if text_only else transformers.AutoModelForImageTextToText
     whole, report = loader.from_pretrained(
         checkpoint.folder,
         config=config,
         dtype="auto",
         attn_implementation="eager",
+        experts_implementation="eager",
         use_safetensors=True,
         trust_remote_code=remote,
         output_loading_info=True,
     )
     if report["missing_keys"]:
         raise _Unsupported(f"its weights have no {min(report['missing_keys'])}")
+    if unused := [name for name in report["unexpected_keys"] if not is_unneeded(name)]:
+        raise _Unsupported(unused_reason(unused))
+    for name, parameter in whole.named_parameters():
+        if not torch.stack(parameter.data.aminmax()).isfinite().all():
+            raise _Unsupported(f"{name} holds NaN or infinity, so its file is damaged")
     if not whole.is_backend_compatible():
         raise _Unsupported("its layers do not use transformers' AttentionInterface")
     return whole.requires_grad_(False)
@@ -160,11 +214,10 @@ class _Reference:
 
 
 def _context(config: Any) -> int:
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        # Past this point every position turns differently, in the whole batch and in the cached keys.
-        return int(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
-    return int(config.max_position_embeddings)
+    original = {"original_max_position_embeddings": getattr(config, "original_max_position_embeddings", None)}
+    return longest_context(
+        original | (getattr(config, "rope_parameters", None) or {}), config.max_position_embeddings
+    )
 
 
 def _head(whole: Any, config: Any, placement: Placement) -> Head:
@@ -185,6 +238,7 @@ class _Product(nn.Module):
 
 def _place(body: nn.Module, placement: Placement) -> None:
     if placement.make_linear:
+        pack_experts(body, placement)
         for parent, name in list(_projections(body)):
             module = getattr(parent, name)
             weight = module.weight.T if isinstance(module, Conv1D) else module.weight

@@ -1,5 +1,6 @@
-"""The Llama-family decoder, over fused projections and a flat row of tokens."""
+"""The dense decoder, over fused projections and a flat row of tokens."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,10 @@ from socore._models.spec import DecoderSpec
 from socore._models.weights import BFLOAT16_BITS
 
 _PROJECTIONS = ("qkv", "output", "gate_up", "down")
+_ACTIVATIONS: dict[str, Linear] = {
+    "silu": functional.silu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+}
 
 
 @frozen(kw_only=True)
@@ -25,6 +30,8 @@ class _Block:
     down: Linear
     q_norm: Tensor | None = None
     k_norm: Tensor | None = None
+    output_norm: Tensor | None = None
+    down_norm: Tensor | None = None
 
 
 class Decoder(Model):
@@ -34,7 +41,11 @@ class Decoder(Model):
         self.layers, self.context = spec.layers, spec.context
         self.vocab_size, self.hidden_size = spec.vocab_size, spec.hidden_size
         self._spec, self._dtype = spec, placement.dtype
-        self._frequencies = torch.from_numpy(spec.rope_frequencies).to(placement.device)
+        self._activation = _ACTIVATIONS[spec.activation]
+        self._rotations = {
+            each: [torch.from_numpy(array).to(placement.device) for array in (each.frequencies, each.scales)]
+            for each in spec.rotations
+        }
 
         blocks: list[dict[str, Any]] = [{} for _ in spec.layers]
         for name, array in spec.weights(widen=False):
@@ -57,25 +68,29 @@ class Decoder(Model):
 
     def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
         size = self.layers[0].head_size
-        cos, sin = self._rotation(positions)
+        turns = {each: self._rotation(positions, *arrays) for each, arrays in self._rotations.items()}
         state = self._embedding.index_select(0, tokens).to(self._dtype)  # [tokens, hidden]
+        if self._spec.embedding_scale != 1:
+            state = state * self._spec.embedding_scale
         for index, block in enumerate(self._blocks):
+            cos, sin = turns[self._spec.rotations[index]]
             qkv = block.qkv(self._norm(state, block.attention_norm)).view(len(state), -1, size)
             if block.q_norm is not None and block.k_norm is not None:
                 qkv = self._norm_heads(qkv, block.q_norm, block.k_norm)
             swapped = qkv.view(-1, 2, size // 2).flip(1).view_as(qkv)
-            state = state + block.output(attend(index, torch.addcmul(qkv * cos, swapped, sin)))
+            attended = block.output(attend(index, torch.addcmul(qkv * cos, swapped, sin)))
+            state = state + self._norm(attended, block.output_norm)
             gate, up = block.gate_up(self._norm(state, block.mlp_norm)).chunk(2, 1)
-            state = state + block.down(functional.silu(gate) * up)
+            state = state + self._norm(block.down(self._activation(gate) * up), block.down_norm)
         return self._norm(state, self._final_norm)
 
-    def _rotation(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+    def _rotation(self, positions: Tensor, frequencies: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         """Cosines and signed sines, [tokens, heads + 2 * kv_heads, head_size].
 
         Values get the identity, so that a layer turns its fused projection without splitting it.
         """
-        layer, scale = self.layers[0], self._spec.rope_scale
-        angles = positions[:, None, None].float() * self._frequencies
+        layer = self.layers[0]
+        angles = positions[:, None, None].float() * frequencies
         cos, sin = (angles.cos() * scale).to(self._dtype), (angles.sin() * scale).to(self._dtype)
         turned, values = (-1, layer.heads + layer.kv_heads, -1), (0, 0, 0, layer.kv_heads)
         return (
@@ -83,8 +98,8 @@ class Decoder(Model):
             functional.pad(torch.cat([-sin, sin], 2).expand(turned), values, value=0),
         )
 
-    def _norm(self, rows: Tensor, weight: Tensor) -> Tensor:
-        return torch.rms_norm(rows, weight.shape, weight, self._spec.norm_eps)
+    def _norm(self, rows: Tensor, weight: Tensor | None) -> Tensor:
+        return rows if weight is None else torch.rms_norm(rows, weight.shape, weight, self._spec.norm_eps)
 
     def _norm_heads(self, qkv: Tensor, q_norm: Tensor, k_norm: Tensor) -> Tensor:
         layer = self.layers[0]

@@ -5,21 +5,36 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from attrs import frozen
 from numpy.typing import NDArray
 
 _Frequencies = NDArray[np.float64]
 
 
-def rope_frequencies(config: Mapping[str, Any], head_size: int) -> tuple[NDArray[np.float32], float] | None:
-    """Return radians per position for each pair of dimensions, and the scale. None for other kinds."""
-    rope = {
-        "rope_theta": config["rope_theta"],
-        "original_max_position_embeddings": config["max_position_embeddings"],
-        **(config.get("rope_scaling") or config.get("rope_parameters") or {}),
-    }
-    frequencies = rope["rope_theta"] ** -(np.arange(0, head_size, 2) / head_size)
-    scale = 1.0
-    match rope.get("rope_type", rope.get("type")):
+@frozen(eq=False)
+class Rotation:
+    """Dimensions `i` and `i + head_size / 2` turn together, by `position * frequencies[i]`."""
+
+    frequencies: NDArray[np.float32]
+    scales: NDArray[np.float32]
+    """Multiplies each pair's cosine and sine."""
+
+    @classmethod
+    def uniform(cls, frequencies: NDArray[np.floating[Any]], scale: float, still: int = 0) -> "Rotation":
+        """The last `still` pairs do not turn."""
+        scales = np.concatenate([np.full(len(frequencies), scale), np.ones(still)])
+        return cls(np.pad(frequencies, (0, still)).astype(np.float32), scales.astype(np.float32))
+
+
+def rotation(rope: Mapping[str, Any] | None, head_size: int, longest: int) -> Rotation | None:
+    """None for a kind of scaling that is not known. With no `rope`, nothing turns."""
+    if rope is None:
+        return Rotation.uniform(np.zeros(0), 1.0, head_size // 2)
+    size = int(head_size * rope["partial_rotary_factor"])
+    frequencies, scale = rope["rope_theta"] ** -(np.arange(0, size, 2) / size), 1.0
+    original = rope["original_max_position_embeddings"]
+    rope = {**rope, "factor": rope.get("factor") or longest / original}
+    match _kind(rope):
         case None | "default" | "dynamic":  # dynamic scaling begins only past the context
             pass
         case "linear":
@@ -27,12 +42,26 @@ def rope_frequencies(config: Mapping[str, Any], head_size: int) -> tuple[NDArray
         case "llama3":
             frequencies = _llama3(frequencies, rope)
         case "yarn":
-            if rope.get("factor") is None:
-                rope["factor"] = config["max_position_embeddings"] / rope["original_max_position_embeddings"]
             frequencies, scale = _yarn(frequencies, rope), _yarn_scale(rope)
+        case "longrope":
+            frequencies /= rope["short_factor"]
+            scale = rope.get("attention_factor") or math.sqrt(1 + math.log(max(rope["factor"], 1), original))
         case _:
             return None
-    return frequencies.astype(np.float32), scale
+    return Rotation.uniform(frequencies, scale, (head_size - size) // 2)
+
+
+def longest_context(rope: Mapping[str, Any], longest: int) -> int:
+    """`longest` is the config's `max_position_embeddings`."""
+    original = rope.get("original_max_position_embeddings") or longest
+    if _kind(rope) == "longrope":
+        # Past this point every position turns differently, in the whole batch and in the cached keys.
+        return int(original)
+    return max(longest, int(original * (rope.get("factor") or 1))) if _kind(rope) == "yarn" else longest
+
+
+def _kind(rope: Mapping[str, Any]) -> Any:
+    return rope.get("rope_type", rope.get("type"))
 
 
 def _slow_down(frequencies: _Frequencies, factor: float, share: _Frequencies) -> _Frequencies:

@@ -1,5 +1,7 @@
 """One draw from one row of logits in host memory."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,6 +26,8 @@ def pick(logits: _Row, draw: Draw, ids: _Ids | None = None) -> Pick:
     """
     if ids is None:
         ids = np.arange(len(logits))
+    if not logits.max() < np.inf:
+        return Pick(int(ids[0]), math.nan)
     _adjust(logits, ids, draw)
     token = int(ids[_choose(logits, draw)]) if draw.token is None else draw.token
     if draw.logprobs is None:

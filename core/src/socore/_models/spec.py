@@ -1,4 +1,4 @@
-"""The shape of a Llama-family model, read from its config without torch or transformers."""
+"""The shape of a dense decoder, read from its config without torch or transformers."""
 
 from __future__ import annotations
 
@@ -6,34 +6,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 from numpy.typing import NDArray
 
 from socore._errors import ConfigError
-from socore._models.rope import rope_frequencies
+from socore._models import families
+from socore._models.checkpoint import weight_paths
+from socore._models.fusing import EMBEDDING, HEAD, fused_weights
+from socore._models.rope import Rotation, longest_context, rotation
 from socore._models.weights import WeightFiles, widened
 from socore._plugins.abilities import has_ability
 from socore._plugins.runner import Checkpoint
-
-# What each family means by a key that its config leaves out.
-_COMMON: dict[str, Any] = {
-    "hidden_act": "silu",
-    "rms_norm_eps": 1e-6,
-    "rope_theta": 10000.0,
-    "tie_word_embeddings": False,
-}
-_QWEN = {
-    "max_position_embeddings": 32768,
-    "num_key_value_heads": 32,
-    "sliding_window": 4096,
-    "max_window_layers": 28,
-}
-_FAMILIES: dict[str, dict[str, Any]] = {
-    "llama": {"max_position_embeddings": 2048},
-    "mistral": {"max_position_embeddings": 131072, "num_key_value_heads": 8, "sliding_window": 4096},
-    "qwen2": _QWEN,
-    "qwen3": _QWEN | {"head_dim": 128},
-}
 
 
 @frozen(kw_only=True)
@@ -52,7 +35,10 @@ class AttentionLayer:
 
 @frozen(kw_only=True)
 class DecoderSpec:
-    """A pre-norm decoder with RMS norms, rotary positions and a SiLU-gated MLP."""
+    """A pre-norm decoder with RMS norms, rotary positions and a gated MLP.
+
+    The fields from `rotations` on differ from their defaults only for a platform that declares the family.
+    """
 
     checkpoint: Checkpoint
     vocab_size: int
@@ -72,44 +58,71 @@ class DecoderSpec:
     qk_norm: bool
     """Each query and key head is RMS-normalised before it is turned."""
     tied_head: bool
+    rotations: tuple[Rotation, ...] = field(
+        default=Factory(
+            lambda self: (Rotation.uniform(self.rope_frequencies, self.rope_scale),) * len(self.layers),
+            takes_self=True,
+        ),
+        repr=False,
+        eq=False,
+    )
+    """For each layer, in place of `rope_frequencies` and `rope_scale`. Layers that turn alike share one."""
+    embedding_scale: float = 1.0
+    activation: str = "silu"
+    """Of the MLP's gate: `silu` or `gelu_tanh`."""
+    post_norms: bool = False
+    """The attention's and the MLP's results are RMS-normalised before they are added."""
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> DecoderSpec | None:
         """Describe a Llama, Mistral, Qwen2 or Qwen3 checkpoint. Any other gives None.
 
-        A family that is added to these is described only to a platform that declares `family:NAME`.
+        Those in `DECODER_FAMILIES` are described too, to a platform that has them among its abilities.
         """
-        family = checkpoint.config.get("model_type")
-        architectures = checkpoint.config.get("architectures") or ["ForCausalLM"]
-        if family not in _FAMILIES or not architectures[0].endswith("ForCausalLM"):
+        config = families.completed(checkpoint.config)
+        if config is None or not has_ability(checkpoint, f"family:{config['model_type']}"):
             return None
-        if not has_ability(checkpoint, f"family:{family}"):
-            return None
-        config: dict[str, Any] = _COMMON | _FAMILIES[family] | dict(checkpoint.config)
         try:
-            layers = _layers(config)
-            rope = rope_frequencies(config, layers[0].head_size)
-            if rope is None or config["hidden_act"] != "silu":
-                return None
-            attention_bias = family in ("llama", "qwen3") and bool(config.get("attention_bias"))
-            return cls(
-                checkpoint=checkpoint,
-                vocab_size=config["vocab_size"],
-                hidden_size=config["hidden_size"],
-                intermediate_size=config["intermediate_size"],
-                context=config["max_position_embeddings"],
-                layers=layers,
-                norm_eps=config["rms_norm_eps"],
-                rope_frequencies=rope[0],
-                rope_scale=rope[1],
-                qkv_bias=attention_bias or family == "qwen2",
-                output_bias=attention_bias,
-                mlp_bias=family == "llama" and bool(config.get("mlp_bias")),
-                qk_norm=family == "qwen3",
-                tied_head=config["tie_word_embeddings"],
-            )
+            return cls._from_config(checkpoint, config)
         except KeyError as error:
             raise ConfigError(f"{checkpoint.folder / 'config.json'} has no {error}.") from None
+
+    @classmethod
+    def _from_config(cls, checkpoint: Checkpoint, config: Mapping[str, Any]) -> DecoderSpec | None:
+        family, layers, activation = config["model_type"], _layers(config), families.activation(config)
+        ropes = [families.rope_parameters(config, index) for index in range(len(layers))]
+        longest = config["max_position_embeddings"]
+        distinct = {repr(rope): rotation(rope, layers[0].head_size, longest) for rope in ropes}
+        rotations = tuple(each for rope in ropes if (each := distinct[repr(rope)]))
+        if activation is None or len(rotations) < len(layers):
+            return None
+        # Granite scales what each layer adds. Dividing the whole residual stream by that is the same.
+        is_granite, is_gemma = family.startswith("granite"), family == "gemma3_text"
+        residual = config["residual_multiplier"] if is_granite else 1
+        embedding = (
+            config["embedding_multiplier"] if is_granite else config["hidden_size"] ** (0.5 * is_gemma)
+        )
+        attention_bias = family not in ("mistral", "qwen2", "phi3") and bool(config.get("attention_bias"))
+        return cls(
+            checkpoint=checkpoint,
+            vocab_size=config["vocab_size"],
+            hidden_size=config["hidden_size"],
+            intermediate_size=config["intermediate_size"],
+            context=min(longest_context(rope, longest) for rope in ropes if rope) if any(ropes) else longest,
+            layers=layers,
+            norm_eps=config["rms_norm_eps"] / residual**2,
+            rope_frequencies=rotations[0].frequencies,
+            rope_scale=float(rotations[0].scales[0]),
+            qkv_bias=attention_bias or family == "qwen2",
+            output_bias=attention_bias,
+            mlp_bias=family in ("llama", "granite", "smollm3") and bool(config.get("mlp_bias")),
+            qk_norm=family == "qwen3" or is_gemma,
+            tied_head=config["tie_word_embeddings"] and not _has_own_head(checkpoint),
+            rotations=rotations,
+            embedding_scale=embedding / residual,
+            activation=activation,
+            post_norms=is_gemma,
+        )
 
     def weights(self, *, widen: bool = True) -> Iterator[tuple[str, NDArray[Any]]]:
         """Read the fused weights one at a time, in float32 or float16.
@@ -118,67 +131,38 @@ class DecoderSpec:
 
         Matrices are [outputs, inputs]. The names are `embedding`, `norm` and, unless it is tied, `head`;
         and for layer N: `N.attention_norm`, `N.qkv`, `N.output`, `N.mlp_norm`, `N.gate_up` and `N.down`,
-        with `N.q_norm`, `N.k_norm` and `N.qkv_bias` (and so on) where the model has them. A bias comes
-        before its matrix.
+        with `N.q_norm`, `N.k_norm`, `N.output_norm`, `N.down_norm` and `N.qkv_bias` (and so on) where
+        the model has them. A bias comes before its matrix. A tensor that nothing uses, or that is not
+        finite, raises `ConfigError`.
         """
-        return ((name, widened(array) if widen else array) for name, array in self._stored_weights())
+        return ((name, widened(array) if widen else array) for name, array in fused_weights(self))
 
-    def _stored_weights(self) -> Iterator[tuple[str, NDArray[Any]]]:
-        files = WeightFiles(self.checkpoint)
-        table = (self.vocab_size, self.hidden_size)
-        yield "embedding", files.read("model.embed_tokens.weight", table)
-        for index in range(len(self.layers)):
-            for name, parts in self._layer_parts().items():
-                arrays = [files.read(f"model.layers.{index}.{key}", shape) for key, shape in parts.items()]
-                if len({array.dtype for array in arrays}) > 1:
-                    arrays = [widened(array) for array in arrays]
-                yield f"{index}.{name}", np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
-        yield "norm", files.read("model.norm.weight", (self.hidden_size,))
-        if not self.tied_head:
-            yield "head", files.read("lm_head.weight", table)
 
-    def _layer_parts(self) -> dict[str, dict[str, tuple[int, ...]]]:
-        """For each fused weight of a layer, the stored tensors that it stacks, with their shapes."""
-        layer, hidden, inner = self.layers[0], self.hidden_size, self.intermediate_size
-        queries, keys = layer.heads * layer.head_size, layer.kv_heads * layer.head_size
-        parts: dict[str, dict[str, tuple[int, ...]]] = {
-            "attention_norm": {"input_layernorm.weight": (hidden,)},
-            "mlp_norm": {"post_attention_layernorm.weight": (hidden,)},
-        }
-        if self.qk_norm:
-            parts |= {name: {f"self_attn.{name}.weight": (layer.head_size,)} for name in ("q_norm", "k_norm")}
-        for name, module, outputs, inputs, biased in (
-            ("qkv", "self_attn", {"q": queries, "k": keys, "v": keys}, hidden, self.qkv_bias),
-            ("output", "self_attn", {"o": hidden}, queries, self.output_bias),
-            ("gate_up", "mlp", {"gate": inner, "up": inner}, hidden, self.mlp_bias),
-            ("down", "mlp", {"down": hidden}, inner, self.mlp_bias),
-        ):
-            if biased:
-                parts[f"{name}_bias"] = {f"{module}.{key}_proj.bias": (n,) for key, n in outputs.items()}
-            parts[name] = {f"{module}.{key}_proj.weight": (n, inputs) for key, n in outputs.items()}
-        return parts
+def _has_own_head(checkpoint: Checkpoint) -> bool:
+    """A head that is stored, and differs, counts even where the config calls it tied, as in transformers."""
+    if not all(path.is_file() for path in weight_paths(checkpoint.folder)):
+        return False
+    files = WeightFiles(checkpoint)
+    if (shape := files.shape(HEAD)) is None:
+        return False
+    return not np.array_equal(files.read(HEAD, shape), files.read(EMBEDDING, shape))
 
 
 def _layers(config: Mapping[str, Any]) -> tuple[AttentionLayer, ...]:
     heads = config["num_attention_heads"]
     size = config.get("head_dim") or config["hidden_size"] // heads
+    scale = size**-0.5
+    if config["model_type"].startswith("granite"):
+        scale = config["attention_multiplier"]
+    elif config["model_type"] == "gemma3_text":
+        scale = config["query_pre_attn_scalar"] ** -0.5
     return tuple(
         AttentionLayer(
             heads=heads,
             kv_heads=config.get("num_key_value_heads") or heads,
             head_size=size,
-            scale=size**-0.5,
-            window=config["sliding_window"] if _slides(config, index) else None,
+            scale=scale,
+            window=families.window(config, index),
         )
         for index in range(config["num_hidden_layers"])
     )
-
-
-def _slides(config: Mapping[str, Any], index: int) -> bool:
-    if config["model_type"] == "llama":
-        return False
-    if config.get("layer_types"):
-        return bool(config["layer_types"][index] == "sliding_attention")
-    if config["model_type"] == "mistral":
-        return True
-    return bool(config.get("use_sliding_window")) and index >= config["max_window_layers"]

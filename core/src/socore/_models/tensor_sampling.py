@@ -31,9 +31,10 @@ class TensorSampler:
         return self.read(self.launch(logits, draws).cpu().numpy(), draws)
 
     def launch(self, logits: Tensor, draws: Sequence[Draw]) -> Tensor:
-        """The part on the device: it never waits for it."""
+        """The part on the device: it never waits for it. A row that is not finite gets the token -1."""
+        finite = logits.amax(1, keepdim=True) < torch.inf
         if all(map(_is_plain, draws)):
-            return logits.argmax(1, keepdim=True)
+            return torch.where(finite, logits.argmax(1, keepdim=True), -1)
         draws = [*draws, *[Draw()] * (len(logits) - len(draws))]
         logits = self._adjust(logits, draws)
         tokens = logits.argmax(1, keepdim=True)
@@ -46,19 +47,20 @@ class TensorSampler:
         if self._static:
             counts.append(_STATIC_TOP)
         if not counts:
-            return tokens
+            return torch.where(finite, tokens, -1)
         logprobs = logits.log_softmax(1)
         top, top_ids = logprobs.topk(min(max(counts), logits.shape[1]))
+        marked = torch.where(finite, tokens, -1)
         # Token ids are exact in float32, so that one copy brings everything back.
-        return torch.cat([tokens.float(), logprobs.gather(1, tokens), top_ids.float(), top], 1)
+        return torch.cat([marked.float(), logprobs.gather(1, tokens), top_ids.float(), top], 1)
 
     @staticmethod
     def read(results: NDArray[Any], draws: Sequence[Draw]) -> list[Pick]:
         """The part on the host, given a copy of what `launch` returned."""
         picks = []
         for row, draw in zip(results.tolist(), draws, strict=False):
-            if draw.logprobs is None:
-                picks.append(Pick(int(row[0])))
+            if row[0] < 0 or draw.logprobs is None:
+                picks.append(Pick(0, np.nan) if row[0] < 0 else Pick(int(row[0])))
                 continue
             middle = 1 + len(row) // 2
             pairs = zip(row[2:middle], row[middle:][: draw.logprobs], strict=False)

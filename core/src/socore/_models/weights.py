@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ BFLOAT16_BITS = np.uint16
 """numpy has no bfloat16, so such tensors are read as their bits."""
 
 _TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16, "BF16": BFLOAT16_BITS}
+_INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
 
 
 @frozen
@@ -37,6 +38,14 @@ class WeightFiles:
         self._tensors = dict(entry for path in weight_paths(checkpoint.folder) for entry in _contents(path))
         self.parameters = sum(math.prod(stored.shape) for stored in self._tensors.values())
 
+    def shape(self, name: str) -> tuple[int, ...] | None:
+        return self._tensors[name].shape if name in self._tensors else None
+
+    def refuse_others(self, used: Collection[str]) -> None:
+        """A tensor that nothing reads shows a model other than the one that config.json describes."""
+        if others := [name for name in self._tensors if name not in used and not is_unneeded(name)]:
+            raise ConfigError(f"{self._name} cannot be served: {unused_reason(others)}.")
+
     def read(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         if (stored := self._tensors.get(name)) is None:
             raise ConfigError(f"The weights of {self._name} have no {name}.")
@@ -45,9 +54,25 @@ class WeightFiles:
                 f"{name} in {stored.path} is {stored.kind} of shape {stored.shape}, "
                 f"but config.json calls for 16- or 32-bit floats of shape {shape}."
             )
-        return np.fromfile(stored.path, _TYPES[stored.kind], math.prod(shape), offset=stored.offset).reshape(
-            shape
-        )
+        array = np.fromfile(stored.path, _TYPES[stored.kind], math.prod(shape), offset=stored.offset)
+        # Integers order as the magnitudes of floats do, and the largest of either sign is found quickly.
+        signed, infinity = array.view(f"i{array.itemsize}"), _INFINITY[stored.kind]
+        sign = 1 << 8 * array.itemsize - 1
+        if signed.max() >= infinity or array.view(f"u{array.itemsize}").max() >= sign + infinity:
+            raise ConfigError(f"{name} in {stored.path} holds NaN or infinity, so the file is damaged.")
+        return array.reshape(shape)
+
+
+def is_unneeded(name: str) -> bool:
+    """Whether a tensor is a buffer that older checkpoints store, and that is worked out again."""
+    return name.endswith((".inv_freq", ".attn.bias", ".masked_bias", ".position_ids"))
+
+
+def unused_reason(names: Collection[str]) -> str:
+    more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    return (
+        f"its config.json has no use for the tensor {min(names)}{more}, so it may be quantized or mismatched"
+    )
 
 
 def widened(array: NDArray[Any]) -> NDArray[Any]:

@@ -8,6 +8,10 @@ from socore._config import EngineArgs
 from socore._plugins.runner import Checkpoint
 
 BASELINE = frozenset({"family:llama", "family:mistral", "family:qwen2", "family:qwen3", "quantization:int8"})
+DECODER_FAMILIES = frozenset(
+    f"family:{name}" for name in ("gemma3_text", "granite", "granitemoehybrid", "phi3", "smollm3")
+)
+"""The abilities of a platform that honours every field of this release's `DecoderSpec`. It never grows."""
 
 
 def has_ability(checkpoint: Checkpoint, name: str) -> bool:

@@ -92,6 +92,7 @@ class Pick:
 
     token: int
     logprob: float | None = None
+    """NaN, whether or not it was asked for, says that the logits were not finite. That fails the request."""
     top: tuple[tuple[int, float], ...] = ()
     """The likeliest tokens, best first. Masked ones are left out."""
 

@@ -52,6 +52,41 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "final_logit_softcapping": 5.0,
         "query_pre_attn_scalar": 20,
     },
+    "granitemoehybrid": {
+        "layer_types": ["attention"] * 2,
+        "num_local_experts": 0,
+        "position_embedding_type": "rope",
+        "attention_multiplier": 0.1,
+        "embedding_multiplier": 3.0,
+        "residual_multiplier": 0.3,
+        "logits_scaling": 2.0,
+        "shared_intermediate_size": 80,
+        "rms_norm_eps": 0.01,
+        "head_dim": 16,
+        "mamba_n_heads": 8,
+    },
+    "smollm3": {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 7},
+    "phi3": {
+        "sliding_window": 6,
+        "head_dim": 16,
+        "original_max_position_embeddings": 64,
+        "rope_parameters": {
+            "rope_type": "longrope",
+            "rope_theta": 100.0,
+            "partial_rotary_factor": 0.75,
+            "short_factor": [1 + pair / 8 for pair in range(6)],
+            "long_factor": [4.0] * 6,
+        },
+    },
+    "gemma3_text": {
+        "sliding_window": 5,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "query_pre_attn_scalar": 20,
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+            "full_attention": {"rope_type": "linear", "rope_theta": 1000.0, "factor": 8.0},
+        },
+    },
     "phi": {"num_key_value_heads": 4, "head_dim": 24},
 }
 

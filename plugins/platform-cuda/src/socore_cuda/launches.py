@@ -36,7 +36,8 @@ def paged_attention(
     )
 
     # A few sequences would leave most of the GPU idle, so their histories are split among programs.
-    programs = len(inputs.tiles) * layer.kv_heads
+    # A graph's tiles are mostly padding, so this counts the fewest that its tokens could fill.
+    programs = -(-tokens // tile_tokens(layer)) * layer.kv_heads
     splits = min(max(processors * _PROGRAMS_PER_PROCESSOR // programs, 1), _MAX_SPLITS)
     output = partials = log_totals = qkv.new_empty(tokens, layer.heads * size)
     if splits > 1:
@@ -60,7 +61,7 @@ def paged_attention(
         WINDOW=layer.window or 0,
         SOFT_CAP=float(layer.soft_cap or 0),
         ROWS=_tile_rows(layer),
-        SPAN=64 if dims <= 128 else 32,  # within the 99 KiB of shared memory on the smaller GPUs
+        SPAN=min(max(8192 // dims, 16), 64),  # within the 99 KiB of shared memory on the smaller GPUs
         DIMS=dims,
         SPLIT=splits > 1,
         num_warps=4 if dims <= 128 else 8,
@@ -74,7 +75,7 @@ def paged_attention(
 
 
 def _tile_rows(layer: AttentionLayer) -> int:
-    return max(64, _power_of_two(layer.heads // layer.kv_heads))
+    return max(64 if layer.head_size <= 256 else 32, _power_of_two(layer.heads // layer.kv_heads))
 
 
 def _power_of_two(least: int) -> int:

@@ -9,14 +9,18 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore.platform import DECODER_FAMILIES, Checkpoint, Description, EngineArgs, Runner, hookimpl
 
 API_VERSION = 1
 
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="One NVIDIA GPU, with Triton kernels and CUDA graphs", priority=100)
+    return Description(
+        summary="One NVIDIA GPU, with Triton kernels and CUDA graphs",
+        priority=100,
+        abilities=DECODER_FAMILIES,
+    )
 
 
 @hookimpl

@@ -1,10 +1,18 @@
-"""A CPU platform that runs Llama-family models through fused x86-64 kernels."""
+"""A CPU platform that runs dense decoders through fused x86-64 kernels."""
 
 import logging
 from collections.abc import Mapping
 from typing import Any
 
-from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
+from socore.platform import (
+    DECODER_FAMILIES,
+    Checkpoint,
+    ConfigError,
+    Description,
+    EngineArgs,
+    Runner,
+    hookimpl,
+)
 from socore_native import library
 
 API_VERSION = 1
@@ -14,7 +22,9 @@ logger = logging.getLogger("socore.native")
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Fused AVX2 and AVX-512 kernels for Llama-family models", priority=10)
+    return Description(
+        summary="Fused AVX2 and AVX-512 kernels for dense decoders", priority=10, abilities=DECODER_FAMILIES
+    )
 
 
 @hookimpl

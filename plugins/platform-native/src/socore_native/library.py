@@ -22,9 +22,9 @@ class Matrix(Structure):
 
 class Layer(Structure):
     _fields_ = _fields(
-        (c_void_p, "attention_norm mlp_norm q_norm k_norm"),
+        (c_void_p, "attention_norm mlp_norm q_norm k_norm output_norm down_norm"),
         (Matrix, "qkv output gate_up down"),
-        (c_int32, "window"),
+        (c_int32, "window rotation"),
     )
 
 
@@ -32,9 +32,9 @@ class Model(Structure):
     _fields_ = _fields(
         (Matrix, "embedding"),
         (POINTER(Layer), "layers"),
-        (c_void_p, "norm rope_frequencies cache"),
-        (c_int32, "layer_count hidden_size heads kv_heads head_size context max_tokens"),
-        (c_float, "norm_eps rope_scale attention_scale"),
+        (c_void_p, "norm rotations cache"),
+        (c_int32, "layer_count hidden_size heads kv_heads head_size context max_tokens rotation_count gelu"),
+        (c_float, "norm_eps embedding_scale attention_scale"),
     )
 
 

@@ -1,5 +1,6 @@
 """From final hidden states to picks. The head is applied here, once the masks are known."""
 
+import math
 from collections.abc import Sequence
 from ctypes import CDLL
 
@@ -40,6 +41,8 @@ class Sampler:
                 hidden[rows], None if masks is None else masks[rows], [draws[row] for row in rows]
             )
             picks.update(zip(rows, found, strict=True))
+        # The head works in integers, which would hide these.
+        picks.update((int(row), Pick(0, math.nan)) for row in np.flatnonzero(~np.isfinite(hidden).all(1)))
         return [picks[row] for row in range(len(draws))]
 
     def _argmax(self, hidden: _Hidden, masks: _Masks) -> list[Pick]:

@@ -48,18 +48,24 @@ class Packer:
         return model, head
 
     def _describe(self, spec: DecoderSpec) -> Model:
-        layers = [Layer(window=min(layer.window or spec.context, spec.context)) for layer in spec.layers]
+        rotations = list(dict.fromkeys(spec.rotations))
+        layers = [
+            Layer(window=min(layer.window or spec.context, spec.context), rotation=rotations.index(rotation))
+            for layer, rotation in zip(spec.layers, spec.rotations, strict=True)
+        ]
         attention = spec.layers[0]
         return Model(
             layers=(Layer * len(layers))(*layers),
-            rope_frequencies=self._arena.keep(spec.rope_frequencies),
+            rotations=self._arena.keep(np.array([[each.frequencies, each.scales] for each in rotations])),
+            rotation_count=len(rotations),
+            gelu=spec.activation == "gelu_tanh",
             layer_count=len(layers),
             hidden_size=spec.hidden_size,
             heads=attention.heads,
             kv_heads=attention.kv_heads,
             head_size=attention.head_size,
             norm_eps=spec.norm_eps,
-            rope_scale=spec.rope_scale,
+            embedding_scale=spec.embedding_scale,
             attention_scale=attention.scale,
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore.platform import DECODER_FAMILIES, Checkpoint, Description, EngineArgs, Runner, hookimpl
 from socore_tpu.presence import obstacle
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ API_VERSION = 1
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="TPUs, through torch-xla", priority=50)
+    return Description(summary="TPUs, through torch-xla", priority=50, abilities=DECODER_FAMILIES)
 
 
 @hookimpl

@@ -1,0 +1,91 @@
+"""Reads a checkpoint's tensors as a `DecoderSpec`'s fused weights, with its family's quirks folded in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from socore._models.weights import WeightFiles, widened
+
+if TYPE_CHECKING:
+    from socore._models.spec import DecoderSpec
+
+_Parts = dict[str, tuple[int, ...]]
+"""The stored tensors that one fused weight stacks, with their shapes."""
+
+EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
+
+
+def fused_weights(spec: DecoderSpec) -> Iterator[tuple[str, NDArray[Any]]]:
+    files, config = WeightFiles(spec.checkpoint), spec.checkpoint.config
+    table, layer_parts = (spec.vocab_size, spec.hidden_size), _layer_parts(spec)
+    fused: dict[str, _Parts] = {"embedding": {EMBEDDING: table}}
+    for index in range(len(spec.layers)):
+        for name, parts in layer_parts.items():
+            fused[f"{index}.{name}"] = {f"model.layers.{index}.{key}": shape for key, shape in parts.items()}
+    fused["norm"] = {"model.norm.weight": (spec.hidden_size,)}
+    if not spec.tied_head:
+        fused["head"] = {HEAD: table}
+    files.refuse_others({HEAD, *(key for parts in fused.values() for key in parts)})
+
+    for name, parts in fused.items():
+        arrays = [files.read(key, shape) for key, shape in parts.items()]
+        if len({array.dtype for array in arrays}) > 1:
+            arrays = [widened(array) for array in arrays]
+        array = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+        if name.endswith("norm") and config["model_type"] == "gemma3_text":
+            array = widened(array).astype(np.float32) + 1
+        if name == "norm" and config["model_type"].startswith("granite"):
+            array = widened(array).astype(np.float32) / config.get("logits_scaling", 1)
+        yield name, _paired(array, spec) if name.endswith(".qkv") else array
+
+
+def _paired(qkv: NDArray[Any], spec: DecoderSpec) -> NDArray[Any]:
+    """Where only the first dimensions of a head turn, move their partners half a head away.
+
+    Queries and keys are reordered alike, which changes no score.
+    """
+    layer, turning = spec.layers[0], int(np.count_nonzero(spec.rotations[0].frequencies))
+    if turning in (0, layer.head_size // 2):
+        return qkv
+    turned, still = np.split(np.arange(layer.head_size), [2 * turning])
+    order = np.hstack([turned.reshape(2, -1), still.reshape(2, -1)]).ravel()
+    heads = qkv.reshape(-1, layer.head_size, qkv.shape[1]).copy()
+    heads[: layer.heads + layer.kv_heads] = heads[: layer.heads + layer.kv_heads, order]
+    return heads.reshape(qkv.shape)
+
+
+def _layer_parts(spec: DecoderSpec) -> dict[str, _Parts]:
+    layer, hidden, inner = spec.layers[0], spec.hidden_size, spec.intermediate_size
+    queries, keys = layer.heads * layer.head_size, layer.kv_heads * layer.head_size
+    norms = {"attention_norm": "input", "mlp_norm": "post_attention"}
+    if spec.post_norms:
+        norms |= {
+            "output_norm": "post_attention",
+            "mlp_norm": "pre_feedforward",
+            "down_norm": "post_feedforward",
+        }
+    parts: dict[str, _Parts] = {name: {f"{key}_layernorm.weight": (hidden,)} for name, key in norms.items()}
+    if spec.qk_norm:
+        parts |= {name: {f"self_attn.{name}.weight": (layer.head_size,)} for name in ("q_norm", "k_norm")}
+
+    qkv = {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}
+    gate_up, down = {"mlp.gate_proj": inner, "mlp.up_proj": inner}, "mlp.down_proj"
+    match spec.checkpoint.config["model_type"]:
+        case "phi3":
+            qkv, gate_up = {"self_attn.qkv_proj": queries + 2 * keys}, {"mlp.gate_up_proj": 2 * inner}
+        case "granitemoehybrid":
+            gate_up, down = {"shared_mlp.input_linear": 2 * inner}, "shared_mlp.output_linear"
+    for name, outputs, inputs, biased in (
+        ("qkv", qkv, hidden, spec.qkv_bias),
+        ("output", {"self_attn.o_proj": hidden}, queries, spec.output_bias),
+        ("gate_up", gate_up, hidden, spec.mlp_bias),
+        ("down", {down: hidden}, inner, spec.mlp_bias),
+    ):
+        if biased:
+            parts[f"{name}_bias"] = {f"{module}.bias": (count,) for module, count in outputs.items()}
+        parts[name] = {f"{module}.weight": (count, inputs) for module, count in outputs.items()}
+    return parts
