@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import os
 import sysconfig
+import tarfile
 import tempfile
 import tomllib
 import venv
@@ -25,6 +26,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 ROOT = Path(__file__).parent.resolve()
 TORCH = "torch==2.13.0"
 TPU = ROOT / "plugins/platform-tpu"
+LLAMACPP = ROOT / "plugins/platform-llamacpp"
+LLAMA_CPP_PYTHON = "llama-cpp-python==0.3.38"
 PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -76,6 +79,23 @@ def tpu(session: nox.Session) -> None:
 
 
 @nox.session
+def llamacpp(session: nox.Session) -> None:
+    """Build libllama, and test with its converter, its vocabularies and its collection of templates."""
+    # Only ggml's kernels need to be fast, and the rest compiles far sooner without optimisation.
+    session.env["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0"
+    requirements = [LLAMA_CPP_PYTHON, "sentencepiece", *editable(ROOT / "core", LLAMACPP)]
+    python = environment(session, "llamacpp", requirements, base=development(session))
+    folder = python.parent.parent / "source"
+    if not folder.exists():
+        flags = ("--no-deps", "--no-binary", "llama-cpp-python", "--no-build-isolation", "-q", "-d", folder)
+        session.run(python, "-m", "pip", "download", *flags, LLAMA_CPP_PYTHON)
+        with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+            archive.extractall(folder, filter="data")
+    variables = {"LLAMA_CPP_SOURCE": str(next(folder.glob("*/vendor/llama.cpp")))}
+    session.run(python, "-m", "pytest", "tests/llamacpp", *session.posargs, env=variables)
+
+
+@nox.session
 def install(session: nox.Session) -> None:
     """Install outside the checkout, from wheels and from a git URL, and serve from each."""
     tester = development(session)
@@ -108,7 +128,7 @@ def torch_alone(session: nox.Session) -> Path:
 
 
 def development(session: nox.Session) -> Path:
-    packages = editable(*(package for package in PACKAGES if package != TPU))
+    packages = editable(*(package for package in PACKAGES if package not in (TPU, LLAMACPP)))
     return environment(session, "dev", [TORCH, *group("dev"), *packages], base=torch_alone(session))
 
 

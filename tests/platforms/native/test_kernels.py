@@ -104,7 +104,7 @@ def test_sums_do_not_overflow_when_weights_and_activations_align(load, tiny, tmp
     assert row[1] - row[0] == pytest.approx(2 * 150 * scale, rel=1e-3, abs=1e-6)
 
 
-def test_a_row_of_nans_is_marked_and_spoils_no_other(load, tiny, tmp_path, monkeypatch):
+def test_a_row_of_garbage_obeys_its_mask_and_spoils_no_other(load, tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(weights._INFINITY, "F32", 2**31 - 1)  # as if it arose on the way
 
     def poison(tensors):
@@ -113,8 +113,18 @@ def test_a_row_of_nans_is_marked_and_spoils_no_other(load, tiny, tmp_path, monke
     checkpoint = tiny("mistral").checkpoint
     runner = load(edited(checkpoint, tmp_path, poison))
     handle = runner.forward(make_batch([Chunk(TEXTS[1][:9], TABLES[0])], 16))
-    assert np.isnan(runner.sample(handle, pack([np.arange(WIDTH) == 700]), [Draw()])[0].logprob)
+    assert runner.sample(handle, pack([np.arange(WIDTH) == 700]), [Draw()])[0].token == 700
     np.testing.assert_array_equal(logprobs(runner, whole(0, 3)), logprobs(load(checkpoint), whole(0, 3)))
+
+
+def test_an_overflow_in_a_layer_marks_the_pick(load, tiny, tmp_path):
+    def inflate(tensors):
+        tensors["model.layers.0.post_attention_layernorm.weight"][:] = 3e38
+
+    runner = load(edited(tiny("mistral").checkpoint, tmp_path, inflate))
+    assert np.isnan(
+        runner.sample(runner.forward(make_batch([Chunk([5], [0])], 16)), None, [Draw()])[0].logprob
+    )
 
 
 @pytest.mark.parametrize("value", [-1, 2**20])

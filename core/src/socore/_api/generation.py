@@ -40,6 +40,8 @@ class Generation:
         self._spec = spec
         self._logprobs = logprobs
         self._template = job_template(runtime, request, logprobs)
+        if context.model in runtime.args.adapters:
+            self._template = evolve(self._template, adapter=context.model)
         self._compiling: tuple[Constraint, Future[Prepared]] | None = None
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
@@ -146,6 +148,7 @@ class Generation:
             max_tokens=len(script),
             sampling=Sampling(logprobs=alternatives),
             cache_salt=self._template.cache_salt,
+            adapter=self._template.adapter,
         )
         (output,) = await gather(follow(self._context, [job]))
         return output.tokens

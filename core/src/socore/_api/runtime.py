@@ -13,7 +13,7 @@ from socore._config import EngineArgs, FrontendArgs
 from socore._constraints.compiling.compiler import Compiler
 from socore._engine.engine import Engine
 from socore._errors import ConfigError, ConstraintError
-from socore._models.checkpoint import fetch_checkpoint
+from socore._models.checkpoint import open_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.abilities import missing_abilities
 from socore._plugins.constraint import Constraint
@@ -35,11 +35,14 @@ class Runtime:
         self.frontend = frontend
         self.registry = registry or Registry.discover()
         self.registry.check(args)
-        self.names = frontend.served_model_name or (args.model,)
+        own = frontend.served_model_name or (args.model,)
+        self.names = (*own, *args.adapters)
+        for name in args.adapters.keys() & own:
+            raise ConfigError(f"--lora-modules has the name {name!r}, which is the model's own.")
         self.seeds = random.Random(args.seed)
         self.metrics = Metrics(self.names[0])
 
-        checkpoint = fetch_checkpoint(args, abilities=_platform_abilities(self.registry))
+        checkpoint = open_checkpoint(args, self.registry)
         self.tokenizer = load_tokenizer(args, checkpoint)
         self.vocabulary = self.tokenizer.vocabulary
         self.longest_token = max(map(len, self.vocabulary.tokens))
@@ -88,11 +91,6 @@ class Runtime:
 
     def close(self) -> None:
         self._started.close()
-
-
-def _platform_abilities(registry: Registry) -> set[str]:
-    platforms = [plugin for plugin in registry.plugins if (plugin.kind, plugin.status) == ("platform", "ok")]
-    return {name for platform in platforms for name in platform.description.abilities}
 
 
 def _load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) -> tuple[Plugin, Runner]:

@@ -187,6 +187,11 @@ class EngineArgs(_Settings):
         PLATFORM, 1, COUNT, "Devices for one model. Only 1 is supported.", short="-tp"
     )
 
+    enable_lora: bool = setting(PLATFORM, False, BOOLEAN, "Serve the adapters in `--lora-modules`.")
+    lora_modules: tuple[str, ...] = setting(
+        PLATFORM, (), Texts("NAME=PATH"), "LoRA adapters. A request chooses one by its name, in `model`."
+    )
+
     chat_template: str | None = setting(
         CHAT, None, Text("FILE"), "A Jinja file, or a template itself, to use instead of the model's."
     )
@@ -213,6 +218,15 @@ class EngineArgs(_Settings):
                 f"--tensor-parallel-size {self.tensor_parallel_size} is not supported: a model runs on one "
                 "device. To use more devices, run one replica on each."
             )
+        if self.lora_modules and not self.enable_lora:
+            raise ConfigError("--lora-modules needs --enable-lora.")
+        if len(self.adapters) < len(self.lora_modules) or not all((*self.adapters, *self.adapters.values())):
+            raise ConfigError("--lora-modules takes NAME=PATH for each adapter, with a name of its own.")
+
+    @property
+    def adapters(self) -> dict[str, str]:
+        """The path of each LoRA adapter, by its name."""
+        return {name: path for name, _, path in (each.partition("=") for each in self.lora_modules)}
 
 
 @frozen(kw_only=True)

@@ -18,6 +18,7 @@ class Feed(NamedTuple):
     blocks: abc.Sequence[int]
     logit_rows: abc.Sequence[int]
     """Indices into `tokens`."""
+    adapter: str | None = None
 
 
 def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
@@ -42,4 +43,5 @@ def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
         context_lengths=lengths,
         block_tables=tables,
         logit_rows=np.array(rows, np.int32),
+        adapters=[feed.adapter for feed in feeds] if any(feed.adapter for feed in feeds) else (),
     )

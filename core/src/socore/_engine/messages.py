@@ -80,6 +80,7 @@ class Job:
     strip_leading_space: bool = False
     """Drop the space with which a SentencePiece model begins unconstrained text."""
     cache_salt: str = ""
+    adapter: str | None = None
     script: tuple[int, ...] = ()
     """Score these tokens instead of generating: they come back with their log-probabilities."""
 

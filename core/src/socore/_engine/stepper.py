@@ -51,7 +51,7 @@ class Stepper:
         except BaseException as error:
             send(sink, failure(error))
             return
-        salt = job.cache_salt if self._args.enable_prefix_caching else None
+        salt = repr((job.cache_salt, job.adapter)) if self._args.enable_prefix_caching else None
         task = Task(job, sink, writer, Sequence(job.prompt, self._pool, self._limits.block_size, salt))
         self.tasks[job] = self._task_of[task.sequence] = task
         self._scheduler.add(task.sequence)
@@ -120,6 +120,8 @@ class Stepper:
         for index, task in enumerate(tasks):
             sequence = task.sequence
             rows = min(spare // (len(tasks) - index), self._scheduler.room(sequence))
+            if self._limits.rewind is not None:
+                rows = max(min(rows, self._limits.rewind + 1 - sequence.pending), 0)
             if task.masks:
                 task.draft = Draft()  # of masks made earlier, only the first is sure to have its row
             else:
@@ -132,9 +134,9 @@ class Stepper:
         sequence = task.sequence
         tokens = sequence.tokens[sequence.computed : sequence.computed + count]
         if count < sequence.pending:
-            return Feed(tokens, sequence.computed, sequence.blocks, ())
+            return Feed(tokens, sequence.computed, sequence.blocks, (), task.job.adapter)
         rows = [count - 1 + stop for stop in task.draft.stops]
-        return Feed([*tokens, *task.draft.tokens], sequence.computed, sequence.blocks, rows)
+        return Feed([*tokens, *task.draft.tokens], sequence.computed, sequence.blocks, rows, task.job.adapter)
 
     def _sample(self, handle: object, tasks: list[Task]) -> None:
         late = self._masker.wait(tasks)

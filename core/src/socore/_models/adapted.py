@@ -19,6 +19,7 @@ from socore._models.weights import is_unneeded, unused_reason
 from socore._plugins.runner import Checkpoint
 
 _IMPLEMENTATION = "socore"
+_ELSEWHERE = " A GGUF file of it may run on platform-llamacpp."
 _PROBE_TOKENS = 8
 _PROBE_WINDOW = 3
 _HOST = torch.device("cpu")
@@ -46,7 +47,9 @@ class AdaptedModel(Model):
             config = checkpoint.config
             name = (config.get("architectures") or [config.get("model_type", "an unnamed architecture")])[0]
             reason = str(error).strip().partition("\n")[0].rstrip(".")
-            raise ConfigError(f"{checkpoint.name} is {name}, which cannot be served: {reason}.") from error
+            raise ConfigError(
+                f"{checkpoint.name} is {name}, which cannot be served: {reason}.{_ELSEWHERE}"
+            ) from error
         self.context = _context(config)
         self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
         self._head = _head(whole, config, placement)

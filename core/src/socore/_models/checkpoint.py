@@ -1,6 +1,8 @@
 """Finding a model's files: in a folder, in the Hugging Face cache, or on the hub."""
 
 import logging
+import os
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +14,12 @@ from socore._config import EngineArgs
 from socore._config.files import read_json
 from socore._errors import ConfigError
 from socore._plugins.abilities import stored_quantization
+from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
 
 logger = logging.getLogger(__name__)
 
+_GGUF_NAME = re.compile(r".*\.gguf|[\w.-]+/[\w.-]+:[\w.-]+", re.IGNORECASE)
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _SMALL_FILES = (
     *_VOCABULARIES,
@@ -23,6 +27,15 @@ _SMALL_FILES = (
     *("added_tokens.json", "merges.txt", "chat_template.jinja", "additional_chat_templates/*.jinja"),
 )
 _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+
+def open_checkpoint(args: EngineArgs, registry: Registry, *, weights: bool = True) -> Checkpoint:
+    """Fetch a model in a platform's own format, or else in Hugging Face's."""
+    for platform in registry.platforms():
+        if isinstance(checkpoint := platform.call("open_checkpoint", args=args), Checkpoint):
+            return checkpoint
+    abilities = {name for platform in registry.platforms() for name in platform.description.abilities}
+    return fetch_checkpoint(args, weights=weights, abilities=abilities)
 
 
 def fetch_checkpoint(
@@ -36,16 +49,22 @@ def fetch_checkpoint(
     def described(folder: Path) -> bool:
         return (folder / "config.json").is_file() and (bool(args.tokenizer) or _has_vocabulary(folder))
 
+    if _GGUF_NAME.fullmatch(args.model) and not os.path.isdir(args.model):  # noqa: PTH112
+        raise ConfigError(f"{args.model} is in the GGUF format. Install platform-llamacpp to run it.")
     folder = _fetch(args.model, args.revision, args, _SMALL_FILES, described)
     if not (folder / "config.json").is_file():
-        raise ConfigError(f"{args.model} has no config.json, so it is not a model in Hugging Face's format.")
+        raise ConfigError(
+            f"{args.model} has no config.json, so it is not a model in Hugging Face's format. "
+            "Name a GGUF file as FILE.gguf or OWNER/REPO:Q4_K_M."
+        )
     config = read_object(folder / "config.json")
     if weights:
         stored = stored_quantization(Checkpoint(args.model, folder, config))
         if stored and stored not in abilities:
             raise ConfigError(
                 f"{args.model} is stored quantized, and no platform declares `{stored}`. Use the model that "
-                "it was made from, with --quantization int8 if memory is short."
+                "it was made from, with --quantization int8 if memory is short, or a GGUF file of it on "
+                "platform-llamacpp."
             )
         folder = _fetch(args.model, args.revision, args, _SMALL_FILES + _WEIGHT_FILES, _has_weights)
         if not _has_weights(folder):

@@ -18,6 +18,8 @@ from socore._models.weights import WeightFiles, widened
 from socore._plugins.abilities import has_ability
 from socore._plugins.runner import Checkpoint
 
+_BY_FAMILY = {"feature": "family"}
+
 
 @frozen(kw_only=True)
 class AttentionLayer:
@@ -65,12 +67,13 @@ class DecoderSpec:
         ),
         repr=False,
         eq=False,
+        metadata=_BY_FAMILY,
     )
     """For each layer, in place of `rope_frequencies` and `rope_scale`. Layers that turn alike share one."""
-    embedding_scale: float = 1.0
-    activation: str = "silu"
+    embedding_scale: float = field(default=1.0, metadata=_BY_FAMILY)
+    activation: str = field(default="silu", metadata=_BY_FAMILY)
     """Of the MLP's gate: `silu` or `gelu_tanh`."""
-    post_norms: bool = False
+    post_norms: bool = field(default=False, metadata=_BY_FAMILY)
     """The attention's and the MLP's results are RMS-normalised before they are added."""
 
     @classmethod

@@ -12,8 +12,9 @@ from attrs import field, frozen
 from socore._config import EngineArgs
 from socore._config.files import read_text
 from socore._errors import ConfigError
-from socore._models.checkpoint import fetch_checkpoint, fetch_tokenizer, read_object
+from socore._models.checkpoint import fetch_tokenizer, open_checkpoint, read_object
 from socore._models.vocabulary import make_vocabulary
+from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
 from socore._plugins.vocabulary import Vocabulary
 
@@ -59,7 +60,7 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
 
 def load_vocabulary(args: EngineArgs) -> Vocabulary:
     """Load the vocabulary alone: no weights, and no transformers where there is a tokenizer.json."""
-    checkpoint = fetch_checkpoint(args, weights=False)
+    checkpoint = open_checkpoint(args, Registry.discover(), weights=False)
     folder = fetch_tokenizer(args, checkpoint)
     if not (folder / "tokenizer.json").is_file():
         return load_tokenizer(args, checkpoint).vocabulary

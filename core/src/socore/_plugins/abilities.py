@@ -30,4 +30,5 @@ def stored_quantization(checkpoint: Checkpoint) -> str | None:
 def missing_abilities(checkpoint: Checkpoint, args: EngineArgs) -> list[str]:
     """List what the platform that holds `checkpoint` would have to declare to load it under `args`."""
     needed = [stored_quantization(checkpoint), args.quantization and f"quantization:{args.quantization}"]
+    needed.append("lora" if args.lora_modules else None)
     return [name for name in needed if name and not has_ability(checkpoint, name)]

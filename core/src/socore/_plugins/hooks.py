@@ -49,7 +49,7 @@ class Description:
     `lark` imply.
 
     For a platform, the models that it takes beyond those that every platform is offered: `family:NAME`,
-    `quantization:NAME` and `stored:METHOD`.
+    `quantization:NAME`, `stored:METHOD` and `lora`.
     """
 
 
@@ -81,6 +81,15 @@ def compile(constraint: Constraint, vocabulary: Vocabulary, options: Mapping[str
 @hookspec(firstresult=True)
 def deserialize(data: bytes, vocabulary: Vocabulary, options: Mapping[str, Any]) -> CompiledGrammar:
     """Backend, optional: rebuild a grammar from `CompiledGrammar.serialize`."""
+
+
+@hookspec(firstresult=True)
+def open_checkpoint(args: EngineArgs) -> Checkpoint | None:
+    """Platform, optional: fetch a model that is in the platform's own format, or return None for any other.
+
+    The checkpoint's folder holds the tokenizer's files in Hugging Face's format. Its config has `vocab_size`,
+    `eos_token_id`, and a `quantization_config` whose `quant_method` the platform declares as `stored:METHOD`.
+    """
 
 
 @hookspec(firstresult=True)

@@ -43,6 +43,10 @@ class Registry:
     def backend(self, name: str) -> Plugin:
         return _usable(self._named("backend", name), "backend")
 
+    def platforms(self) -> list[Plugin]:
+        """Return the platforms that may be usable, highest priority first. No device is asked."""
+        return [plugin for plugin in self._of_kind("platform") if plugin.status == "ok"]
+
     def choose_platforms(self, args: EngineArgs) -> Iterator[Plugin]:
         """Yield the platforms to try, best first. A device is probed only when its turn comes."""
         if args.platform != "auto":

@@ -45,6 +45,12 @@ class Limits:
     logit_rows: int
     free_rows: int = 8
     """About how many rows a step can take before it costs much more than with one. Drafts are sized by it."""
+    rewind: int | None = None
+    """For a recurrent model, how many tokens of its last step a sequence can take back at no cost.
+
+    A step that has a draft brings at most one more. A repair or a shared prefix may go back further, and the
+    runner then has to compute some tokens again. None means any number.
+    """
 
 
 @frozen(kw_only=True)
@@ -58,6 +64,8 @@ class Batch:
     context_lengths: NDArray[np.int32]  # [sequences], with this step's tokens
     block_tables: NDArray[np.int32]  # [sequences, blocks], padded with 0
     logit_rows: NDArray[np.int32]  # [rows], ascending indices into `tokens`; may be empty
+    adapters: Sequence[str | None] = field(default=(), metadata={"feature": "lora"})
+    """For each sequence, its name in `EngineArgs.adapters`. Empty if no sequence has an adapter."""
 
 
 @frozen(kw_only=True)
@@ -106,6 +114,8 @@ class Runner(ABC):
 
     `resample`: until the next `forward`, `sample` may be called again on one handle with other masks and
     draws, and answers as if that call were the first.
+
+    `lora`: it applies `Batch.adapters`. Its platform declares the ability of the same name.
     """
 
     @abstractmethod

@@ -88,6 +88,10 @@ class PlatformConformance:
     options: ClassVar[Mapping[str, Any]] = {}
     """The platform's own options."""
 
+    def convert(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Override this to turn a tiny model in Hugging Face's format into the platform's own."""
+        return checkpoint
+
     @pytest.fixture(scope="class")
     @classmethod
     def _tiny(cls, tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], TinyModel]:
@@ -132,7 +136,7 @@ class PlatformConformance:
     def _make_runner(self, plugin: Plugin, checkpoint: Checkpoint, **settings: Any) -> Runner | None:
         args = EngineArgs(model=checkpoint.name, **{**_SETTINGS, **self.settings, **settings})
         options = Registry((plugin,)).options(plugin, self.options)
-        checkpoint = evolve(checkpoint, abilities=plugin.description.abilities)
+        checkpoint = evolve(self.convert(checkpoint), abilities=plugin.description.abilities)
         runner: Runner | None = plugin.call("make_runner", checkpoint=checkpoint, args=args, options=options)
         return runner
 

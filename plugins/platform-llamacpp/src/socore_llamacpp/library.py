@@ -1,0 +1,161 @@
+"""libllama's models and contexts. No other file calls the library."""
+
+import ctypes
+import logging
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from socore.platform import ConfigError
+
+logger = logging.getLogger("socore.llamacpp")
+
+_lib: Any = llama_cpp
+_ERROR_LEVEL = 4
+_RECURRENT_PART = 1
+_NO_ROOM = 1
+
+_errors: deque[str] = deque(maxlen=16)
+
+
+def _log(level: int, text: bytes, _: object) -> None:
+    line = " ".join(text.decode(errors="replace").split())
+    logger.debug("libllama: %s", line)
+    if level == _ERROR_LEVEL:
+        _errors.append(line)
+
+
+_callback = _lib.llama_log_callback(_log)
+_lib.llama_log_set(_callback, None)
+_lib.llama_backend_init()
+
+
+def _made(what: str, make: Any, *arguments: Any) -> Any:
+    """Call a function that returns null on failure, and says why only in its log."""
+    _errors.clear()
+    if not (result := make(*arguments)):
+        cause = (
+            _errors[0].partition(": ")[2].removeprefix("error loading model: ") if _errors else "no reason"
+        )
+        raise ConfigError(f"libllama cannot {what}: {cause.rstrip('.')}.")
+    return result
+
+
+class Model:
+    def __init__(self, path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> None:
+        settings = _lib.llama_model_default_params()
+        settings.n_gpu_layers, settings.vocab_only = gpu_layers, vocabulary_only
+        self.pointer = _made(f"load {path}", _lib.llama_model_load_from_file, bytes(path), settings)
+        self.close = weakref.finalize(self, _lib.llama_model_free, self.pointer)
+        self.close.atexit = False  # A daemon thread may still be in a step.
+        self._vocabulary = _lib.llama_model_get_vocab(self.pointer)
+        self.width: int = _lib.llama_vocab_n_tokens(self._vocabulary)
+        self.is_recurrent = bool(
+            _lib.llama_model_is_recurrent(self.pointer) or _lib.llama_model_is_hybrid(self.pointer)
+        )
+
+    @property
+    def is_decoder(self) -> bool:
+        others = (_lib.llama_model_has_encoder, _lib.llama_model_is_diffusion)
+        return not any(test(self.pointer) for test in others)
+
+    def end_ids(self) -> list[int]:
+        return [token for token in range(self.width) if _lib.llama_vocab_is_eog(self._vocabulary, token)]
+
+    def tokenize(self, text: str, *, with_start: bool = False) -> list[int]:
+        data = text.encode()
+        tokens = (ctypes.c_int32 * (3 * len(data) + 4))()
+        count = _lib.llama_tokenize(self._vocabulary, data, len(data), tokens, len(tokens), with_start, True)
+        return list(tokens[:count])
+
+    def load_adapter(self, path: Path) -> Any:
+        """The adapter lives as long as the model."""
+        return _made(f"load the adapter {path}", _lib.llama_adapter_lora_init, self.pointer, bytes(path))
+
+
+class Run(NamedTuple):
+    """Consecutive tokens of one sequence."""
+
+    sequence: int
+    start: int
+    tokens: NDArray[np.int32]
+    logit_rows: Sequence[int] = ()
+
+
+class Context:
+    """A KV cache of `cells` tokens, which any of `sequences` sequences may share."""
+
+    def __init__(
+        self, model: Model, *, cells: int, sequences: int, tokens: int, threads: int, rewind: int
+    ) -> None:
+        settings = _lib.llama_context_default_params()
+        settings.n_ctx, settings.n_seq_max, settings.n_rs_seq = cells, sequences, rewind
+        settings.n_batch, settings.n_ubatch = tokens, min(tokens, 512)
+        settings.n_threads = settings.n_threads_batch = threads
+        settings.kv_unified = settings.swa_full = True  # so that any prefix can be shared
+        self._model = model
+        self._pointer = _made("make a context", _lib.llama_init_from_model, model.pointer, settings)
+        self._memory = _lib.llama_get_memory(self._pointer)
+        self._batch = _lib.llama_batch_init(tokens, 0, 1)
+        self.close = weakref.finalize(self, _free, self._pointer, self._batch, model)
+        self.close.atexit = False
+        self.rewind: int = _lib.llama_n_rs_seq(self._pointer)
+        """How many of a step's tokens a recurrent state can take back."""
+
+    def use_adapter(self, adapter: Any) -> None:
+        adapters = (ctypes.POINTER(ctypes.c_void_p) * 1)(
+            ctypes.cast(adapter, ctypes.POINTER(ctypes.c_void_p))
+        )
+        _lib.llama_set_adapters_lora(
+            self._pointer, adapters, int(adapter is not None), (ctypes.c_float * 1)(1)
+        )
+
+    def decode(self, runs: Sequence[Run]) -> list[NDArray[np.float32]] | None:
+        """Return a copy of each row of logits, or None, with nothing changed, if the cache has no room."""
+        batch, rows, at = self._batch, [], 0
+        for run in runs:
+            rows += [at + row for row in run.logit_rows]
+            for position, token in enumerate(run.tokens.tolist(), run.start):
+                batch.token[at], batch.pos[at], batch.logits[at] = token, position, False
+                batch.n_seq_id[at], batch.seq_id[at][0] = 1, run.sequence
+                at += 1
+        for row in rows:
+            batch.logits[row] = True
+        batch.n_tokens = at
+        _errors.clear()
+        if (status := _lib.llama_decode(self._pointer, batch)) == _NO_ROOM:
+            return None
+        if status:
+            raise RuntimeError(f"libllama failed on a step with the status {status}. {' '.join(_errors)}")
+        pointers = (_lib.llama_get_logits_ith(self._pointer, row) for row in rows)
+        return [np.ctypeslib.as_array(pointer, (self._model.width,)).copy() for pointer in pointers]
+
+    def truncate(self, sequence: int, length: int) -> bool:
+        """False, with nothing changed, if a recurrent state cannot go back so far."""
+        return bool(_lib.llama_memory_seq_rm(self._memory, sequence, length, -1))
+
+    def share(self, source: int, target: int, length: int) -> None:
+        """Let an empty sequence share the first tokens of another, and all of its recurrent state."""
+        _lib.llama_memory_seq_cp(self._memory, source, target, 0, length)
+
+    def recurrent_state(self, sequence: int) -> Any:
+        size = _lib.llama_state_seq_get_size_ext(self._pointer, sequence, _RECURRENT_PART)
+        state = (ctypes.c_uint8 * size)()
+        _lib.llama_state_seq_get_data_ext(self._pointer, state, size, sequence, _RECURRENT_PART)
+        return state
+
+    def restore(self, sequence: int, state: Any) -> None:
+        if not _lib.llama_state_seq_set_data_ext(self._pointer, state, len(state), sequence, _RECURRENT_PART):
+            raise RuntimeError(f"libllama did not take a recurrent state back. {' '.join(_errors)}")
+
+
+def _free(context: Any, batch: Any, model: Model) -> None:
+    _lib.llama_free(context)
+    _lib.llama_batch_free(batch)
+    model.close()

@@ -1,0 +1,152 @@
+"""Keeps libllama's sequences in step with the engine's block tables.
+
+libllama addresses KV by sequence, and a `Batch` has only blocks. So the token of each slot is remembered,
+and a sequence is known by its history. It goes on in its own track, shares the beginning of another, or has
+that history computed again. A track can be dropped at any time, and only speed is lost.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import define, field
+from numpy.typing import NDArray
+
+from socore_llamacpp.library import Context, Run
+
+_SNAPSHOT_EVERY = 32
+"""Tokens. No rollback of a recurrent state has more than these to compute again, if it is a recent one."""
+_RECENT_SNAPSHOTS = 2
+
+
+class Chunk(NamedTuple):
+    """One sequence's part of a step."""
+
+    tokens: NDArray[np.int32]
+    """From position 0."""
+    slots: NDArray[np.int32]
+    start: int
+    logit_rows: Sequence[int]
+    adapter: str | None
+
+
+def _empty() -> NDArray[np.int32]:
+    return np.zeros(0, np.int32)
+
+
+@define(eq=False)
+class _Track:
+    """One of libllama's sequences."""
+
+    id: int
+    tokens: NDArray[np.int32] = field(factory=_empty)
+    slots: NDArray[np.int32] = field(factory=_empty)
+    adapter: str | None = None
+    snapshots: dict[int, Any] = field(factory=dict)
+    """Recurrent states, by the number of tokens that they have seen."""
+
+    def in_common(self, chunk: Chunk) -> int:
+        length = min(len(self.tokens), chunk.start) if self.adapter == chunk.adapter else 0
+        differences = np.flatnonzero(self.tokens[:length] != chunk.tokens[:length])
+        return int(differences[0]) if len(differences) else length
+
+    def belongs_to(self, chunk: Chunk) -> bool:
+        """Whether the chunk goes on from its end, or overwrites its tail. Either way, no other needs that."""
+        at = min(chunk.start, len(self.tokens) - 1)
+        is_own = len(self.tokens) >= chunk.start > 0 and self.slots[at] == chunk.slots[at]
+        return bool(is_own) and self.in_common(chunk) == chunk.start
+
+
+class Tracks:
+    def __init__(self, context: Context, *, count: int, idle: int, step: int, recurrent: bool) -> None:
+        """Beyond those of a step, `idle` tracks are kept. Every cell in use slows attention down."""
+        self._context = context
+        self._tracks = [_Track(id_) for id_ in range(count)]  # the longest unused first
+        self._idle, self._step, self._recurrent = idle, step, recurrent
+
+    def run(self, chunks: Sequence[Chunk]) -> list[NDArray[np.float32]]:
+        """Compute the chunks, which have one adapter, and return their rows of logits."""
+        tracks: list[_Track | None] = []
+        for chunk in chunks:
+            tracks.append(
+                next((t for t in self._tracks[::-1] if t not in tracks and t.belongs_to(chunk)), None)
+            )
+        for index, chunk in enumerate(chunks):
+            tracks[index] = tracks[index] or self._branch(chunk, tracks)
+        pairs = [(track, chunk) for track, chunk in zip(tracks, chunks, strict=True) if track]
+        for track, _ in pairs:
+            self._tracks.append(self._tracks.pop(self._tracks.index(track)))
+        if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs):
+            runs = [Run(t.id, c.start, c.tokens[c.start :], c.logit_rows) for t, c in pairs]
+            if (logits := self._decode(runs, tracks)) is not None:
+                for track, chunk in pairs:
+                    self._record(track, chunk, len(chunk.tokens))
+                return logits
+        # Histories that the engine shares may be apart here, and then need not fit together. Each fits alone.
+        if len(chunks) == 1:
+            raise RuntimeError("libllama's cache has no room for one sequence.")
+        return [row for chunk in chunks for row in self.run([chunk])]
+
+    def drop_idle(self, busy: int) -> None:
+        """Keep the `busy` tracks that ran last, and the idle ones before them."""
+        for track in self._tracks[: max(len(self._tracks) - busy - self._idle, 0)]:
+            self._clear(track)
+
+    def _branch(self, chunk: Chunk, taken: Collection[_Track | None]) -> _Track:
+        """Start a track from as much of the chunk's history as another has."""
+        source = max(self._tracks, key=lambda track: self._reusable(track, chunk))
+        length = self._reusable(source, chunk)
+        track = next(
+            each for each in self._tracks if each not in taken and (each is not source or not length)
+        )
+        self._clear(track)
+        track.adapter = chunk.adapter
+        if length:
+            self._context.share(source.id, track.id, length)
+            track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+            if self._recurrent:
+                track.snapshots = {length: source.snapshots[length]}
+                self._context.restore(track.id, track.snapshots[length])
+        return track
+
+    def _reusable(self, track: _Track, chunk: Chunk) -> int:
+        common = track.in_common(chunk)
+        return max((at for at in track.snapshots if at <= common), default=0) if self._recurrent else common
+
+    def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
+        """Make the track hold just the chunk's history. False if there is no room for that."""
+        if len(track.tokens) > chunk.start:
+            length = chunk.start
+            if not self._context.truncate(track.id, length):
+                if length := self._reusable(track, chunk):
+                    self._context.restore(track.id, track.snapshots[length])
+                self._context.truncate(track.id, length)
+            track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+            track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
+        for start in range(len(track.tokens), chunk.start, self._step):
+            end = min(start + self._step, chunk.start)
+            if self._decode([Run(track.id, start, chunk.tokens[start:end])], busy) is None:
+                return False
+            self._record(track, chunk, end, recomputed=end == chunk.start)
+        return True
+
+    def _decode(
+        self, runs: Sequence[Run], busy: Collection[_Track | None]
+    ) -> list[NDArray[np.float32]] | None:
+        others = (track for track in self._tracks if track not in busy and len(track.tokens))
+        while (logits := self._context.decode(runs)) is None and (track := next(others, None)):
+            self._clear(track)
+        return logits
+
+    def _record(self, track: _Track, chunk: Chunk, length: int, *, recomputed: bool = False) -> None:
+        """A history that had to be computed again is likely a prefix that later prompts will share too."""
+        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+        if self._recurrent and (recomputed or length >= max(track.snapshots, default=0) + _SNAPSHOT_EVERY):
+            track.snapshots[length] = self._context.recurrent_state(track.id)
+            for at in sorted(track.snapshots)[1:-_RECENT_SNAPSHOTS]:
+                del track.snapshots[at]
+
+    def _clear(self, track: _Track) -> None:
+        if len(track.tokens):
+            self._context.truncate(track.id, 0)
+            track.tokens, track.slots, track.snapshots = _empty(), _empty(), {}
