@@ -64,7 +64,8 @@ class GuidedAnswer(Answer):
                 for token in draft.tokens[len(self.guide.tokens) - start : stop]:
                     self._check(self.guide.step(token), token)
                 self.guide.fill_mask(row)
-                self.guide.narrow(row)
+                if self._job.sampling.logprobs is not None:  # Otherwise the key rules wait for a refusal.
+                    self.guide.narrow(row)
                 self._narrow(row, stop)
                 if self._limits_blanks:
                     limit_blank_tokens(row, self.guide.tokens, self._vocabulary)

@@ -59,4 +59,10 @@ def _feed_again(task: Task, rows: Sequence[int]) -> Feed:
     task.forward_passes += 1
     sequence, stops = task.sequence, [task.draft.stops[row] for row in rows]
     tokens = [sequence.tokens[-1], *task.draft.tokens][stops[0] : stops[-1] + 1]
-    return Feed(tokens, len(sequence.tokens) - 1 + stops[0], sequence.blocks, [n - stops[0] for n in stops], task.job.adapter)
+    return Feed(
+        tokens,
+        len(sequence.tokens) - 1 + stops[0],
+        sequence.blocks,
+        [n - stops[0] for n in stops],
+        task.job.adapter,
+    )

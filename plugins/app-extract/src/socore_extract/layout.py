@@ -77,9 +77,9 @@ class Layout:
                 known = [each.confidence for each in inside if each.confidence is not None]
                 yield f"{name}.confidence", round(min(known), 6) if known else None
             if "sources" in self.additions:
-                for key in ("start", "end", "page") if self.has_pages else ("start", "end"):
-                    found = [each.source[key] for each in inside if each.source and key in each.source]
-                    yield f"{name}.{key}", (found if value.members() else found[0]) if found else None
+                for part in ("start", "end", "page") if self.has_pages else ("start", "end"):
+                    found = [each.source[part] for each in inside if each.source and part in each.source]
+                    yield f"{name}.{part}", (found if value.members() else found[0]) if found else None
 
 
 def _rival(value: Value) -> Json:

@@ -93,7 +93,8 @@ class Lexemes:
         def following(state: int) -> int:
             return _union(self._first_bytes(grammar.atoms[one][0]) for one in grammar.ahead([state])[0])
 
-        faulty, hidden = set(), False
+        faulty: set[int] = set()
+        hidden = False
         groups = [grammar.ahead([0])[0]]
         seen = set(groups)
         for group in groups:
@@ -141,7 +142,8 @@ class Lexemes:
             return _is_opaque(lexeme) and _is_opaque(other) and not _excludes(lexeme, other), 0
         own, theirs = self._automaton(lexeme), self._automaton(other)
         overlaps, onward = False, 0
-        pairs, seen = [(0, 0)], set()
+        pairs = [(0, 0)]
+        seen: set[tuple[int, int]] = set()
         for pair in pairs:
             (own_moves, matched), (their_moves, also) = own.moves(pair[0]), theirs.moves(pair[1])
             if matched and pair != (0, 0):

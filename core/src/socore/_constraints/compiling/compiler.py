@@ -185,7 +185,7 @@ class Compiler:
             fallback_reason=chosen.fallback_reason,
             checked_on_text=tuple(dict.fromkeys(note.keyword for _, note in enforcement.checked())),
             special_ids=named,
-            key_rules=keys and KeyRules(keys, vocabulary),
+            key_rules=KeyRules(keys, vocabulary) if keys else None,
             kept_in_order=enforcement.kept_in_order(),
         )
 

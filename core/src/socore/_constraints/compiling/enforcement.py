@@ -101,7 +101,7 @@ class Enforcement:
             node: evolve(leaf, keys=None, notes=(*leaf.notes, note)) if leaf.keys else leaf
             for node, leaf in self.leaves.items()
         }
-        return self.ordered and Enforcement(self.ordered, leaves)
+        return Enforcement(self.ordered, leaves) if self.ordered else None
 
     def kept_in_order(self) -> str | None:
         """Say why some object keeps the schema's order of keys, though `key_order` would free it."""

@@ -40,7 +40,7 @@ class Prepared:
     """Why some object keeps the schema's order of keys, though `key_order` would free it."""
 
     def key_matcher(self) -> KeyMatcher | None:
-        return self.key_rules and KeyMatcher(self.key_rules)
+        return KeyMatcher(self.key_rules) if self.key_rules else None
 
     def inspector(self) -> Inspector:
         return Inspector(self.route, Probe(self).writable)

@@ -22,6 +22,8 @@ _PRIORS = {
     "named rest": (0.95, 0.98),
     "named end": (0.93, 0.9),
     "number end": (0.6, 0.9),
+    "word rest": (0.9, 0.97),
+    "same end": (0.9, 0.9),
     "long repeat": (0.75, 0.8),
     "repeat": (0.5, 0.75),
     "short repeat": (0.35, 0.6),

@@ -13,6 +13,7 @@ from socore._plugins.pointer import steps
 from socore._plugins.subschemas import walk
 
 _CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
+_WORD = re.compile(rb"[A-Za-z]+")
 _SCALAR = re.compile(rb"-?\d+(?:\.\d+)?|true|false|null")
 _KEYS_TRIED = 12
 _REPEATS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
@@ -110,7 +111,11 @@ class Guesser:
             yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
             return
         for text, kind in self._repeats(written, ahead, shortest=3):
-            clause = _CLAUSE.match(text)
+            clause, word = _CLAUSE.match(text), _WORD.match(text)
+            if word and written[-1:].isalpha() and kind != "long repeat":
+                yield Guess(word[0], "word rest")
+            elif text.startswith(b'"'):
+                yield Guess(b'"', "same end")
             yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
 
     def _scalar(self, layout: Layout, written: bytes) -> Iterator[Guess]:

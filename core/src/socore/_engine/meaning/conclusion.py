@@ -35,8 +35,10 @@ class Conclusion:
         self, overrides: Overrides, quoted: Mapping[int, Quoted], decided: Sequence[Decided]
     ) -> tuple[Document, ...]:
         documents: list[Document] = []
-        starts = {*overrides.documents, *(one.document for one in (*overrides.recorded, *decided))}
-        for start in sorted(starts, reverse=True):  # An edit moves all that follows it.
+        starts = {one.document for one in overrides.recorded} | {one.document for one in decided}
+        for start in sorted(
+            {*overrides.documents, *starts}, reverse=True
+        ):  # An edit moves all that follows it.
             own = [one for one in overrides.recorded if one.document == start]
             shares = {
                 one.path: one.shares for one in decided if one.document == start and self._job.confidence

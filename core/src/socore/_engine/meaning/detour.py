@@ -119,6 +119,9 @@ class Detour:
                 )
                 or False
             )
+        if value and value.quoted and b"\n" in free:
+            # Escaping the line break would lead a model that copies a text to copy all the rest of it.
+            return Rewrite(self._written)
         if value and value.quoted and (rewrite := self._as_begun(gap, value)):
             return rewrite
         return None if not last and self._promising(value) else False

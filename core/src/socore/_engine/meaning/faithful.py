@@ -18,6 +18,7 @@ from socore._engine.meaning.json_refusals import JsonRefusals
 from socore._engine.meaning.overrides import Overrides
 from socore._engine.meaning.quoted import Quoted
 from socore._engine.meaning.text_refusals import TextRefusals, is_one_text
+from socore._engine.meaning.token_sets import nothing
 from socore._engine.messages import Document, Job, Token
 from socore._engine.writer import Draft, OutputTokens
 from socore._plugins.runner import Pick
@@ -58,7 +59,8 @@ class FaithfulAnswer(GuidedAnswer):
         super().fill_masks(draft, masks)
         self.grammar_masks = masks.copy()
         for stop, row, grammatical in zip(draft.stops, masks, self.grammar_masks, strict=True):
-            row[:] = self._meaningful
+            telling = self._telling(b"".join(self._vocabulary.tokens[token] for token in draft.tokens[:stop]))
+            row[:] = self._meaningful if telling is None else self._meaningful & telling
             self._limit(row, stop)
             row |= grammatical
         if self._json.overrun() == _MAX_OVERRUN:
@@ -84,6 +86,9 @@ class FaithfulAnswer(GuidedAnswer):
     def offer(self, token: Token, row: int) -> Mask | None:
         assert self.grammar_masks is not None
         mask = self.grammar_masks[row]
+        welcome = has(mask, token.id) and has(self._narrowed(mask), token.id) and self.guide.admits(token.id)
+        if not welcome:
+            mask = self._under_key_rules(mask)
         if not mask.any():
             self.dead_end()
         elif self._closing:
@@ -93,7 +98,7 @@ class FaithfulAnswer(GuidedAnswer):
             return (
                 self._refused_in_text(self._text, token, mask) if self._text else self._refused(token, mask)
             )
-        elif has(narrowed := self._narrowed(mask), token.id):
+        elif has(narrowed := mask if welcome else self._narrowed(mask), token.id):
             self.add(token)
         else:
             return narrowed
@@ -127,6 +132,18 @@ class FaithfulAnswer(GuidedAnswer):
     def _room(self) -> int:
         """How many more tokens a detour may take. The last place is kept for the reply."""
         return self._job.max_tokens - len(self._output.tokens) - 1
+
+    def _telling(self, ahead: bytes) -> Mask | None:
+        """The tokens to offer beside the grammar's, after the text `ahead`. None means all."""
+        if self._text or self.on_detour or (self._job.call_triggers and not (self.guide.text or ahead)):
+            return None
+        place = self.guide.json_place(ahead)
+        return self._json.telling(place) if place else nothing(self._vocabulary)
+
+    def _under_key_rules(self, mask: Mask) -> Mask:
+        narrowed = mask.copy()
+        self.guide.narrow(narrowed)
+        return narrowed | (mask & self._enders) if has(narrowed, self._vocabulary.end_ids[0]) else narrowed
 
     def _is_only_masked(self, token: int) -> bool:
         """Whether a repair, or the way in which a backend cuts text into tokens, is what bars the token."""

@@ -33,7 +33,7 @@ def read_string(body: str, quote: str, *, ended: bool) -> FreeValue | None:
 
     `ended` says that the model has ended its reply. A line end closes the string if JSON goes on after it.
     """
-    characters = []
+    characters: list[str] = []
     for piece in _STRING_PIECE.finditer(body):
         rest = body[piece.end() :]
         if piece[0] == quote:

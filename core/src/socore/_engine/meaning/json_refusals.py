@@ -15,7 +15,13 @@ from socore._constraints.decoding.json_place import JsonPlace, Path
 from socore._constraints.decoding.scanner import BLANKS, State, values
 from socore._engine.meaning.detour import CLOSES, END, Detour, Rewrite, closer, convertible_from
 from socore._engine.meaning.overrides import Override, Overrides
-from socore._engine.meaning.token_sets import beginning_with, closing_a_string, ending_a_number
+from socore._engine.meaning.token_sets import (
+    beginning_with,
+    closing_a_string,
+    ending_a_number,
+    instead_of_a_key,
+    nothing,
+)
 from socore._engine.messages import Token
 from socore._plugins.vocabulary import Vocabulary
 
@@ -51,6 +57,7 @@ class JsonRefusals:
         self._spare = budget  # tokens for detours, which a model could otherwise take for ever
         self._preference: Preference | None = None
         self._ending: tuple[int, int] | None = None  # the start of a value that is to end, and since when
+        self._redrawing: int | None = None  # where a detour found nothing but layout
         self._unclosable: set[int] = set()  # the ends of members after which closing has been tried
         self._steered: set[int] = set()  # the ends of members after which the mask chose the key
 
@@ -78,6 +85,18 @@ class JsonRefusals:
         ending = self._ending is not None and self._ending[0] == place.value_start
         overridden = self._overrides.has(place.document_start, place.path)
         return not (ending or overridden or place.expectation.is_constant)
+
+    def telling(self, place: JsonPlace) -> Mask | None:
+        """The tokens that would say something if they were refused here. None means any.
+
+        A narrow mask saves most of the head's arithmetic.
+        """
+        state, opened = place.cursor.state, place.cursor.opened
+        if state in (State.KEY, State.FIRST_KEY):
+            return instead_of_a_key(self._vocabulary)
+        if state == State.COLON or (state == State.IN_KEY and place.cursor.position > opened + 1):
+            return nothing(self._vocabulary)
+        return None
 
     def is_inside(self, place: JsonPlace) -> bool:
         """Whether a value that is observed has begun."""
@@ -118,7 +137,7 @@ class JsonRefusals:
             self._separate(place, rewrite.rest)
 
     def rewind(self) -> None:
-        self._ending = self._preference = None
+        self._ending = self._preference = self._redrawing = None
 
     def _separate(self, place: JsonPlace, rest: bytes) -> None:
         """The model wrote `rest` after the value that the text ends in."""
@@ -131,6 +150,8 @@ class JsonRefusals:
             self._close(place)
 
     def _begin_value(self, place: JsonPlace, data: bytes) -> None:
+        if self._redrawing == len(self._guide.text):
+            return
         if self.observes(place):
             self.detour = Detour(place, self._guide.text, self._can_write, self._vocabulary)
         elif place.cursor.state != State.IN_VALUE or any(byte in data for byte in b'"\n' + END):
@@ -144,6 +165,8 @@ class JsonRefusals:
         self.detour = None
         if outcome is False:
             self._give_up(detour)
+        elif outcome.text == self._guide.text:
+            self._redrawing = len(outcome.text)
         return outcome or None
 
     def _give_up(self, detour: Detour) -> None:

@@ -79,9 +79,9 @@ class QuotingAnswer(FaithfulAnswer):
         if not may_leave_out(now.path, now.rules.expectation):
             self._write_again(now, now.path, start)
             return False
-        # An empty value is left out at the end. In a list, a model might write empty ones for ever.
-        for emptied in (b'"",', b'""}') if now.container and now.container.is_object else ():
-            if self.can_write(whole := bytes(text[:start]) + emptied):
+        # It will be left out, so it need not be finished. Emptying it would teach the model to say nothing.
+        for ending in (b'",', b'"}') if now.container and now.container.is_object else ():
+            if self.can_write(whole := bytes(text) + ending):
                 self.rewrite(Rewrite(whole))
                 return False
         return True

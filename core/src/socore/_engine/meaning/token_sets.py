@@ -24,5 +24,19 @@ def ending_a_number(vocabulary: Vocabulary) -> Mask:
     return _where(vocabulary, lambda data: data[:1] not in b"0123456789.eE")
 
 
+@lru_cache(maxsize=4)
+def instead_of_a_key(vocabulary: Vocabulary) -> Mask:
+    """The end of the object or of the reply, or more digits of a number that has a comma in it."""
+    ends = pack(vocabulary.end_ids, vocabulary.mask_words)
+    return ends | _where(
+        vocabulary, lambda data: data.strip(BLANKS) in (b"}", b"},", b"```") or data.isdigit()
+    )
+
+
+@lru_cache(maxsize=4)
+def nothing(vocabulary: Vocabulary) -> Mask:
+    return pack((), vocabulary.mask_words)
+
+
 def _where(vocabulary: Vocabulary, test: Callable[[bytes], bool]) -> Mask:
     return pack((token for token, data in enumerate(vocabulary.tokens) if test(data)), vocabulary.mask_words)

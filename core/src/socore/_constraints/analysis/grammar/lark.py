@@ -120,7 +120,7 @@ class _Reader:
         return self._rule(named, arguments)
 
     def _arguments(self, tokens: Tokens, scope: _Scope, place: Place) -> tuple[_Argument, ...]:
-        arguments = []
+        arguments: list[_Argument] = []
         while len(tokens) > 1 and tokens[0][0] == ("," if arguments else "{"):
             tokens.popleft()
             arguments.append(self._value(tokens, scope))

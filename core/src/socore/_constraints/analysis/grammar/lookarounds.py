@@ -65,7 +65,8 @@ def terminal_ends(expr: Expr, text: str, start: int, spend: Callable[[int], None
             found = next(terminal_ends(assertion.body, text, at, spend), None) is not None
         return found != assertion.negative
 
-    threads, at = {(expr,)}, start
+    threads: set[_Thread] = {(expr,)}
+    at = start
     while threads:
         moves = [move for thread in threads for move in _moves(thread)]
         spend(len(moves))

@@ -64,6 +64,6 @@ def _near_numbers(number: float, constants: list[float]) -> Iterator[list[float]
         yield [int(one) if one == int(one) else float(one)]
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))
