@@ -13,7 +13,7 @@ from socore._errors import (
     UnavailableError,
 )
 from socore._plugins.command import Command
-from socore._plugins.formats import ReasoningFormat, ToolFormat
+from socore._plugins.formats import ArgumentFormat, ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.route import Reply, Route, RouteRequest
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LLM",
+    "ArgumentFormat",
     "Command",
     "ConfigError",
     "ConstraintError",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from socore._plugins.formats import ReasoningFormat, ToolFormat
+from socore._plugins.formats import ArgumentFormat, ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
 
 API_VERSION = 1
@@ -33,31 +33,54 @@ _MISTRAL_LIST = ToolFormat(
     separator=", ",
     closing="]",
 )
+_MISTRAL_NAMED = ToolFormat(
+    name="mistral", marker="[TOOL_CALLS]", before_name="[TOOL_CALLS]", before_arguments="[ARGS]", separator=""
+)
 _MISTRAL = evolve(
     _MISTRAL_LIST,
     variants=(
         evolve(_MISTRAL_LIST, opening="[TOOL_CALLS] ["),
-        ToolFormat(
-            name="mistral",
-            marker="[TOOL_CALLS]",
-            before_name="[TOOL_CALLS]",
-            before_arguments="[ARGS]",
-            separator="",
-        ),
+        _MISTRAL_NAMED,
+        evolve(_MISTRAL_NAMED, before_arguments="[CALL_ID]{id}[ARGS]"),
     ),
 )
+_QWEN3_CODER = ToolFormat(
+    name="qwen3_coder",
+    marker="<tool_call>",
+    before_name="<tool_call>\n<function=",
+    before_arguments=">",
+    arguments=ArgumentFormat(
+        before_key="\n<parameter=",
+        before_value=">\n",
+        after_value="\n</parameter>",
+        before_string=">\n",
+        after_string="\n</parameter>",
+    ),
+    after_arguments="\n</function>\n</tool_call>",
+    separator="\n",
+)
+_THINKING = {
+    ("<think>", "</think>"): ("deepseek_r1", "qwen3", "deepseek_v3", "glm45"),
+    ("<seed:think>", "</seed:think>"): ("seed_oss",),
+    ("[THINK]", "[/THINK]"): ("mistral",),
+}
 
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Hermes/Qwen, Llama 3 and Mistral tool calls; DeepSeek-R1 and Qwen3 thinking")
+    return Description(summary="The formats for tool calls and thinking that launch scripts name")
 
 
 @hookimpl
 def tool_formats() -> Sequence[ToolFormat]:
-    return _HERMES, _LLAMA3_JSON, _MISTRAL
+    aliases = evolve(_LLAMA3_JSON, name="llama4_json"), evolve(_QWEN3_CODER, name="qwen3_xml")
+    return _HERMES, _LLAMA3_JSON, _MISTRAL, _QWEN3_CODER, *aliases
 
 
 @hookimpl
 def reasoning_formats() -> Sequence[ReasoningFormat]:
-    return [ReasoningFormat(name=name, start="<think>", end="</think>") for name in ("deepseek_r1", "qwen3")]
+    return [
+        ReasoningFormat(name=name, start=start, end=end)
+        for (start, end), names in _THINKING.items()
+        for name in names
+    ]

@@ -5,10 +5,12 @@ import pytest
 
 from socore import EngineArgs, ToolFormat, hookimpl
 from socore._api.chat import Chat
+from socore._config import StructuredOutputsConfig
 from socore._models.checkpoint import fetch_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
 from tests.api.chat.rig import Rig, ScriptedPlatform
+from tests.live import PATIENCE
 from tests.support import MODEL
 
 # Control tokens that SmolLM2 has no use for stand in for those of other families: name, then special.
@@ -63,7 +65,10 @@ def make_chat(tokenizer, registry):
 def _scripted(args, tokenizer):
     platform = ScriptedPlatform(tokenizer.vocabulary)
     registry = Registry.discover({"stranger": StrangersFormat(), "scripted": platform})
-    scripted_args = EngineArgs(model=MODEL, tokenizer=args.tokenizer, platform="scripted")
+    config = StructuredOutputsConfig(compile_timeout=PATIENCE)
+    scripted_args = EngineArgs(
+        model=MODEL, tokenizer=args.tokenizer, platform="scripted", structured_outputs_config=config
+    )
     with closing(Rig(scripted_args, registry, platform.runner)) as rig:
         yield rig
 

@@ -74,7 +74,7 @@ def prompt(make_chat, tokenizer):
             "[TOOL_CALLS]",
         ),
         (calls_as("<function={{ name }}>{{ arguments }}</function>"), "function_tag", "<function="),
-        (calls_as("<tool_call>{{ name }}({{ arguments }})"), "generic", '<tool_call>{"name": "'),
+        (calls_as("<tool_call>{{ name }}({{ arguments }})"), "template", "<tool_call>"),
     ],
     ids=range(10),
 )

@@ -66,7 +66,12 @@ def read(reader, text, size=1):
 def test_content_and_calls_come_back_as_written(form, content, made, size):
     made = [(name, json.dumps({"text": "".join(parts)})) for name, parts in made]
     written = [
-        form.before_name + name + form.before_arguments + text + form.after_arguments for name, text in made
+        form.before_name
+        + name
+        + form.before_arguments.replace("{id}", "a1b2c3d4e")
+        + text
+        + form.after_arguments
+        for name, text in made
     ]
     text = content + (
         "\n" + form.opening + (form.separator or "").join(written) + form.closing if made else ""

@@ -41,7 +41,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
 
     vocabulary = runtime.vocabulary if request.logprobs else None
     choices = [_Choice(index, prepared, vocabulary, request.include_reasoning) for index in range(request.n)]
-    generation.call_starts = {index: choice.call_starts for index, choice in enumerate(choices)}
+    generation.origins = lambda index: choices[index].reader.origins
     if request.stream:
         opening = [choice.chunk({"role": "assistant", "content": ""}) for choice in choices]
         return generation.stream(
@@ -59,6 +59,7 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> Cha
     if effort := request.reasoning_effort:
         variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
     show_schema, new_turn = spec.show_schema, request.add_generation_prompt
+    on_override = spec.on_override or runtime.args.structured_outputs_config.on_override
     return runtime.chat.prepare(
         request.messages,
         tools=request.tools,
@@ -66,6 +67,7 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> Cha
         parallel_tool_calls=request.parallel_tool_calls,
         withhold_repeated_tools=request.withhold_repeated_tools,
         answer=spec.answer,
+        json_arguments=bool(spec.confidence or spec.decide) or on_override == "omit",
         show_schema=runtime.args.structured_outputs_config.show_schema
         if show_schema is None
         else show_schema,
@@ -88,9 +90,8 @@ class _Choice:
     def __init__(
         self, index: int, prepared: ChatPrompt, vocabulary: Vocabulary | None, with_reasoning: bool
     ) -> None:
-        self.call_starts: list[int] = []
         self._index = index
-        self._reader = prepared.reader()
+        self.reader = prepared.reader()
         self._vocabulary = vocabulary
         self._with_reasoning = with_reasoning
 
@@ -129,13 +130,11 @@ class _Choice:
         return {"index": self._index, "delta": delta, "logprobs": None, "finish_reason": None}
 
     def _read(self, output: JobOutput) -> list[Piece]:
-        pieces = self._reader.feed(output.text) + (self._reader.finish() if output.finished else [])
-        self.call_starts += (piece.offset for piece in pieces if isinstance(piece, CallStart))
-        return pieces
+        return self.reader.feed(output.text) + (self.reader.finish() if output.finished else [])
 
     def _finish_reason(self, output: JobOutput) -> str | None:
         reason = output.finished.reason if output.finished else None
-        return "tool_calls" if reason == "stop" and self._reader.called else reason
+        return "tool_calls" if reason == "stop" and self.reader.called else reason
 
     def _reasoning(self, output: JobOutput) -> Json:
         listed = self._with_reasoning and output.reasoning

@@ -1,33 +1,56 @@
 """The part of `structured_output` that speaks of values, by JSON pointer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from socore._api.wire import Json
 from socore._engine.messages import Document, Finished, Job
 
 
+class Origin(NamedTuple):
+    """Where a JSON value of a reply belongs among the arguments of its tool calls."""
+
+    start: int
+    """In the bytes of the reply."""
+    call: int
+    pointer: str = ""
+
+
 def describe_documents(
-    finished: Mapping[int, Finished], call_starts: Mapping[int, Sequence[int]], job: Job
+    finished: Mapping[int, Finished], origins: Callable[[int], Sequence[Origin]], job: Job
 ) -> Json:
     """`overridden` covers all choices and calls, and the rest the first. `documents` tells several apart."""
-
-    def describe(document: Document) -> Json:
-        entries: Json = {"overridden": list(document.overridden)}
-        if job.confidence:
-            entries["confidence"] = dict(document.confidence)
-        if document.options:
-            entries["options"] = dict(document.options)
-        if job.source:
-            entries |= {"sources": dict(document.sources), "left_out": list(document.left_out)}
-        return entries
-
-    def name(choice: int, document: Document) -> Json:
-        distances = [abs(start - document.start) for start in call_starts.get(choice, ())]
-        return {"choice": choice} | ({"tool_call": distances.index(min(distances))} if distances else {})
-
-    found = [(choice, document) for choice in sorted(finished) for document in finished[choice].documents]
-    report = describe(found[0][1] if found else Document(0, ()))
-    report["overridden"] = list(dict.fromkeys(pointer for _, one in found for pointer in one.overridden))
-    if len(finished) > 1 or len(found) > 1 or any(len(starts) > 1 for starts in call_starts.values()):
-        report["documents"] = [name(*each) | describe(each[1]) for each in found]
+    entries: list[Json] = []
+    for choice in sorted(finished):
+        by_call: dict[int, Json] = {}
+        for document in finished[choice].documents:
+            origin = min(origins(choice), key=lambda one: abs(one.start - document.start), default=None)
+            entry = (
+                {"choice": choice} | ({"tool_call": origin.call} if origin else {}) | _describe(document, job)
+            )
+            if origin and origin.pointer:
+                entry["overridden"] = [origin.pointer + pointer for pointer in document.overridden]
+            if origin and origin.call in by_call:
+                by_call[origin.call]["overridden"] += entry["overridden"]
+                continue
+            entries.append(entry)
+            by_call |= {origin.call: entry} if origin else {}
+    first = entries[0] if entries else _describe(Document(0, ()), job)
+    report = {key: value for key, value in first.items() if key not in ("choice", "tool_call")}
+    report["overridden"] = list(
+        dict.fromkeys(pointer for entry in entries for pointer in entry["overridden"])
+    )
+    if len(finished) > 1 or len(entries) > 1 or any(entry.get("tool_call") for entry in entries):
+        report["documents"] = entries
     return report
+
+
+def _describe(document: Document, job: Job) -> Json:
+    entries: Json = {"overridden": list(document.overridden)}
+    if job.confidence:
+        entries["confidence"] = dict(document.confidence)
+    if document.options:
+        entries["options"] = dict(document.options)
+    if job.source:
+        entries |= {"sources": dict(document.sources), "left_out": list(document.left_out)}
+    return entries

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from socore._api.context import Chunks, RequestContext
 from socore._api.decisions import check_priors, check_ratings
-from socore._api.documents import describe_documents
+from socore._api.documents import Origin, describe_documents
 from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
 from socore._api.outputs import JobOutput, follow, gather
@@ -46,8 +46,8 @@ class Generation:
         self._prepared: Prepared | None = None
         self._finished: dict[int, Finished] = {}
         self.jobs: list[Job] = []
-        self.call_starts: dict[int, list[int]] = {}
-        """For each choice, the byte at which the arguments of each tool call begin."""
+        self.origins: Callable[[int], Sequence[Origin]] = lambda _: ()
+        """Gives those of a choice, once it has been read."""
         self.notes: Json = {}
         """Further entries for the reply's `structured_output`."""
 
@@ -193,5 +193,5 @@ class Generation:
             report["kept_in_order"] = self._prepared.kept_in_order
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
-        report |= describe_documents(self._finished, self.call_starts, self.jobs[0])
+        report |= describe_documents(self._finished, self.origins, self.jobs[0])
         return {"structured_output": report | self.notes}

@@ -91,7 +91,7 @@ class StructuredOutputsConfig(_Settings):
         STRUCTURED,
         None,
         Text("NAME"),
-        "The format of the model's thinking, such as `qwen3`. The constraint then starts where it ends.",
+        "The format of the model's thinking, such as `qwen3`, or `auto`. A constraint starts after it.",
     )
     enable_in_reasoning: bool = setting(
         STRUCTURED, False, BOOLEAN, "Apply the constraint from the first token, even to a model that thinks."

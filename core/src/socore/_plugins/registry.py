@@ -94,7 +94,7 @@ class Registry:
         self._check_options("backend", config.backend_options)
         self._check_options("platform", args.platform_options)
         _check_format("tool call parser", args.tool_call_parser, self.tool_formats())
-        _check_format("reasoning parser", config.reasoning_parser, self.reasoning_formats())
+        _check_format("reasoning parser", config.reasoning_parser, {"auto": None, **self.reasoning_formats()})
 
     def _check_options(self, kind: Kind, by_plugin: Mapping[str, Mapping[str, Any]]) -> None:
         for name, given in by_plugin.items():

@@ -14,7 +14,7 @@ from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.reader import CallReader, ContentReader, WaryReader
 from socore._api.chat.schema_prompt import describe_answer
 from socore._api.chat.template import ChatTemplate, TemplateError
-from socore._api.chat.thinking import expected_thinking
+from socore._api.chat.thinking import asks_to_think, detect_thinking, expected_thinking
 from socore._api.chat.tool_prompt import with_tools
 from socore._api.chat.tools import Toolbox, read_toolbox
 from socore._api.wire import Json, refuse
@@ -47,16 +47,26 @@ class Chat:
         self._tokenizer = tokenizer
         self._template = ChatTemplate(tokenizer, args.chat_template)
         formats, parser = registry.tool_formats(), args.tool_call_parser
-        self.dialect = detect_dialect(self._template, formats.values(), formats[parser] if parser else None)
+        vocabulary = tokenizer.vocabulary
+        ends = [vocabulary.tokens[token].decode(errors="replace") for token in vocabulary.end_ids]
+        self.dialect = detect_dialect(
+            self._template, formats.values(), formats[parser] if parser else None, [*filter(None, ends)]
+        )
         reasoning = registry.reasoning_formats()
-        self._reasoning = reasoning[config.reasoning_parser] if config.reasoning_parser else None
+        self._always_thinks = config.reasoning_parser is not None
+        self._reasoning = reasoning.get(config.reasoning_parser or "") or detect_thinking(
+            self._template, reasoning.values()
+        )
         self._constrains_thinking = config.enable_in_reasoning
         self._may_choose = args.enable_auto_tool_choice
         self._composes = _composes(registry, config)
-        markers = {marker for form in reasoning.values() for marker in (form.start, form.end)}
+        forms = [*reasoning.values(), *filter(None, [self._reasoning])]
+        markers = {marker for form in forms for marker in (form.start, form.end)}
         self._control = ControlTokens(tokenizer.backend, tokenizer.vocabulary, self._template.source, markers)
         if self._template.source:
             logger.info("Tool calls are written in the %s format.", self.dialect.format.name)
+        if self._reasoning:
+            logger.info("Thinking is written between %s and %s.", self._reasoning.start, self._reasoning.end)
 
     def prepare(
         self,
@@ -67,13 +77,17 @@ class Chat:
         parallel_tool_calls: bool = True,
         withhold_repeated_tools: bool = True,
         answer: Constraint | None = None,
+        json_arguments: bool = False,
         show_schema: bool = False,
         template_kwargs: Json | None = None,
         add_generation_prompt: bool = True,
         continue_final_message: bool = False,
         thinking_token_budget: int | None = None,
     ) -> ChatPrompt:
-        """`answer` is the constraint on a reply that makes no call."""
+        """`answer` is the constraint on a reply that makes no call.
+
+        `json_arguments` says that the request has options which need each call's arguments as one JSON value.
+        """
         conversation = read_messages(messages)
         # One call satisfies any request, and is all that a backend of single leaves can do.
         toolbox = read_toolbox(tools, tool_choice, parallel_tool_calls and self._composes)
@@ -85,15 +99,17 @@ class Chat:
             refuse("continue_final_message", "needs `add_generation_prompt` to be false")
         # With no parser a constraint starts at once, and so keeps to any budget.
         at_once = answer is not None or toolbox.must_call
-        if thinking_token_budget is not None and self._reasoning is None and not at_once:
-            refuse("thinking_token_budget", "needs a server that was started with --reasoning-parser")
+        asked = self._always_thinks or thinking_token_budget is not None or asks_to_think(variables)
+        reasoning = self._reasoning if asked else None
+        if thinking_token_budget is not None and reasoning is None and not at_once:
+            refuse("thinking_token_budget", "needs a template that marks thinking, or --reasoning-parser")
         if show_schema and answer and not toolbox.must_call and (words := describe_answer(answer)):
             conversation = instruct(conversation, words)
         ending = {
             "add_generation_prompt": add_generation_prompt,
             "continue_final_message": continue_final_message,
         }
-        dialect = self._dialect_for(toolbox, answer)
+        dialect = self._dialect_for(toolbox, answer, json_arguments)
         withheld: tuple[str, ...] = ()
         if withhold_repeated_tools and toolbox.must_call and dialect.format is GENERIC:
             withheld = tools_to_withhold(toolbox, conversation)
@@ -105,10 +121,8 @@ class Chat:
         thinking = None
         constrained = answer is not None or bool(toolbox.callable)
         begun = conversation[-1]["content"] if continue_final_message else ""
-        if self._reasoning and not (constrained and self._constrains_thinking):
-            thinking = expected_thinking(
-                self._reasoning, unmark(text), begun, variables, thinking_token_budget
-            )
+        if reasoning and not (constrained and self._constrains_thinking):
+            thinking = expected_thinking(reasoning, unmark(text), begun, variables, thinking_token_budget)
         prefill = "" if thinking or answer is None else self._prefill(begun, unmark(text), answer)
         if not toolbox.callable:
             return evolve(self._prompt(text, answer, thinking, ContentReader), prefill=prefill)
@@ -130,10 +144,12 @@ class Chat:
         begun = begun.lstrip() if isinstance(answer, JsonSchema) else begun
         return next((form for form in (begun, begun.rstrip(), begun.strip()) if text.endswith(form)), "")
 
-    def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None) -> Dialect:
+    def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None, json_arguments: bool) -> Dialect:
         own = self.dialect
-        if answer is not None and toolbox.callable and not (toolbox.must_call or own.format.marker):
-            # Nothing would tell a bare JSON call from a JSON answer until it was too late to constrain it.
+        writable = Calls(format=own.format, toolbox=toolbox, answer=answer).is_writable
+        if toolbox.callable and not (
+            writable and (not own.format.arguments or (self._composes and not json_arguments))
+        ):
             return Dialect(format=GENERIC)
         return Dialect(format=own.format) if own.calls_need_tools and not toolbox.listed else own
 

@@ -1,15 +1,15 @@
 """Splits a reply's text, as it arrives, into content and tool calls."""
 
-import re
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from attrs import field, frozen
+from attrs import frozen
 
+from socore._api.chat.arguments import JsonValue, KeyedArguments
 from socore._api.chat.calls import Calls
-from socore._constraints.decoding.scanner import Cursor, ScanError, State, advance
+from socore._api.documents import Origin
+from socore._plugins.pointer import as_pointer
 
 
 @frozen
@@ -22,8 +22,6 @@ class CallStart:
     index: int
     id: str
     name: str
-    offset: int = field(default=0, eq=False)
-    """The byte of the reply at which its arguments begin."""
 
 
 @frozen
@@ -39,6 +37,8 @@ class ContentReader:
     """Reads one choice. This one is for replies that cannot call: all of their text is content."""
 
     called = False
+    origins: Sequence[Origin] = ()
+    """Of each JSON value in the calls."""
 
     def feed(self, text: str) -> list[Piece]:
         return [Content(text)] if text else []
@@ -58,13 +58,13 @@ class CallReader(ContentReader):
     def __init__(self, calls: Calls, written: str = "", *, strip_leading_space: bool = False) -> None:
         self._calls = calls
         self._triggers = calls.triggers
-        self._names = {calls.head(tool): tool.name for tool in calls.toolbox.callable}
-        self._heads = re.compile(f"(?:{'|'.join(map(re.escape, self._names))})(?=[{{])")
+        self._heads = calls.head_pattern()
+        self.origins = self._origins = list[Origin]()
         self._held = written
         self._strip = strip_leading_space
         self._index = -1
-        self._fed = 0
-        self._value = _JsonObject()
+        self._fed = self._offset = 0  # in bytes: the reply so far, and where the latest arguments begin
+        self._value: JsonValue | KeyedArguments = JsonValue()
         self._state: Callable[[], Iterator[Piece]] = self._text
         if calls.toolbox.must_call:
             self._state = self._head
@@ -121,14 +121,23 @@ class CallReader(ContentReader):
         if head := self._heads.search(self._held):
             self._held = self._held[head.end() :]
             self._index += 1
-            self._value = _JsonObject()
+            self._offset, form = self._fed - len(self._held.encode()), self._calls.format
+            if form.arguments:
+                self._value = KeyedArguments(
+                    self._calls.members[head[1]], form.arguments.separator, form.after_arguments
+                )
+            else:
+                self._value = JsonValue()
+                self._origins.append(Origin(self._offset, self._index))
             self._state = self._arguments
             self.called = True
-            offset = self._fed - len(self._held.encode())
-            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", self._names[head[0]], offset)
+            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", head[1])
 
     def _arguments(self) -> Iterator[Piece]:
         text, self._held = self._value.take(self._held)
+        while isinstance(self._value, KeyedArguments) and self._value.values:
+            taken, key = self._value.values.pop(0)
+            self._origins.append(Origin(self._offset + taken, self._index, as_pointer([key])))
         if self._value.closed:
             self._state = self._head
         if text:
@@ -159,28 +168,10 @@ class WaryReader(ContentReader):
         if not self._held:
             return []
         # The whole text is fed at once, so each call comes as its start and all its arguments.
-        pieces = CallReader(self._calls).feed(self._held)
+        reader = CallReader(self._calls)
+        pieces = reader.feed(self._held)
         names = [piece.name for piece in pieces if isinstance(piece, CallStart)]
         arguments = [piece.text for piece in pieces if isinstance(piece, CallArguments)]
         self.called = self._calls.explain(self._held, list(zip(names, arguments, strict=True)))
+        self.origins = reader.origins if self.called else ()
         return pieces if self.called else [Content(self._held)]
-
-
-class _JsonObject:
-    """Finds the end of a valid JSON object that arrives in parts."""
-
-    def __init__(self) -> None:
-        self._text = bytearray()
-        self._cursor = Cursor()
-
-    @property
-    def closed(self) -> bool:
-        return self._cursor.state == State.DONE
-
-    def take(self, text: str) -> tuple[str, str]:
-        """Split `text` into more of the object and what follows it."""
-        self._text += text.encode()
-        with suppress(ScanError):  # Only an answer that looks like a call has such arguments.
-            self._cursor = advance(self._text, self._cursor)
-        rest = self._text[self._cursor.position :].decode() if self.closed else ""
-        return text[: len(text) - len(rest)], rest

@@ -16,6 +16,9 @@ _PROBE = "Probe 4f1c"
 _USER = {"role": "user", "content": "Hello."}
 _ASSISTANT = {"role": "assistant", "content": "Hello."}
 _SYSTEM = {"role": "system", "content": _PROBE}
+_FUNCTION = {"id": "0" * 9, "type": "function", "function": {"name": "f", "arguments": {}}}
+_CALL = {"role": "assistant", "content": "", "tool_calls": [_FUNCTION]}
+_RESULT = {"role": "tool", "content": "Done.", "name": "f", "tool_call_id": _FUNCTION["id"]}
 _TEMPLATE_NAMES = {"self", "messages", "conversations", "raise_exception", "strftime_now", "namespace"}
 
 
@@ -34,9 +37,15 @@ class ChatTemplate:
         self.source: str = "\n".join(found.values()) if isinstance(found, dict) else found
         ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
         self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
-        self._has_developer = "developer" in self.source
+        self._defaults: dict[str, Message] = {}  # by role
+        if not self.probe([_USER, _ASSISTANT, _USER]):  # Some refuse a past turn that shows no thinking.
+            self._defaults = {"assistant": {"reasoning_content": ""}}
         opaque = not self.probe([_USER])  # It may need a variable from the request: leave its messages be.
         self._has_system = opaque or _PROBE in self.probe([_SYSTEM, _USER])
+        self._has_developer = _PROBE in self.probe([_SYSTEM | {"role": "developer"}, _USER])
+        self._has_developer &= "developer" in self.source  # Others would print a role that was never taught.
+        after_result = self.probe([_SYSTEM, _USER, _CALL, _RESULT])
+        self._keeps_system = not after_result or _PROBE in after_result
         self._has_late_system = opaque or _PROBE in self.probe([_USER, _ASSISTANT, _SYSTEM, _USER])
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
@@ -63,10 +72,12 @@ class ChatTemplate:
                 f"The model's chat template refused these messages: {reason}", param="messages"
             ) from error
 
-    def probe(self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] = ()) -> str:
+    def probe(
+        self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] = (), **variables: Any
+    ) -> str:
         """Return what the template makes of a conversation, or nothing if it raises."""
         try:
-            return self._apply(messages, tools, {"add_generation_prompt": True})
+            return self._apply(messages, tools, {"add_generation_prompt": True, **variables})
         except jinja2.TemplateSyntaxError as error:
             raise ConfigError(
                 f"The chat template is malformed at line {error.lineno}: {error.message} "
@@ -78,8 +89,9 @@ class ChatTemplate:
     def _apply(
         self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]
     ) -> str:
+        messages = [self._defaults.get(message["role"], {}) | message for message in messages]
         text: str = self._hf.apply_chat_template(
-            list(messages), tools=list(tools) or None, chat_template=self._chosen, tokenize=False, **variables
+            messages, tools=list(tools) or None, chat_template=self._chosen, tokenize=False, **variables
         )
         return text
 
@@ -87,7 +99,7 @@ class ChatTemplate:
         """Move instructions that the template would refuse or drop into the user's turns."""
         if not self._has_developer:
             messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
-        if not self._has_system:
+        if not self._has_system or not (self._keeps_system or messages[-1]["role"] == "user"):
             return as_user_turns(messages, "system")
         if not self._has_late_system:
             kept = 1 if messages[0]["role"] == "system" else 0

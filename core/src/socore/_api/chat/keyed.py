@@ -1,0 +1,110 @@
+"""Arguments that a model writes key by key, as in XML or a Python call, and not as one JSON object."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from socore._api.chat.tools import Tool
+from socore._api.literals import concat, fixed_text
+from socore._constraints.analysis.schema import standardised
+from socore._constraints.analysis.schema.dialects import ANNOTATIONS
+from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Literal, Repeat
+from socore._plugins.formats import ArgumentFormat
+from socore._plugins.subschemas import walk
+from socore._plugins.vocabulary import Vocabulary
+
+_SHARED = ("$defs", "definitions", "$schema")
+_OF_A_PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", *_SHARED, *ANNOTATIONS}
+_TEXT, _NULL = {"type": "string"}, {"type": "null"}
+_TEXT_OR_NULL = ({"type": ["string", "null"]}, {"anyOf": [_TEXT, _NULL]}, {"anyOf": [_NULL, _TEXT]})
+
+
+class Member(NamedTuple):
+    key: str
+    required: bool
+    head: str
+    value: Constraint
+    """A `JsonSchema` for a value that is written as JSON. Any other is a string with no quotes or escapes."""
+    tail: str
+    nullable: bool = False
+    """Whether the bare text `null` means null."""
+
+
+def members_of(tool: Tool, form: ArgumentFormat) -> list[Member] | None:
+    """None unless any arguments with these members, each of them valid, satisfy the tool's schema."""
+    if not isinstance(tool.arguments, JsonSchema):
+        return []
+    schema = standardised(tool.arguments.schema)
+    properties, required = schema.get("properties"), schema.get("required", [])
+    is_plain = schema.keys() <= _OF_A_PLAIN_OBJECT and schema.get("additionalProperties", False) is False
+    if not (is_plain and isinstance(properties, dict) and isinstance(required, list)):
+        return None
+    if not all(isinstance(each, dict) for each in properties.values()) or any(
+        k not in [*properties] for k in required
+    ):
+        return None
+    for _, each in walk(schema):
+        if "x-quote" in each or not str(each.get("$ref", "#/$defs/")).startswith(
+            ("#/$defs/", "#/definitions/")
+        ):
+            return None
+    shared = {key: schema[key] for key in _SHARED if key in schema}
+    members = []
+    for key, subschema in properties.items():
+        keywords = {name: value for name, value in subschema.items() if name not in ANNOTATIONS}
+        if form.before_string is not None and (bare := _bare(keywords, form.after_string)):
+            head = form.before_key + key + form.before_string
+            members.append(
+                Member(key, key in required, head, bare, form.after_string, keywords in _TEXT_OR_NULL)
+            )
+        else:
+            value = JsonSchema(shared | subschema, param=tool.arguments.param)
+            members.append(
+                Member(
+                    key, key in required, form.before_key + key + form.before_value, value, form.after_value
+                )
+            )
+    return members
+
+
+def _bare(keywords: Mapping[str, Any], tail: str) -> Constraint | None:
+    """A string with a pattern, a format or a length is written as JSON, so that it is checked as JSON is."""
+    if keywords == _TEXT or keywords in _TEXT_OR_NULL:
+        return FreeText((tail,))
+    options = keywords.get("enum")
+    if keywords not in ({"enum": options}, {**_TEXT, "enum": options}) or not isinstance(options, list):
+        return None
+    texts = [option for option in options if isinstance(option, str) and tail[:1] not in option]
+    return Choice(tuple(map(Literal, texts))) if texts == options and texts else None
+
+
+def keyed_constraint(members: Sequence[Member], form: ArgumentFormat, vocabulary: Vocabulary) -> Constraint:
+    """Required members keep their order, and an optional one may come anywhere. The reader drops a repeat."""
+    separator = [Repeat(fixed_text(form.separator, vocabulary), 0, 1)] if form.separator else []
+
+    def whole(member: Member) -> Constraint:
+        head, tail = fixed_text(member.head, vocabulary), fixed_text(member.tail, vocabulary)
+        return concat(head, member.value, tail, *separator)
+
+    optional = tuple(whole(member) for member in members if not member.required)
+    others = [Repeat(Choice(optional))] if optional else []
+    return concat(
+        *others, *(part for member in members if member.required for part in (whole(member), *others))
+    )
+
+
+def write_keyed(arguments: Mapping[str, Any], form: ArgumentFormat) -> str:
+    def texts() -> Iterator[str]:
+        for key, value in arguments.items():
+            if isinstance(value, str) and form.before_string is not None:
+                yield form.before_key + key + form.before_string + value + form.after_string
+            else:
+                yield (
+                    form.before_key
+                    + key
+                    + form.before_value
+                    + json.dumps(value, ensure_ascii=False)
+                    + form.after_value
+                )
+
+    return form.separator.join(texts())
