@@ -45,7 +45,7 @@ POSIX = {
 @lru_cache(maxsize=64)
 def unicode_property(name: str) -> Chars | None:
     """Return the characters of `\\p{name}`, or None if there is no such property."""
-    import regex  # type: ignore[import-untyped]
+    import regex
 
     try:
         runs = regex.compile(rf"\p{{{name}}}+")

@@ -93,7 +93,7 @@ class Lexemes:
         def following(state: int) -> int:
             return _union(self._first_bytes(grammar.atoms[one][0]) for one in grammar.ahead([state])[0])
 
-        faulty: set[int] = set()
+        faulty: set[rules.Expression] = set()
         hidden = False
         groups = [grammar.ahead([0])[0]]
         seen = set(groups)
