@@ -3,8 +3,8 @@ import logging
 import pytest
 
 from socore._errors import ConstraintError, RequestError
-from socore.backend import Choice, Concat, Grammar, JsonSchema, Literal, Regex
-from tests.constraints.compiling import STRING, array, compiler_of, prepare, record
+from socore.backend import Choice, Concat, Grammar, JsonSchema, Literal, Regex, StructuralTag
+from tests.constraints.compiling import STRING, array, compiler_of, first_fault, prepare, record
 from tests.constraints.stand_ins import StandIn
 
 FAULTS = ("crash", "raise", "panic", "empty", "error")
@@ -170,14 +170,21 @@ def test_a_malformed_constraint_is_refused_in_its_own_words(compiler, constraint
     assert "backend" not in caught.value.message
 
 
-def test_text_checks_are_refused_where_a_grammar_hides_the_place_of_the_text(compiler):
-    def before_a_grammar(schema):
-        tree = Concat((JsonSchema(schema), Grammar('root ::= "a" | "b"', "gbnf")))
-        return prepare(compiler, tree, backend="xgrammar")
+def test_text_checks_hold_beside_a_grammar(compiler):
+    tree = Concat((JsonSchema(array(STRING, uniqueItems=True)), Grammar('root ::= "a" | "b"', "gbnf")))
+    prepared = prepare(compiler, tree, backend="xgrammar")
+    assert first_fault(prepared.inspector(), '["x", "y"]a') is None
+    assert first_fault(prepared.inspector(), '["x", "x"]a').keyword == "uniqueItems"
 
-    assert before_a_grammar(array(STRING)).backend == "xgrammar"
-    with pytest.raises(ConstraintError, match=r"`uniqueItems`.*beside a grammar"):
-        before_a_grammar(array(STRING, uniqueItems=True))
+
+def test_text_checks_are_refused_where_a_tag_hides_the_place_of_the_text(compiler):
+    def before_a_tag(schema):
+        tag = StructuralTag({"type": "plus", "content": {"type": "const_string", "value": "ab"}})
+        return prepare(compiler, Concat((JsonSchema(schema), tag)), backend="xgrammar")
+
+    assert before_a_tag(array(STRING)).backend == "xgrammar"
+    with pytest.raises(ConstraintError, match=r"`uniqueItems`.*beside a library's own syntax"):
+        before_a_tag(array(STRING, uniqueItems=True))
 
 
 @pytest.mark.parametrize(

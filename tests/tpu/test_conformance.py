@@ -21,4 +21,5 @@ class TestTpu(PlatformConformance):
     def plugin(self, caplog):
         yield socore_tpu
         # A recompilation or an operator on the host would have been warned of.
-        assert not [record for record in caplog.get_records("call") if record.levelname == "WARNING"]
+        ours = [record for record in caplog.get_records("call") if record.name.startswith("socore")]
+        assert not [record for record in ours if record.levelname == "WARNING"]

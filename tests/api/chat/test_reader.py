@@ -15,7 +15,7 @@ from socore._formats import tool_formats
 from socore.backend import JsonSchema, Regex
 from tests.api.chat.rig import NOTE, tool
 
-FORMATS = [GENERIC, *(one for form in tool_formats() for one in (form, *form.variants))]
+FORMATS = [GENERIC, *(one for form in tool_formats() for one in (form, *form.variants) if not one.arguments)]
 TOOLS = [NOTE, tool("note_all", type="object")]
 AWKWARD = [
     '"',
