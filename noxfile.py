@@ -81,8 +81,11 @@ def tpu(session: nox.Session) -> None:
 @nox.session
 def llamacpp(session: nox.Session) -> None:
     """Build libllama, and test with its converter, its vocabularies and its collection of templates."""
-    # Only ggml's kernels need to be fast, and the rest compiles far sooner without optimisation.
-    session.env["CMAKE_ARGS"] = "-DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0"
+    # The tests' models are small, and the C++ compiles far sooner without optimisation.
+    session.env["CMAKE_ARGS"] = (
+        "-DLLAVA_BUILD=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0 "
+        f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT / 'tests/llamacpp/library_only.cmake'}"
+    )
     requirements = [LLAMA_CPP_PYTHON, "sentencepiece", *editable(ROOT / "core", LLAMACPP)]
     python = environment(session, "llamacpp", requirements, base=development(session))
     folder = python.parent.parent / "source"
