@@ -71,6 +71,6 @@ def test_quotes_are_found_wherever_generators_put_them():
     assert not root.child("shared").quote
 
 
-def test_a_quote_mark_that_is_not_a_boolean_is_refused():
-    with pytest.raises(ConstraintError, match="#/x-quote: expected true or false"):
+def test_a_quote_mark_with_an_unknown_value_is_refused():
+    with pytest.raises(ConstraintError, match="#/x-quote must be true, false or"):
         expectation(TEXT | {"x-quote": "yes"})
