@@ -24,21 +24,18 @@ KERNELS = sorted(set(SOURCES.glob("*.c")) - {DETECTOR})
 # Contraction is off so that every copy of a loop rounds alike, whatever the shape of the batch.
 COMMON = "-std=c11 -O3 -ffp-contract=off -fno-math-errno -fvisibility=hidden -fPIC -shared -pthread -Wall"
 AVX2 = "-mavx2 -mfma -mf16c"
-AVX512 = f"{AVX2} -mavx512f -mavx512bw -DLANES=16"
-LIBRARIES = {
-    "detect": ([DETECTOR], ""),
-    "avx2": (KERNELS, f"{AVX2} -DLANES=8"),
-    "avx512": (KERNELS, AVX512),
-    "avx512vnni": (KERNELS, f"{AVX512} -mavx512vnni -DVNNI"),
-}
+AVX512 = f"{AVX2} -mavx512f -mavx512bw -mprefer-vector-width=512 -DLANES=16"
+X86 = {"avx2": f"{AVX2} -DLANES=8", "avx512": AVX512, "avx512vnni": f"{AVX512} -mavx512vnni -DVNNI"}
+ARM = {"neon": "-march=armv8.2-a+dotprod -DLANES=4"}
+TARGETS = {"x86_64": X86, "aarch64": ARM, "arm64": ARM}.get(platform.machine(), {})
+LIBRARIES = {"detect": ([DETECTOR], "")} | {name: (KERNELS, flags) for name, flags in TARGETS.items()}
 
 
 def compile_library(library: Path, sources: Sequence[Path], flags: Sequence[str]) -> str | None:
     """Build a shared library, or say why it cannot be built."""
-    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        return (
-            f"they are written for Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
-        )
+    if sys.platform not in ("linux", "darwin") or not TARGETS:
+        here = f"{platform.system()} on {platform.machine()}"
+        return f"they are written for Linux and macOS on x86-64 and 64-bit Arm, and this is {here}"
     compiler = shlex.split(os.environ.get("CC") or "cc")
     command = [*compiler, *COMMON.split(), *flags, *map(str, sources), "-o", str(library), "-lm"]
     try:

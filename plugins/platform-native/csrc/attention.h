@@ -3,11 +3,11 @@
 
 #include "model.h"
 
-/* Up to TILE queries of one sequence that read one KV head, and so share every load. */
+/* Queries of one sequence that read one KV head, and so share each block of it while that is in cache. */
 typedef struct {
     int sequence, kv_head;
     int first, count; /* Query q is head q % sharing of this KV head, in the (q / sharing)th chosen row. */
-} QueryTile;
+} QueryRun;
 
 typedef struct {
     const Model *model;
@@ -17,11 +17,11 @@ typedef struct {
     int row_count;
     const float *qkv; /* [token][qkv.outputs], with the queries turned */
     float *result;    /* [row_count][output.inputs] */
-    QueryTile *tiles; /* Scratch: [row_count * heads] */
-    float *scores;    /* Scratch: [thread][score_floats] */
+    QueryRun *runs;   /* Scratch: [row_count * heads] */
+    void *tiles;      /* Scratch: [thread][attention_bytes] */
 } Attention;
 
-INLINE size_t score_floats(const Model *model) { return (size_t)TILE * round_up(model->context, PANEL); }
+size_t attention_bytes(const Model *model);
 
 /* Write one token's keys[kv_heads][head_size] and the values that follow them. */
 void cache_token(const Model *model, int layer, int slot, const float *keys);

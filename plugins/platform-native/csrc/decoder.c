@@ -16,8 +16,8 @@ typedef struct {
     const float *addend_norm;
     float *rotations;   /* [token][rotation][cosines, sines] */
     int32_t *every_row; /* 0, 1, 2... */
-    QueryTile *tiles;
-    float *scores;
+    QueryRun *runs;
+    void *tiles;
 } Decoder;
 
 typedef void RowWork(const Decoder *decoder, int row);
@@ -181,8 +181,8 @@ static void run_layer(Decoder *decoder) {
                               .row_count = decoder->rows.count,
                               .qkv = decoder->qkv,
                               .result = decoder->attended,
+                              .runs = decoder->runs,
                               .tiles = decoder->tiles,
-                              .scores = decoder->scores,
                           });
     add_product(decoder, feed_output, &layer->output, layer->output_norm);
     project(decoder, feed_gate_up, &layer->gate_up, decoder->model->gelu ? GEGLU : SWIGLU, decoder->gated);
@@ -217,7 +217,7 @@ static size_t lay_out(Decoder *decoder, uint8_t *memory) {
     const size_t rows = model->max_tokens, column = rows * sizeof(float);
     const int groups = ceil_div(MAX(layer->qkv.inputs, MAX(layer->output.inputs, layer->down.inputs)), GROUP);
     size_t used = 0;
-    decoder->rows.integers = take(memory, &used, rows * groups * GROUP * sizeof(int16_t));
+    decoder->rows.groups = take(memory, &used, rows * groups * sizeof(RowGroup));
     decoder->rows.scales = take(memory, &used, column * groups);
     decoder->state = take(memory, &used, column * layer->qkv.inputs);
     decoder->qkv = take(memory, &used, column * layer->qkv.outputs);
@@ -226,8 +226,8 @@ static size_t lay_out(Decoder *decoder, uint8_t *memory) {
     decoder->rotations = take(memory, &used, column * model->head_size * model->rotation_count);
     decoder->addend = take(memory, &used, layer->output_norm ? column * layer->qkv.inputs : 0);
     decoder->every_row = take(memory, &used, rows * sizeof(int32_t));
-    decoder->tiles = take(memory, &used, rows * model->heads * sizeof(QueryTile));
-    decoder->scores = take(memory, &used, pool_threads(decoder->pool) * score_floats(model) * sizeof(float));
+    decoder->runs = take(memory, &used, rows * model->heads * sizeof(QueryRun));
+    decoder->tiles = take(memory, &used, pool_threads(decoder->pool) * attention_bytes(model));
     return used;
 }
 
@@ -237,7 +237,7 @@ EXPORT size_t decoder_bytes(Pool *pool, const Model *model) {
 
 /* Set a decoder up in `decoder_bytes` of zeros. Padding is never written, so it stays zero. */
 EXPORT void decoder_init(Decoder *decoder, Pool *pool, const Model *model) {
-    *decoder = (Decoder){.pool = pool, .model = model};
+    *decoder = (Decoder){.pool = pool, .model = model, .rows.weight_bytes = model->layers->qkv.weight_bytes};
     lay_out(decoder, (uint8_t *)decoder + round_up(sizeof(Decoder), CACHE_LINE));
     for (int row = 0; row < model->max_tokens; row++)
         decoder->every_row[row] = row;

@@ -1,23 +1,25 @@
 /* Logits, computed only for the panels in which a row's mask allows a token.
  *
- * A greedy draw reads an int8 copy of the head, the screen, which is half the bytes. A screened logit is
- * within slack * |hidden| of the true one (Cauchy-Schwarz again), so only the panels that could still hold
+ * A greedy draw reads an 8-bit copy of the head, the screen. The rounding of the weights and of the hidden
+ * state bounds the error of a screened logit (Cauchy-Schwarz again), so only the panels that could still hold
  * the best token are computed in full, and the pick is exactly the one that the full head makes.
  */
-#include <stdbool.h>
+#include "shorts.h"
 
-#include "matrix.h"
+typedef struct {
+    float length, error; /* Euclidean: of a vector, and of what 8 bits change in it. */
+} Rounding;
 
 typedef struct {
     Matrix exact, screen;
-    float *slacks; /* [panel] */
+    Rounding *roundings; /* [panel]: the most of any of its tokens */
     int32_t vocab_size;
 } Head;
 
 typedef struct {
     const float *hidden;   /* [count][exact.inputs] */
     const uint32_t *masks; /* [count][words], or NULL */
-    int16_t *integers;     /* Scratch for `Rows`. */
+    RowGroup *groups;      /* Scratch for two of `Rows`. */
     float *scales;
     int32_t count;
 } Question;
@@ -25,7 +27,7 @@ typedef struct {
 typedef struct {
     const Head *head;
     const Question *question;
-    Rows rows;
+    Rows rows, screened;
     float *logits; /* [count][exact.outputs], or NULL to screen */
     float *peaks;  /* [panel][count]: the best screened logit that is allowed */
     int32_t *tokens;
@@ -34,6 +36,8 @@ typedef struct {
 /* Bit i says whether the row may take the panel's token i. */
 INLINE uint32_t allowed(const Scan *scan, int row, int panel) {
     const int vocab_size = scan->head->vocab_size, token = panel * PANEL;
+    if (token >= vocab_size)
+        return 0;
     const uint32_t present = UINT32_MAX >> (32 - MIN(PANEL, vocab_size - token));
     const uint32_t *masks = scan->question->masks;
     return masks ? masks[(size_t)row * ceil_div(vocab_size, 32) + token / 32] >> token % 32 & present
@@ -51,7 +55,7 @@ INLINE float best_allowed(const float logits[PANEL], uint32_t bits) {
 static void scan_rows(const Scan *scan, int panel, int first, int count) {
     const Matrix *matrix = scan->logits ? &scan->head->exact : &scan->head->screen;
     _Alignas(CACHE_LINE) float sums[MAX_RUN][PANEL];
-    multiply_panel(matrix, panel, &scan->rows, first, count, sums);
+    multiply_panel(matrix, panel, scan->logits ? &scan->rows : &scan->screened, first, count, sums);
     for (int row = first; row < first + count; row++) {
         if (scan->logits) {
             float *logits = scan->logits + (size_t)row * matrix->outputs + panel * PANEL;
@@ -96,11 +100,13 @@ static Best rescore(const Scan *scan, int row, int panel, Best best) {
     return best;
 }
 
-static float length_of(const float *values, int count) {
-    Floats squares = splat(0);
-    for (int index = 0; index < count; index += LANES)
-        squares = fused(load(values + index), load(values + index), squares);
-    return sqrtf(lane_sum(squares));
+/* It overwrites `screened`. */
+static Rounding compare(const float *exact, float *screened, int width) {
+    const float float_error = 1e-4f; /* Covers the rounding of the float32 sums. */
+    for (int input = 0; input < width; input++)
+        screened[input] -= exact[input];
+    const float length = length_of(exact, width);
+    return (Rounding){length, length_of(screened, width) + float_error * length};
 }
 
 static void settle_row(const void *job, int row) {
@@ -116,20 +122,29 @@ static void settle_row(const void *job, int row) {
             leader = panel;
     Best best = rescore(scan, row, MAX(leader, 0), (Best){-1, 0});
 
-    const float length = length_of(scan->question->hidden + (size_t)row * width, width);
-    for (int panel = 0; panel < panels; panel++)
-        if (panel != leader && allowed(scan, row, panel) &&
-            peaks[panel * stride] + head->slacks[panel] * length >= best.logit)
+    float exact[width], screened[width];
+    rows_get(&scan->rows, row, exact, width);
+    rows_get(&scan->screened, row, screened, width);
+    const Rounding hidden = compare(exact, screened, width);
+    for (int panel = 0; panel < panels; panel++) {
+        const Rounding weights = head->roundings[panel];
+        const float slack = weights.error * (hidden.length + hidden.error) + weights.length * hidden.error;
+        if (panel != leader && allowed(scan, row, panel) && peaks[panel * stride] + slack >= best.logit)
             best = rescore(scan, row, panel, best);
+    }
     scan->tokens[row] = best.token;
 }
 
 static void scan_head(Pool *pool, Scan *scan) {
     const Question *question = scan->question;
     const int width = scan->head->exact.inputs;
-    scan->rows = (Rows){question->integers, question->scales, question->count};
-    for (int row = 0; row < question->count; row++)
+    const size_t groups = (size_t)ceil_div(width, GROUP) * question->count;
+    scan->rows = (Rows){question->groups, question->scales, question->count, 2};
+    scan->screened = (Rows){question->groups + groups, question->scales + groups, question->count, 1};
+    for (int row = 0; row < question->count; row++) {
         rows_set(&scan->rows, row, question->hidden + (size_t)row * width, width);
+        rows_set(&scan->screened, row, question->hidden + (size_t)row * width, width);
+    }
     pool_run(pool, scan_panel, scan, scan->head->exact.outputs / PANEL);
 }
 
@@ -147,24 +162,21 @@ EXPORT void head_argmax(Pool *pool, const Head *head, const Question *question, 
     pool_run(pool, settle_row, &scan, question->count);
 }
 
-static void measure_slack(const void *job, int panel) {
-    /* These cover the rounding of the hidden state to integers, and of the float32 sums. */
-    const float longer = 1.001f, rounding = 1e-4f;
+static void measure_panel(const void *job, int panel) {
     const Head *head = job;
     const int width = head->exact.inputs;
-    float exact[width], error[width];
-    head->slacks[panel] = 0;
+    float exact[width], screened[width];
+    Rounding most = {0};
     for (int token = panel * PANEL; token < (panel + 1) * PANEL; token++) {
         matrix_unpack(&head->exact, token, exact);
-        matrix_unpack(&head->screen, token, error);
-        for (int input = 0; input < width; input++)
-            error[input] -= exact[input];
-        const float slack = longer * length_of(error, width) + rounding * length_of(exact, width);
-        head->slacks[panel] = MAX(head->slacks[panel], slack);
+        matrix_unpack(&head->screen, token, screened);
+        const Rounding own = compare(exact, screened, width);
+        most = (Rounding){MAX(most.length, own.length), MAX(most.error, own.error)};
     }
+    head->roundings[panel] = most;
 }
 
-/* Fill `head->slacks`, once both matrices are packed. */
+/* Fill `head->roundings`, once both matrices are packed. */
 EXPORT void head_measure(Pool *pool, const Head *head) {
-    pool_run(pool, measure_slack, head, head->exact.outputs / PANEL);
+    pool_run(pool, measure_panel, head, head->exact.outputs / PANEL);
 }

@@ -1,86 +1,111 @@
 /* Conversion to and from block floating point. */
-#include "matrix.h"
+#include "bytes.h"
+#include "shorts.h"
 
-/* Short of 2^15 and 2^16 by more than rounding can add to a group's length. */
-static const float WEIGHT_LENGTH = 32700, ACTIVATION_LENGTH = 65400;
 static const float SMALLEST_SCALE = 0x1p-60f;
 
-typedef struct {
-    float length, peak;
-} Extent;
-
-INLINE Extent measure(const float *values, int count) {
-    Floats squares = splat(0), peaks = splat(0);
-    for (int index = 0; index < count; index += LANES) {
-        const Floats value = load(values + index);
-        squares = fused(value, value, squares);
-        peaks = larger(peaks, larger(value, -value));
-    }
-    return (Extent){sqrtf(lane_sum(squares)), lane_max(peaks)};
-}
-
-INLINE void round_group(const float *values, int count, float scale, int16_t *integers) {
+/* Returns the scale that it used. */
+INLINE float round_group(const float *values, int count, float scale, int16_t *integers) {
+    scale = MAX(SMALLEST_SCALE, scale);
     const Floats factor = splat(1 / scale);
     for (int index = 0; index < count; index += LANES)
         store_shorts(integers + index, nearest(load(values + index) * factor));
+    return scale;
+}
+
+INLINE float set_bytes(RowGroup *group, const float *values, int count) {
+    float turned[GROUP];
+    int16_t integers[GROUP];
+    turn(values, turned, count);
+    const float scale = round_group(turned, count, activation_scale_8(turned, count), integers);
+    group->start = 0;
+    for (int start = 0; start < count; start += CHUNK) {
+        typedef int16_t Quad __attribute__((vector_size(8), aligned(2), may_alias));
+        Quad sums = {0};
+        for (int index = start; index < start + CHUNK; index++)
+            group->bytes[index] = (int8_t)integers[index];
+        UNROLL for (int index = 0; index < CHUNK; index += 4) sums += *(const Quad *)(integers + start + index);
+        for (int strand = 0; strand < 2; strand++) {
+            const int excess = WEIGHT_ZERO * (sums[2 * strand] + sums[2 * strand + 1]);
+            group->chunk_starts[start / CHUNK][strand] = (int16_t)-excess; /* It wraps, as the sums do. */
+            group->start -= excess;
+        }
+    }
+    return scale;
 }
 
 void rows_set(const Rows *rows, int row, const float *values, int width) {
-    for (int start = 0; start < width; start += GROUP) {
+    for (int start = 0; start < width; start += GROUP, values += GROUP) {
         const int count = MIN(GROUP, width - start);
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
-        const Extent extent = measure(values + start, count);
-        const float least = MAX(SMALLEST_SCALE, extent.peak / INT16_MAX);
-        rows->scales[place] = MAX(least, extent.length / ACTIVATION_LENGTH);
-        round_group(values + start, count, rows->scales[place], rows->integers + place * GROUP);
+        RowGroup *group = rows->groups + place;
+        rows->scales[place] = rows->weight_bytes == 1
+                                  ? set_bytes(group, values, count)
+                                  : round_group(values, count, activation_scale_16(values, count), group->shorts);
     }
 }
 
-static float weight_scale(Extent extent, int weight_bytes) {
+/* From a group's values as they are stored. */
+static void restore(const float *stored, float *values, int count, int weight_bytes) {
     if (weight_bytes == 1)
-        return MAX(SMALLEST_SCALE, extent.peak / INT8_MAX);
-    /* A power of two leaves all but the smallest bfloat16 weights exact. */
-    int exponent;
-    frexpf(MAX(SMALLEST_SCALE, extent.length / WEIGHT_LENGTH), &exponent);
-    return ldexpf(1, exponent);
+        turn(stored, values, count);
+    else
+        memcpy(values, stored, count * sizeof(float));
 }
 
-INLINE uint8_t *find_group(const Matrix *matrix, int output, int start) {
-    return matrix->panels + output / PANEL * panel_bytes(matrix) + start / GROUP * group_bytes(matrix, GROUP);
+void rows_get(const Rows *rows, int row, float *values, int width) {
+    for (int start = 0; start < width; start += GROUP) {
+        const size_t place = (size_t)(start / GROUP) * rows->count + row;
+        const RowGroup *group = rows->groups + place;
+        float stored[GROUP];
+        for (int index = 0; index < GROUP; index++)
+            stored[index] = (rows->weight_bytes == 1 ? group->bytes[index] : group->shorts[index]) * rows->scales[place];
+        restore(stored, values + start, MIN(GROUP, width - start), rows->weight_bytes);
+    }
 }
 
-/* Where a weight is among the integers of its group. */
-INLINE unsigned find_weight(unsigned output, unsigned input) {
-    return (input / 2 * PANEL + output % PANEL) * 2 + input % 2;
+INLINE float *find_group(const Matrix *matrix, int output, int start) {
+    const size_t offset = output / PANEL * panel_bytes(matrix) + start / GROUP * group_bytes(matrix, GROUP);
+    return (float *)(matrix->panels + offset);
+}
+
+/* Where a weight is among the integers of its group, of which a lane has `held`. */
+INLINE unsigned find_weight(unsigned output, unsigned input, const unsigned held) {
+    return (input / held * PANEL + output % PANEL) * held + input % held;
 }
 
 static void pack_output(const Matrix *matrix, int output, const float *weights) {
-    for (int start = 0; start < matrix->inputs; start += GROUP) {
+    for (int start = 0; start < matrix->inputs; start += GROUP, weights += GROUP) {
         const int count = MIN(GROUP, matrix->inputs - start);
-        const float scale = weight_scale(measure(weights + start, count), matrix->weight_bytes);
+        float *scales = find_group(matrix, output, start), turned[GROUP];
         int16_t integers[GROUP];
-        round_group(weights + start, count, scale, integers);
-
-        float *scales = (float *)find_group(matrix, output, start);
-        scales[output % PANEL] = scale;
-        for (int input = 0; input < count; input++) {
-            if (matrix->weight_bytes == 1)
-                ((int8_t *)(scales + PANEL))[find_weight(output, input)] = (int8_t)integers[input];
-            else
-                ((int16_t *)(scales + PANEL))[find_weight(output, input)] = integers[input];
+        if (matrix->weight_bytes == 1) {
+            turn(weights, turned, count);
+            scales[output % PANEL] = round_group(turned, count, weight_scale_8(turned, count), integers);
+            for (int input = 0; input < count; input++)
+                ((uint8_t *)(scales + PANEL))[find_weight(output, input, 4)] = integers[input] + WEIGHT_ZERO;
+        } else {
+            scales[output % PANEL] = round_group(weights, count, weight_scale_16(weights, count), integers);
+            for (int input = 0; input < count; input++)
+                ((int16_t *)(scales + PANEL))[find_weight(output, input, 2)] = integers[input];
         }
     }
 }
 
 void matrix_unpack(const Matrix *matrix, int output, float *weights) {
     for (int start = 0; start < matrix->inputs; start += GROUP) {
-        const float *scales = (const float *)find_group(matrix, output, start);
-        for (int input = 0; input < MIN(GROUP, matrix->inputs - start); input++) {
-            const unsigned place = find_weight(output, input);
-            const int integer = matrix->weight_bytes == 1 ? ((const int8_t *)(scales + PANEL))[place]
-                                                          : ((const int16_t *)(scales + PANEL))[place];
-            weights[start + input] = integer * scales[output % PANEL];
+        const int count = MIN(GROUP, matrix->inputs - start);
+        const float *scales = find_group(matrix, output, start);
+        const void *integers = scales + PANEL;
+        float stored[GROUP];
+        for (int input = 0; input < count; input++) {
+            const int integer =
+                matrix->weight_bytes == 1
+                    ? (int8_t)(((const uint8_t *)integers)[find_weight(output, input, 4)] - WEIGHT_ZERO)
+                    : ((const int16_t *)integers)[find_weight(output, input, 2)];
+            stored[input] = integer * scales[output % PANEL];
         }
+        restore(stored, weights + start, count, matrix->weight_bytes);
     }
 }
 

@@ -1,8 +1,7 @@
 /* Matrices and activations in block floating point: GROUP integers share one float32 scale.
  *
- * Integer multiply-adds do twice the work of float32 ones for each instruction. A group of weights is
- * scaled to a Euclidean length under 2^15 and a group of activations to one under 2^16, so by the
- * Cauchy-Schwarz inequality every partial sum of their product fits in an int32 and is exact.
+ * For each instruction, 16-bit multiply-adds do twice the work of float32 ones, and 8-bit ones four times.
+ * The integers are scaled so that every sum of products is exact. shorts.h and bytes.h say how.
  */
 #pragma once
 
@@ -13,12 +12,13 @@
 
 enum {
     GROUP = 128,
-    PANEL = 2 * LANES, /* Outputs that are computed together. Every width is padded to a multiple of it. */
+    CHUNK = 32,        /* Every width is padded to a multiple of it. */
+    PANEL = 2 * LANES, /* Outputs that are computed together. */
     TILE = 6,          /* Rows that are computed together: 12 sums and 4 operands fill AVX2's registers. */
     MAX_RUN = 96,      /* Rows that meet a panel while it is in cache. */
 };
 
-/* A panel is its groups in turn. A group is float scales[PANEL], then integers[pair][PANEL][2]. */
+/* A panel is its groups in turn. A group is float scales[PANEL], then integers[][PANEL][one lane's worth]. */
 typedef struct {
     uint8_t *panels;
     const float *bias; /* [outputs], or NULL */
@@ -26,10 +26,22 @@ typedef struct {
     int32_t weight_bytes; /* 2 or 1 */
 } Matrix;
 
+typedef union {
+    int16_t shorts[GROUP];
+    struct {
+        int8_t bytes[GROUP];
+        /* The sums start from these, which cancel WEIGHT_ZERO: one for the group, or two int16 for a chunk. */
+        int32_t start;
+        int16_t chunk_starts[GROUP / CHUNK][2];
+    };
+} RowGroup;
+
+/* The input of a product, in the format of its matrix. */
 typedef struct {
-    int16_t *integers; /* [group][count][GROUP] */
-    float *scales;     /* [group][count] */
+    RowGroup *groups; /* [group][count] */
+    float *scales;    /* [group][count] */
     int count;
+    int weight_bytes;
 } Rows;
 
 INLINE size_t group_bytes(const Matrix *matrix, int inputs) {
@@ -52,6 +64,9 @@ void matrix_unpack(const Matrix *matrix, int output, float *weights);
 
 /* Store values[width] as one row. */
 void rows_set(const Rows *rows, int row, const float *values, int width);
+
+/* Read a row back. */
+void rows_get(const Rows *rows, int row, float *values, int width);
 
 /* The panel's outputs, without bias, for up to MAX_RUN rows. A row's result depends on no other row. */
 void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,

@@ -4,7 +4,7 @@
 #include "matrix.h"
 
 /* Tokens in one page of the KV cache. For each layer and KV head, a page holds the float16 arrays
- * keys[head_size][PAGE] and values[PAGE][head_size], with head_size padded to a multiple of PANEL. */
+ * keys[head_size][PAGE] and values[PAGE][head_size], with head_size padded to a multiple of CHUNK. */
 enum { PAGE = 16 };
 
 typedef struct {
@@ -35,7 +35,7 @@ typedef struct {
     float *hidden; /* The result: [logit_count][embedding.inputs], after the final norm. */
 } Step;
 
-INLINE size_t page_halves(const Model *model) { return (size_t)PAGE * round_up(model->head_size, PANEL); }
+INLINE size_t page_halves(const Model *model) { return (size_t)PAGE * round_up(model->head_size, CHUNK); }
 
 /* The values follow `page_halves` later. */
 INLINE Half *find_keys(const Model *model, int page, int layer, int kv_head) {

@@ -1,18 +1,16 @@
 /* The matrix product. With few rows it runs at the speed of memory, with many at that of the multipliers. */
-#include <string.h>
-
 #include "matrix.h"
 
 enum {
     LOOKAHEAD = 8192, /* Bytes between the weights in use and those being fetched. */
-    STRIDE = 8,       /* Inputs for each turn of the inner loop. */
+    VECTOR = sizeof(Ints),
 };
 
 /* One group of one panel, against up to TILE rows. */
 typedef struct {
     const float *group;
     int inputs;
-    const int16_t *integers;
+    const RowGroup *rows;
     const float *scales;
     float (*sums)[PANEL];
     /* Each tile fetches its share of the weights to come, so memory is busy for as long as the core is. */
@@ -20,44 +18,77 @@ typedef struct {
     size_t fetch_step;
 } Tile;
 
-INLINE void multiply_tile(const Tile tile, const int rows, const int weight_bytes) {
-    const int vector_bytes = 2 * LANES * weight_bytes;
-    const uint8_t *weights = (const uint8_t *)(tile.group + PANEL), *fetch = tile.fetch;
-    Ints sums[TILE][2] = {0};
+INLINE void fetch_ahead(Tile *tile, const int bytes) {
+    UNROLL for (int line = 0; line < bytes / CACHE_LINE; line++) {
+        __builtin_prefetch(tile->fetch, 0, 2);
+        tile->fetch += tile->fetch_step;
+    }
+}
 
-    const int16_t *inputs = tile.integers;
+INLINE void add_scaled(const Tile *tile, int row, int side, Ints sums) {
+    float *total = tile->sums[row] + side * LANES;
+    store(total, fused(to_floats(sums), load(tile->group + side * LANES) * tile->scales[row], load(total)));
+}
+
+#define EACH_SUM UNROLL for (int row = 0; row < rows; row++) UNROLL for (int side = 0; side < 2; side++)
+
+INLINE void multiply_shorts(Tile tile, const int rows) {
+    enum { STRIDE = 8 }; /* Inputs for each turn of the loop. */
+    const uint8_t *weights = (const uint8_t *)(tile.group + PANEL);
+    PairSums sums[TILE][2] = {0};
+    int start = 0;
     do {
-        UNROLL for (int line = 0; line < STRIDE * vector_bytes / CACHE_LINE; line++) {
-            _mm_prefetch((const char *)fetch, _MM_HINT_T1);
-            fetch += tile.fetch_step;
-        }
-        UNROLL for (int input = 0; input < STRIDE; input += 2) {
-            Ints columns[2];
-            UNROLL for (int side = 0; side < 2; side++, weights += vector_bytes) {
-                columns[side] = weight_bytes == 1 ? widen_pairs(weights) : load_pairs(weights);
-            }
+        fetch_ahead(&tile, STRIDE * VECTOR);
+        UNROLL for (int input = 0; input < STRIDE; input += 2, weights += 2 * VECTOR) {
+            const Ints columns[2] = {load_ints(weights), load_ints(weights + VECTOR)};
             UNROLL for (int row = 0; row < rows; row++) {
-                const Ints pair = splat_pair(inputs + row * GROUP + input);
+                const Ints pair = splat_lane(tile.rows[row].shorts + start + input);
                 UNROLL for (int side = 0; side < 2; side++) {
                     sums[row][side] = add_pair_products(sums[row][side], pair, columns[side]);
-                    PIN(sums[row][side]);
                 }
             }
         }
-    } while ((inputs += STRIDE) < tile.integers + tile.inputs);
-    UNROLL for (int row = 0; row < rows; row++) {
-        UNROLL for (int side = 0; side < 2; side++) {
-            float *total = tile.sums[row] + side * LANES;
-            const Floats scale = load(tile.group + side * LANES) * tile.scales[row];
-            store(total, fused(to_floats(sums[row][side]), scale, load(total)));
+    } while ((start += STRIDE) < tile.inputs);
+    EACH_SUM add_scaled(&tile, row, side, pair_totals(sums[row][side]));
+}
+
+INLINE void add_chunk(Tile *tile, int start, Ints sums[][2], const int rows) {
+    const uint8_t *weights = (const uint8_t *)(tile->group + PANEL) + start * PANEL;
+    UNROLL for (int input = 0; input < CHUNK; input += 4, weights += 2 * VECTOR) {
+        if (input % 8 == 0)
+            fetch_ahead(tile, 4 * VECTOR);
+        const Ints columns[2] = {load_ints(weights), load_ints(weights + VECTOR)};
+        UNROLL for (int row = 0; row < rows; row++) {
+            const Ints quad = splat_lane(tile->rows[row].bytes + start + input);
+            UNROLL for (int side = 0; side < 2; side++) {
+                sums[row][side] = add_quad_products(sums[row][side], columns[side], quad);
+            }
         }
     }
 }
 
+INLINE void multiply_bytes(Tile tile, const int rows) {
+    Ints sums[TILE][2];
+#ifdef NARROW_QUAD_SUMS
+    EACH_SUM sums[row][side] = splat_ints(0);
+    for (int start = 0; start < tile.inputs; start += CHUNK) {
+        Ints narrow[TILE][2];
+        EACH_SUM narrow[row][side] = splat_lane(tile.rows[row].chunk_starts[start / CHUNK]);
+        add_chunk(&tile, start, narrow, rows);
+        EACH_SUM sums[row][side] += quad_totals(narrow[row][side]);
+    }
+#else
+    EACH_SUM sums[row][side] = splat_ints(tile.rows[row].start);
+    for (int start = 0; start < tile.inputs; start += CHUNK)
+        add_chunk(&tile, start, sums, rows);
+#endif
+    EACH_SUM add_scaled(&tile, row, side, sums[row][side]);
+}
+
 /* One copy of the loop for each shape, so that its sums live in registers. */
 #define TILE_KERNELS(rows)                                                                                   \
-    static void bytes_##rows(const Tile *tile) { multiply_tile(*tile, rows, 1); }                            \
-    static void shorts_##rows(const Tile *tile) { multiply_tile(*tile, rows, 2); }
+    static void bytes_##rows(const Tile *tile) { multiply_bytes(*tile, rows); }                              \
+    static void shorts_##rows(const Tile *tile) { multiply_shorts(*tile, rows); }
 TILE_KERNELS(1)
 TILE_KERNELS(2)
 TILE_KERNELS(3)
@@ -85,7 +116,7 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
         group += group_bytes(matrix, tile.inputs);
         for (int index = 0, row = 0; index < tiles; index++) {
             const int tile_rows = height + (index < taller);
-            tile.integers = rows->integers + (place + row) * GROUP;
+            tile.rows = rows->groups + place + row;
             tile.scales = rows->scales + place + row;
             tile.sums = sums + row;
             KERNELS[matrix->weight_bytes - 1][tile_rows - 1](&tile);
@@ -121,7 +152,7 @@ static void multiply_task(const void *job, int index) {
         if (product->merge == SWIGLU || product->merge == GEGLU) {
             /* Both are x times the logistic function: of x, or of twice what GELU takes the tanh of. */
             const Floats x = product->merge == GEGLU ? left * (1.59576912f + 0.07135481f * left * left) : left;
-            store(product->result + place / 2, left / (1 + exponential(-x)) * right);
+            store(product->result + place / 2, left / (1 + power_of_two(within(x * -LOG2_E, 100))) * right);
             continue;
         }
         if (product->merge == ADD) {

@@ -1,6 +1,6 @@
 #include "pool.h"
+#include "simd.h"
 
-#include <immintrin.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdalign.h>
@@ -46,7 +46,7 @@ int pool_threads(const Pool *pool) { return pool->threads; }
 
 static void relax(unsigned polls, unsigned spins) {
     if (polls < spins)
-        _mm_pause();
+        spin();
     else
         sched_yield();
 }

@@ -1,8 +1,15 @@
-/* Vectors of LANES 32-bit values. Only this file knows the instruction set. */
+/* Vectors of LANES 32-bit values. Only the two headers that this one chooses from know an instruction set.
+ *
+ * Besides the usual operations, each of them gives:
+ * - PIN, which keeps a sum in its register and its additions in order. Compilers would regroup them and spill.
+ * - add_pair_products, for lanes that hold two int16 each. pair_totals gives the sum in each lane.
+ * - add_quad_products, for lanes that hold four bytes each. A weight is stored with WEIGHT_ZERO added.
+ *   Under NARROW_QUAD_SUMS a lane has two int16 sums, of two bytes each, and quad_totals adds them.
+ */
 #pragma once
 
-#include <immintrin.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -12,41 +19,26 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 typedef uint16_t Half;
-
-#if LANES == 16
-#define WIDE(name) _mm512_##name
-typedef __m512i Wide;
-typedef __m256i Narrow;
-#define load_narrow(from) _mm256_loadu_si256((const Narrow *)(from))
-#define store_narrow(to, value) _mm256_storeu_si256((Narrow *)(to), value)
-#define narrow_ints(value) _mm512_cvtsepi32_epi16(value)
-#elif LANES == 8
-#define WIDE(name) _mm256_##name
-typedef __m256i Wide;
-typedef __m128i Narrow;
-#define load_narrow(from) _mm_loadu_si128((const Narrow *)(from))
-#define store_narrow(to, value) _mm_storeu_si128((Narrow *)(to), value)
-#define narrow_ints(value) _mm_packs_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256(value, 1))
-#else
-#error "Define LANES as 8 (AVX2) or 16 (AVX-512)"
-#endif
-
-/* Keeps a sum in its register and its additions in order. Left alone, compilers regroup them and spill. */
-#ifndef PIN
-#define PIN(value) __asm__("" : "+v"(value))
-#endif
-
 typedef float Floats __attribute__((vector_size(LANES * 4)));
 typedef int32_t Ints __attribute__((vector_size(LANES * 4)));
 
-INLINE Floats load(const float *from) { return WIDE(loadu_ps)(from); }
-INLINE void store(float *to, Floats value) { WIDE(storeu_ps)(to, value); }
-INLINE Floats splat(float value) { return WIDE(set1_ps)(value); }
-INLINE Floats fused(Floats a, Floats b, Floats sum) { return WIDE(fmadd_ps)(a, b, sum); }
-INLINE Floats larger(Floats a, Floats b) { return WIDE(max_ps)(a, b); }
-INLINE Floats smaller(Floats a, Floats b) { return WIDE(min_ps)(a, b); }
+#if LANES == 4
+#include "simd_neon.h"
+#elif LANES == 8 || LANES == 16
+#include "simd_x86.h"
+#else
+#error "Define LANES as 4 (NEON), 8 (AVX2) or 16 (AVX-512)"
+#endif
+
+typedef float LooseFloats __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+typedef int32_t LooseInts __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+typedef int32_t Lane __attribute__((may_alias));
+
+INLINE Floats load(const float *from) { return *(const LooseFloats *)from; }
+INLINE void store(float *to, Floats value) { *(LooseFloats *)to = value; }
+INLINE Ints load_ints(const void *from) { return *(const LooseInts *)from; }
+INLINE Ints splat_lane(const void *from) { return splat_ints(*(const Lane *)from); }
 INLINE Floats to_floats(Ints value) { return __builtin_convertvector(value, Floats); }
-INLINE Ints nearest(Floats value) { return (Ints)WIDE(cvtps_epi32)(value); }
 
 /* `mask` is the result of a vector comparison. */
 INLINE Floats where(Ints mask, Floats yes, Floats no) {
@@ -55,70 +47,45 @@ INLINE Floats where(Ints mask, Floats yes, Floats no) {
 
 INLINE Ints lane_numbers(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    Ints lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
+    return load_ints(numbers);
 }
 
-INLINE Floats load_halves(const Half *from) { return WIDE(cvtph_ps)(load_narrow(from)); }
+INLINE Floats within(Floats value, float limit) { return smaller(splat(limit), larger(splat(-limit), value)); }
 
-INLINE void store_halves(Half *to, Floats value) {
-    const Floats limit = splat(65504);
-    store_narrow(to, WIDE(cvtps_ph)(smaller(limit, larger(-limit, value)), _MM_FROUND_TO_NEAREST_INT));
-}
+/* Four floats, which every instruction set can hold. */
+typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int32_t FourInts __attribute__((vector_size(16)));
 
-INLINE void store_shorts(int16_t *to, Ints value) { store_narrow(to, narrow_ints((Wide)value)); }
-
-/* A vector of pairs holds two int16 in each lane. */
-INLINE Ints load_pairs(const void *shorts) {
-    Ints pairs;
-    memcpy(&pairs, shorts, sizeof pairs);
-    return pairs;
-}
-INLINE Ints widen_pairs(const void *bytes) { return (Ints)WIDE(cvtepi8_epi16)(load_narrow(bytes)); }
-
-INLINE Ints splat_pair(const int16_t *from) {
-    int32_t pair;
-    memcpy(&pair, from, sizeof pair);
-    return (Ints)WIDE(set1_epi32)(pair);
-}
-
-/* In each lane, sum + a.first * b.first + a.second * b.second. */
-INLINE Ints add_pair_products(Ints sum, Ints a, Ints b) {
-#ifdef VNNI
-    return (Ints)WIDE(dpwssd_epi32)((Wide)sum, (Wide)a, (Wide)b);
-#else
-    return sum + (Ints)WIDE(madd_epi16)((Wide)a, (Wide)b);
-#endif
+INLINE Four larger_four(Four a, Four b) {
+    const FourInts first = a > b;
+    return (Four)((first & (FourInts)a) | (~first & (FourInts)b));
 }
 
 INLINE float lane_sum(Floats value) {
-    float sum = 0;
-    UNROLL for (int lane = 0; lane < LANES / 2; lane++) sum += value[lane] + value[lane + LANES / 2];
-    return sum;
+    const Four *parts = (const Four *)&value;
+    Four sums = parts[0];
+    UNROLL for (int part = 1; part < LANES / 4; part++) sums += parts[part];
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
 INLINE float lane_max(Floats value) {
-    float most = value[0];
-    UNROLL for (int lane = 1; lane < LANES; lane++) most = MAX(most, value[lane]);
-    return most;
+    const Four *parts = (const Four *)&value;
+    Four most = parts[0];
+    UNROLL for (int part = 1; part < LANES / 4; part++) most = larger_four(most, parts[part]);
+    return MAX(MAX(most[0], most[2]), MAX(most[1], most[3]));
 }
 
-/* e^x to float32 precision within +-60. Below that it is 0, which keeps slow denormals out of what follows.
- */
-INLINE Floats exponential(Floats x) {
-    const Floats limit = splat(60);
-    const Floats bounded = smaller(limit, larger(-limit, x));
-    const Ints twos = nearest(bounded * 1.44269504f);
-    /* ln 2 in two parts, of which the first multiplies exactly. */
-    Floats rest = fused(to_floats(twos), splat(-0.693359375f), bounded);
-    rest = fused(to_floats(twos), splat(2.12194440e-4f), rest);
-
-    static const float taylor[] = {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
-    Floats series = splat(1.f / 720);
-    UNROLL for (int term = 0; term < 6; term++) series = fused(series, rest, splat(taylor[term]));
-    return where(x < -limit, splat(0), series * (Floats)((twos + 127) << 23));
+/* 2^x to float32 precision, for x up to 100. Below -80 it is 0, which keeps slow denormals out of what follows. */
+INLINE Floats power_of_two(Floats x) {
+    const Ints whole = nearest(x);
+    const Floats rest = x - to_floats(whole);
+    static const float terms[] = {9.67554133e-3f, 5.55071327e-2f, 2.40221197e-1f, 6.93146967e-1f, 1};
+    Floats series = splat(1.32764718e-3f);
+    UNROLL for (int term = 0; term < 5; term++) series = fused(series, rest, splat(terms[term]));
+    return where(x < -80, splat(0), series * (Floats)((whole + 127) << 23));
 }
+
+#define LOG2_E 1.44269504f
 
 INLINE int ceil_div(int value, int unit) { return (value + unit - 1) / unit; }
 INLINE int round_up(int value, int unit) { return ceil_div(value, unit) * unit; }

@@ -1,4 +1,4 @@
-"""A CPU platform that runs dense decoders through fused x86-64 kernels."""
+"""A CPU platform that runs dense decoders through fused kernels, on x86-64 and Arm."""
 
 import logging
 from collections.abc import Mapping
@@ -23,13 +23,13 @@ logger = logging.getLogger("socore.native")
 @hookimpl
 def describe() -> Description:
     return Description(
-        summary="Fused AVX2 and AVX-512 kernels for dense decoders", priority=10, abilities=DECODER_FAMILIES
+        summary="Fused AVX2, AVX-512 and NEON kernels for dense decoders", priority=10, abilities=DECODER_FAMILIES
     )
 
 
 @hookimpl
 def unavailable() -> str | None:
-    return library.obstacle("avx2")
+    return library.obstacle(library.INSTRUCTION_SETS[-1])
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """The compiled kernels: which of them run here, and their C interface as csrc/ declares it."""
 
+import platform
 from ctypes import CDLL, POINTER, Structure, c_bool, c_float, c_int, c_int32, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 from socore.platform import ConfigError
 
 FOLDER = Path(__file__).parent / "compiled"
-INSTRUCTION_SETS = ("avx512vnni", "avx512", "avx2")  # best first
+_ARM = platform.machine() in ("aarch64", "arm64")
+INSTRUCTION_SETS = ("neon",) if _ARM else ("avx512vnni", "avx512", "avx2")  # best first
 GROUP = 128
+CHUNK = 32
 PAGE = 16
 
 
@@ -47,11 +50,11 @@ class Step(Structure):
 
 
 class Head(Structure):
-    _fields_ = _fields((Matrix, "exact screen"), (c_void_p, "slacks"), (c_int32, "vocab_size"))
+    _fields_ = _fields((Matrix, "exact screen"), (c_void_p, "roundings"), (c_int32, "vocab_size"))
 
 
 class Question(Structure):
-    _fields_ = _fields((c_void_p, "hidden masks integers scales"), (c_int32, "count"))
+    _fields_ = _fields((c_void_p, "hidden masks groups scales"), (c_int32, "count"))
 
 
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {

@@ -44,7 +44,7 @@ class Arena:
                 f"Too little memory: {size / 2**20:,.0f} MiB were refused ({error}). "
                 "Lower --kv-cache-memory-bytes, or use --quantization int8."
             ) from None
-        with suppress(OSError):  # a kernel may be built without huge pages
+        with suppress(OSError, AttributeError):  # macOS has no huge pages, and Linux may lack them
             region.madvise(mmap.MADV_HUGEPAGE)
         self._regions.append(region)
         self._next = addressof(c_char.from_buffer(region))

@@ -21,8 +21,8 @@ class Sampler:
     def __init__(self, kernels: CDLL, pool: int, arena: Arena, head: Head) -> None:
         self._kernels, self._pool, self._head = kernels, pool, head
         groups = -(-head.exact.inputs // GROUP)
-        self._integers = arena.take(_ROWS * groups * GROUP * np.int16().nbytes)
-        self._scales = arena.keep(np.zeros((groups, _ROWS)))
+        self._groups = arena.take(2 * _ROWS * groups * GROUP * np.int16().nbytes)
+        self._scales = arena.keep(np.zeros((2, groups, _ROWS)))
         self._peaks = arena.keep(np.zeros((head.exact.outputs // kernels.matrix_panel(), _ROWS)))
         self._logits = np.empty((_ROWS, head.exact.outputs), np.float32)
 
@@ -67,7 +67,7 @@ class Sampler:
         return Question(
             hidden=hidden.ctypes.data,
             masks=None if masks is None else masks.ctypes.data,
-            integers=self._integers,
+            groups=self._groups,
             scales=self._scales,
             count=len(hidden),
         )

@@ -14,7 +14,8 @@ def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if asked.isdecimal() and int(asked):
         return int(asked)
-    cpus = min(len(os.sched_getaffinity(0)), _MOST)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cpus = min(usable or 1, _MOST)
     # A container's CPU limit does not show in its affinity. It reads "max" where there is none.
     with suppress(OSError, ValueError):
         quota, period = map(int, _QUOTA.read_text().split())

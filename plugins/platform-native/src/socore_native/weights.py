@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from socore.platform import DecoderSpec
-from socore_native.library import Head, Layer, Matrix, Model
+from socore_native.library import CHUNK, Head, Layer, Matrix, Model
 from socore_native.memory import Arena
 
 _PROJECTIONS = ("qkv", "output", "gate_up", "down")
@@ -22,7 +22,7 @@ class Packer:
         self._panel: int = kernels.matrix_panel()
 
     def padded(self, size: int) -> int:
-        return size + -size % self._panel
+        return size + -size % CHUNK
 
     def pack(self, spec: DecoderSpec, *, weight_bytes: int) -> tuple[Model, Head]:
         """Give the head, and the model but for its cache and limits. `weight_bytes` applies to the layers."""
@@ -70,8 +70,8 @@ class Packer:
         )
 
     def _head(self, exact: Matrix, weights: NDArray[Any]) -> Head:
-        slacks = self._arena.keep(np.zeros(exact.outputs // self._panel))
-        head = Head(exact=exact, screen=self._matrix(weights, 1), slacks=slacks, vocab_size=len(weights))
+        roundings = self._arena.keep(np.zeros((exact.outputs // self._panel, 2)))
+        head = Head(exact=exact, screen=self._matrix(weights, 1), roundings=roundings, vocab_size=len(weights))
         self._kernels.head_measure(self._pool, head)
         return head
 
