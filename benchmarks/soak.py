@@ -1,18 +1,21 @@
-"""Soak a server in constraints, never-seen schemas, bad input and disconnects, and give a verdict.
+"""Soak a server in constraints, never-seen schemas, bad input, long prompts and disconnects, and judge it.
 
 It starts its own server, with small caches so that they fill early, unless it is given --url and --pid.
 """
 
 import argparse
 import asyncio
+import io
 import json
 import random
 import re
 import statistics
 import sys
 import time
+import urllib.request
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import aiohttp
@@ -28,6 +31,9 @@ SMALL_CACHES = ("--kv-cache-memory-bytes", "256M", "--structured-outputs-config.
 MEMORY_GROWTH = 0.03
 """How far the last quarter of a run may lie above the third and still count as flat."""
 SHORTEST_FOR_MEMORY = 120
+SLOWEST_HEALTH = 0.25
+UNBOUNDED = 10**6
+BURST, BURST_SECONDS = 100, 60
 WORDS = "amber birch cedar delta ember fjord grove heron inlet jetty kelp larch".split()  # noqa: SIM905
 BAD_FIELDS = (
     {"messages": "none"},
@@ -85,6 +91,9 @@ def random_case(rng: random.Random) -> Case:
     options = rng.sample(WORDS, 3)
     pattern = rf"{options[0]}-[0-9]{{{rng.randint(1, 4)}}}"
     tool = {"type": "function", "function": {"name": options[0], "parameters": new}}
+    long = {"role": "user", "content": " ".join(rng.choices(WORDS, k=rng.randint(300, 2000)))}
+    if rng.random() < 0.01:
+        return Case("long prompt", {"messages": [long], "guided_choice": options}, options.__contains__)
     grammar = f'root ::= "{options[0]}" | "{options[1]}"'
     return rng.choice(
         [
@@ -150,6 +159,25 @@ class Soak:
             if outcome.isupper():
                 self.faults.append(f"{outcome}: {json.dumps(body)}")
 
+    async def bursts(self, rng: random.Random, deadline: float) -> None:
+        """Now and then, send many never-seen schemas at once, and one that is too large."""
+        while time.monotonic() + BURST_SECONDS / 2 < deadline:
+            await asyncio.sleep(BURST_SECONDS / 2)
+            schemas = [random_object(rng) for _ in range(BURST)]
+            cases = [Case("burst", {"guided_json": schema}, conforms(schema)) for schema in schemas]
+            body = {"messages": [{"role": "user", "content": "Go."}], "max_tokens": 2, "stream": False}
+            sent = (self.send(case, body | case.fields) for case in cases)
+            for outcome in await asyncio.gather(*sent, self.send_oversized()):
+                self.outcomes["burst", outcome] += 1
+                self.faults += [f"{outcome} in a burst"] * outcome.isupper()
+            await asyncio.sleep(BURST_SECONDS / 2)
+
+    async def send_oversized(self) -> str:
+        properties = ",".join(f'"k{index}":{{"type":"string"}}' for index in range(450_000))
+        body = f'{{"prompt":"Go.","guided_json":{{"properties":{{{properties}}}}}}}'
+        async with self.session.post("/v1/completions", data=io.BytesIO(body.encode())) as response:
+            return "refused" if response.status == 400 else f"STATUS {response.status}"
+
     async def send(self, case: Case, body: dict) -> str:
         """Return the outcome, in capitals if it is a fault."""
         async with self.session.post("/v1/chat/completions", json=body) as response:
@@ -190,6 +218,16 @@ async def sample_memory(pid: int, samples: list[int]) -> None:
         await asyncio.sleep(1)
 
 
+def slowest_health(url: str, seconds: float) -> float:
+    """It runs in a process of its own, so that the soak's own work is not counted."""
+    deadline, slowest = time.monotonic() + seconds, 0.0
+    while (start := time.monotonic()) < deadline:
+        urllib.request.urlopen(f"{url}/health", timeout=PATIENCE).close()
+        slowest = max(slowest, time.monotonic() - start)
+        time.sleep(0.02)
+    return slowest
+
+
 def memory_is_flat(samples: list[int]) -> bool:
     size = len(samples) // 4
     quarters = [statistics.median(samples[index * size : (index + 1) * size]) for index in range(4)]
@@ -203,12 +241,21 @@ async def run(url: str, pid: int, args: argparse.Namespace) -> bool:
     async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
         soak, deadline = Soak(session), time.monotonic() + args.seconds
         generators = [random.Random(f"{args.seed}/{index}") for index in range(args.clients)]
-        await asyncio.gather(*(soak.client(rng, args.requests, deadline) for rng in generators))
+        work = [soak.client(rng, args.requests, deadline) for rng in generators]
+        with ProcessPoolExecutor(1) as pool:
+            # A run that is bounded by its requests is too short to time.
+            health = pool.submit(slowest_health, url, args.seconds) if args.requests == UNBOUNDED else None
+            await asyncio.gather(
+                *work, *([soak.bursts(random.Random(args.seed), deadline)] if health else [])
+            )
         sampler.cancel()
         checks = {
             "every reply is right": not soak.faults,
             "every block is back": await soak.blocks_returned(),
         }
+    if health:
+        print(f"The slowest /health took {health.result() * 1000:.0f} ms.")
+        checks["/health is prompt"] = health.result() <= SLOWEST_HEALTH
     for (kind, outcome), count in sorted(soak.outcomes.items()):
         print(f"{count:7}  {kind}: {outcome}")
     for fault in soak.faults[:10]:
@@ -226,7 +273,7 @@ async def run(url: str, pid: int, args: argparse.Namespace) -> bool:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600, help="start no request after this long (600)")
-    parser.add_argument("--requests", type=int, default=10**6, help="the most that one client sends")
+    parser.add_argument("--requests", type=int, default=UNBOUNDED, help="the most that one client sends")
     parser.add_argument("--clients", type=int, default=32, help="how many send at once (32)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--url", help="a running server that has no other clients")

@@ -63,7 +63,7 @@ class SimulatedRunner(Runner):
         width = len(self.vocabulary.tokens)
         start = zlib.crc32(repr(history).encode()) % width
         logits = self._noise[start : start + width].copy()
-        reply = history[len(history) - history[::-1].index(TURN) :]
+        reply = history[len(history) - [*history[::-1], TURN].index(TURN) :]
         written = b"".join(self.vocabulary.tokens[token] for token in reply)
         for rank, rest in reversed(list(enumerate(self.continuations(written)))):
             for length in range(1, min(len(rest or b""), 12) + 1):

@@ -92,3 +92,34 @@ def test_a_layout_reads_text_in_any_pieces():
 def test_a_value_is_found_by_its_name(vocabulary, prompt, key):
     source = Source(vocabulary.encode(prompt), vocabulary)
     assert source.text[source.value_of(key, 0) :].startswith(b"7")
+
+
+def test_earlier_replies_are_drafted_under_the_same_schema_and_salt_only(vocabulary, prepare):
+    text = json.dumps({"parcelId": "none given in this text", "courier": {"name": "Unknown Courier Company"}})
+    prepared = prepare(SCHEMA)
+
+    def passes(salts, **settings):
+        with running(SimulatedRunner(vocabulary, [text]), vocabulary, **settings) as engine:
+            written = [
+                run(engine, job(vocabulary, constraint=prepared, cache_salt=salt))[0] for salt in salts
+            ]
+        assert {one.text for one in written} == {text}
+        return [one.end.forward_passes for one in written]
+
+    first, *_, fourth, stranger = passes("aaaab")
+    assert fourth * 2 <= first == stranger
+    assert passes("aaaa", enable_prefix_caching=False) == [first] * 4
+
+
+def test_a_prediction_is_followed_past_an_edit_and_changes_nothing(write):
+    text = (
+        "def area(width, height):\n    result = width * height\n    print('Area:', result)\n    return result"
+    )
+    plain = write(text)
+    exact = write(text, prediction=text)
+    edited = write(text, prediction=text.replace("width * height", "0"))
+    wrong = write(text, prediction="Something else altogether.")
+    assert plain.tokens == exact.tokens == edited.tokens == wrong.tokens
+    assert exact.end.forward_passes < edited.end.forward_passes < plain.end.forward_passes * 0.6
+    assert exact.end.predicted[0] > edited.end.predicted[0] > wrong.end.predicted[0] == 0
+    assert (exact.end.predicted[1], edited.end.predicted[1] > 0) == (0, True)

@@ -149,6 +149,8 @@ class Generation:
             sampling=Sampling(logprobs=alternatives),
             cache_salt=self._template.cache_salt,
             adapter=self._template.adapter,
+            request=self._template.request,
+            priority=self._template.priority,
         )
         (output,) = await gather(follow(self._context, [job]))
         return output.tokens
@@ -168,14 +170,16 @@ class Generation:
         finished = self._finished.values()
         prompt = sum(len(self.jobs[index].prompt) for index in firsts)
         completion = sum(each.completion_tokens for each in finished)
+        details = {"reasoning_tokens": sum(each.reasoning_tokens for each in finished)}
+        if self._request.prediction:
+            details["accepted_prediction_tokens"] = sum(each.predicted[0] for each in finished)
+            details["rejected_prediction_tokens"] = sum(each.predicted[1] for each in finished)
         return {
             "prompt_tokens": prompt,
             "completion_tokens": completion,
             "total_tokens": prompt + completion,
             "prompt_tokens_details": {"cached_tokens": sum(self._finished[i].cached_tokens for i in firsts)},
-            "completion_tokens_details": {
-                "reasoning_tokens": sum(each.reasoning_tokens for each in finished)
-            },
+            "completion_tokens_details": details,
             "forward_passes": sum(each.forward_passes for each in finished),
         }
 

@@ -25,6 +25,14 @@ def job_template(runtime: Runtime, request: SamplingRequest, logprobs: int | Non
     check_limit("stop", len(stop), limits.max_stop_strings, "strings", "--max-stop-strings")
     if not all(0 < len(text) <= MAX_STOP_LENGTH for text in stop):
         refuse("stop", f"must hold strings of 1 to {MAX_STOP_LENGTH} characters")
+    prediction = request.prediction.text if request.prediction else ""
+    check_limit(
+        "prediction",
+        len(prediction),
+        runtime.engine.context * runtime.longest_token,
+        "characters",
+        "--max-model-len",
+    )
     return Job(
         prompt=(),
         max_tokens=0,
@@ -35,6 +43,9 @@ def job_template(runtime: Runtime, request: SamplingRequest, logprobs: int | Non
         ignore_eos=request.ignore_eos,
         stream=request.stream,
         cache_salt=request.cache_salt,
+        request=object(),
+        priority=request.priority,
+        prediction=prediction,
     )
 
 

@@ -88,6 +88,22 @@ class StreamOptions:
 
 
 @frozen(kw_only=True)
+class TextPart:
+    type: Literal["text"]
+    text: str
+
+
+@frozen(kw_only=True)
+class Prediction:
+    type: Literal["content"]
+    content: str | list[TextPart]
+
+    @property
+    def text(self) -> str:
+        return self.content if isinstance(self.content, str) else "".join(part.text for part in self.content)
+
+
+@frozen(kw_only=True)
 class SamplingRequest(ConstrainedRequest):
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -108,6 +124,8 @@ class SamplingRequest(ConstrainedRequest):
     stop_token_ids: list[int] = field(factory=list)
     ignore_eos: bool = False
     cache_salt: str = ""
+    priority: int = 0
+    prediction: Prediction | None = None
     max_tokens: _Count | None = None
     max_completion_tokens: _Count | None = None
 
@@ -198,7 +216,6 @@ _UNSUPPORTED: dict[str, tuple[object, str]] = {
     "n_predict": (-1, "use `max_tokens`"),
     "nvext": ({}, "put its fields at the top level of the request"),
     "output_config": (None, _USE_STRUCTURED_OUTPUTS),
-    "priority": (0, "requests are served in the order in which they come"),
     "prompt_embeds": (None, ""),
     "prompt_logprobs": (None, "use `echo` with `logprobs` on /v1/completions"),
     "repeat_penalty": (1, "use `repetition_penalty`"),

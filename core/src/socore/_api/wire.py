@@ -53,7 +53,9 @@ def write_json(value: object) -> bytes:
 def read_json(text: str | bytes, max_nesting: int, param: str = "") -> Any:
     """Parse the request's body, or the JSON that the field `param` holds in a string."""
     try:
-        value = json.loads(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
+        value = json.loads(
+            text.decode("utf-8-sig") if isinstance(text, bytes) else text, object_hook=_yielding
+        )
         _inspect(value, max_nesting)
     except RecursionError:
         refuse(param, f"is nested deeper than the limit of {max_nesting} (--max-nesting)", "limit_exceeded")
@@ -97,6 +99,11 @@ def _at(step: str | int, hook: _Hook, value: Any, argument: Any) -> Any:
     except _Flaw as flaw:
         flaw.steps.append(step)
         raise
+
+
+def _yielding(value: Json) -> Json:
+    """The parser holds the GIL, and lets other threads run only while it calls Python."""
+    return value
 
 
 def _inspect(value: Any, depth: int) -> None:

@@ -38,6 +38,7 @@ class CpuRunner(Runner):
             sequences=min(args.max_num_seqs, tokens),
             tokens=tokens,
             logit_rows=min(max(_LOGIT_ROWS, args.max_num_seqs), tokens),
+            free_rows=None,
         )
 
     @torch.inference_mode()

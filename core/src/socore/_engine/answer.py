@@ -1,6 +1,7 @@
 """The text that a caller asked for: when it ends, and what of it may be released."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 
 from socore._constraints.decoding.bitmask import Mask, pack
 from socore._engine.messages import Job, Token
@@ -24,6 +25,9 @@ class Answer:
         self.steered = False
         self.grammar_masks: Mask | None = None
         """For each row of the step, where `fill_masks` gave wider ones than the answer keeps to."""
+        self.errand: Callable[[], None] | None = None
+        """Work that may take long, and must be done before the answer goes on."""
+        self.abandoned = threading.Event()
         self._job = job
         self._vocabulary = vocabulary
         self._output = output

@@ -12,6 +12,7 @@ from socore._engine.answer import Answer
 from socore._engine.decisions.decider import Decider
 from socore._engine.decisions.scoring import Scoring
 from socore._engine.drafts.drafter import Drafter
+from socore._engine.drafts.precedents import Precedents
 from socore._engine.draws import Draws, afresh
 from socore._engine.guided import GuidedAnswer
 from socore._engine.meaning.confidence import ALTERNATIVES
@@ -25,11 +26,12 @@ from socore._plugins.vocabulary import Vocabulary
 
 
 class Completion(Writer):
-    def __init__(self, job: Job, vocabulary: Vocabulary, args: EngineArgs) -> None:
+    def __init__(self, job: Job, vocabulary: Vocabulary, args: EngineArgs, precedents: Precedents) -> None:
         super().__init__()
         self._job = job
         self._vocabulary = vocabulary
         self._args = args
+        self._precedents = precedents
         self._thought = job.thinking and Thought(job, job.thinking, vocabulary)
         self._undecided: list[Token] = []  # which may yet turn out to be the answer
         self._reasoning_tokens = 0
@@ -59,7 +61,10 @@ class Completion(Writer):
             return Draft()
         if self._drafter is None:
             before = [*self._job.prompt, *self.output.tokens[: self._reasoning_tokens]]
-            self._drafter = Drafter(before, self._vocabulary, guided, self._job.constraint)
+            job, precedents = self._job, self._precedents
+            if self._open_thought:
+                job, precedents = evolve(job, prediction=""), Precedents()
+            self._drafter = Drafter(job, before, self._vocabulary, guided, precedents)
         thought = self._open_thought
         text = thought.text if thought else self._answer.transcript.text
         return self._drafter.draft(text, evolve(allowance, rows=rows))
@@ -109,7 +114,7 @@ class Completion(Writer):
                 if has(mask, pick.token)
             }
         for row, (stop, free) in enumerate(zip(draft.stops, picks, strict=True)):
-            on_course = self._answer is answer and answer.attempt == attempt
+            on_course = self._answer is answer and answer.attempt == attempt and not answer.errand
             if self.outcome or not on_course or tokens[start:] != list(draft.tokens[:stop]):
                 return
             token = _token(reported.get(row, free), free)
@@ -127,8 +132,24 @@ class Completion(Writer):
                 self._drafter.learn(draft.kinds[row], token.id == draft.tokens[stop])
             self._conclude()
 
+    @property
+    def has_errand(self) -> bool:
+        return self._answer.errand is not None
+
+    def run_errand(self) -> None:
+        answer = self._answer
+        while errand := answer.errand:
+            answer.errand = None
+            errand()
+        self._conclude()
+
+    def abandon(self) -> None:
+        self._answer.abandoned.set()
+
     def release(self) -> Delta | None:
         final = self.outcome is not None
+        if final:
+            self._precedents.add(bytes(self._answer.transcript.text))
         if not (final or self._job.stream):
             return None
         reasoning = self._thought.release(final) if self._thought else ""
@@ -179,7 +200,7 @@ class Completion(Writer):
 
     def _conclude(self) -> None:
         answer = self._answer
-        if self._scoring:
+        if self._scoring or answer.errand:
             return
         if answer.ended or (len(self.output.tokens) == self._job.max_tokens and not answer.steers):
             self._end()
@@ -192,6 +213,7 @@ class Completion(Writer):
             completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
             reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
             repairs=answer.repairs,
+            predicted=self._drafter.predicted if self._drafter else (0, 0),
             steered=answer.steered,
             documents=answer.conclude(decided) if isinstance(answer, FaithfulAnswer) else (),
         )

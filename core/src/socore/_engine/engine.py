@@ -14,6 +14,7 @@ from socore._engine.task import send
 from socore._errors import UnavailableError
 from socore._plugins.runner import Runner
 from socore._plugins.vocabulary import Vocabulary
+from socore._threads import large_stacks
 
 logger = logging.getLogger("socore.engine")
 
@@ -38,7 +39,8 @@ class Engine:
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._stepper = Stepper(runner, vocabulary, args, self._wake)
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
-        self._thread.start()
+        with large_stacks():
+            self._thread.start()
 
     def submit(self, job: Job, sink: Callable[[Event], None]) -> None:
         with self._lock:

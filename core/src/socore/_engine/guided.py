@@ -35,7 +35,9 @@ class GuidedAnswer(Answer):
         self._ends_only = pack(vocabulary.end_ids, vocabulary.mask_words)
         self._fault: Fault | None = None
         self._limits_blanks = breaks_are_layout(prepared.constraint)
-        self._steering = Steering(prepared, self._budget, self._allowed, len(self.guide.tokens))
+        self._steering = Steering(
+            prepared, self._budget, self._allowed, len(self.guide.tokens), self.abandoned
+        )
         self._dead_ends = 0
 
     def begin(self) -> None:
@@ -78,7 +80,7 @@ class GuidedAnswer(Answer):
     def add(self, token: Token) -> None:
         stopped = token.id in self._job.stop_token_ids and self.guide.complete()
         if stopped or token.id in self._vocabulary.end_ids:
-            self._finish()
+            self.errand = self._finish
             return
         if self._take(token):
             self._force()
@@ -106,7 +108,7 @@ class GuidedAnswer(Answer):
     def _take_prefill(self) -> None:
         """Go on from the job's prefill if it begins a valid answer. It counts as released."""
         tokens = encode_bytes(self._vocabulary, self._job.prefill.encode())
-        if not all(self.guide.advance(token) and not self.guide.fault for token in tokens):
+        if not all(self.guide.advance(token) and not self.guide.at_fault for token in tokens):
             self.guide = Guide(self._prepared, self._vocabulary)
         for token in self.guide.tokens:
             self.transcript.append(Token(token), self._vocabulary.tokens[token])
@@ -142,7 +144,7 @@ class GuidedAnswer(Answer):
             if not self._keep(self._certain(token)):
                 return
         if self._is_over():
-            self._finish()
+            self.errand = self._finish
 
     def _is_over(self) -> bool:
         return self.guide.exhausted() or (len(self.guide.tokens) == self._budget and self._nothing_left())
@@ -158,12 +160,15 @@ class GuidedAnswer(Answer):
 
     def _keep(self, token: Token) -> bool:
         """Record a token that the guide has taken. False if the answer does not simply go on from it."""
-        fault = self.guide.fault
-        if fault:
-            self._repair(fault)
+        if self.guide.at_fault:
+            self.errand = self._diagnose
             return False
         self._append(token, self._vocabulary.tokens[token.id])
         return not self.ended
+
+    def _diagnose(self) -> None:
+        if fault := self.guide.fault:
+            self._repair(fault)
 
     def _finish(self) -> None:
         if fault := self.guide.finish():

@@ -1,15 +1,19 @@
-"""Fills masks on other threads while the forward pass runs."""
+"""Fills masks on other threads while the forward pass runs, and runs the writers' errands there."""
 
 import os
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import TypeVar
 
 from socore._constraints.decoding.bitmask import Mask
 from socore._engine.task import Task
+from socore._threads import large_stacks
+
+T = TypeVar("T")
 
 PATIENCE = 0.02
-"""How many seconds a step waits for masks once its forward pass has returned."""
+"""How many seconds a step waits for masks once its forward pass has returned, and then for errands."""
 
 
 class Masker:
@@ -23,11 +27,11 @@ class Masker:
 
     def start(self, task: Task) -> None:
         """Fill masks beside this step's forward pass."""
-        task.masks = self._quick.submit(self._fill, task)
+        task.masks = _submit(self._quick, self._fill, task)
 
     def start_aside(self, task: Task) -> None:
         """Fill masks for whichever step comes once they are ready."""
-        task.masks = self._slow.submit(self._fill, task)
+        task.masks = _submit(self._slow, self._fill, task)
         task.masks.add_done_callback(lambda _: self._wake())
 
     def wait(self, tasks: Sequence[Task]) -> set[Task]:
@@ -43,6 +47,13 @@ class Masker:
                 masks.add_done_callback(lambda _: self._wake())
         return {pending[masks] for masks in late}
 
+    def run_errands(self, tasks: Sequence[Task]) -> None:
+        """Wait a moment for them, and leave those that take longer in their tasks."""
+        errands = {_submit(self._slow, _run_errand, task): task for task in tasks}
+        for errand in wait(errands, timeout=PATIENCE).not_done if errands else ():
+            errands[errand].errand = errand
+            errand.add_done_callback(lambda _: self._wake())
+
     def close(self) -> None:
         for pool in (self._quick, self._slow):
             pool.shutdown(wait=False, cancel_futures=True)
@@ -54,3 +65,13 @@ class Masker:
         self.seconds += seconds
         task.slow = seconds > PATIENCE * len(masks)
         return masks
+
+
+def _run_errand(task: Task) -> None:
+    with task.isolated():
+        task.writer.run_errand()
+
+
+def _submit(pool: ThreadPoolExecutor, work: Callable[[Task], T], task: Task) -> Future[T]:
+    with large_stacks():  # A pool starts its threads as work comes.
+        return pool.submit(work, task)

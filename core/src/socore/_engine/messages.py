@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from hashlib import blake2b
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from attrs import field, frozen
@@ -81,8 +82,18 @@ class Job:
     """Drop the space with which a SentencePiece model begins unconstrained text."""
     cache_salt: str = ""
     adapter: str | None = None
+    request: Hashable = None
+    """The same for the jobs of one request, which share its claim to seats."""
+    priority: int = 0
+    """A lower one goes first."""
+    prediction: str = ""
     script: tuple[int, ...] = ()
     """Score these tokens instead of generating: they come back with their log-probabilities."""
+
+    @property
+    def cache_key(self) -> bytes:
+        """Jobs that differ in it share nothing that was computed."""
+        return blake2b(repr((self.cache_salt, self.adapter)).encode()).digest()
 
 
 @frozen
@@ -130,6 +141,8 @@ class Finished:
     cached_tokens: int = 0
     forward_passes: int = 0
     repairs: int = 0
+    predicted: tuple[int, int] = (0, 0)
+    """The tokens drafted from the job's prediction that were accepted, and those that were rejected."""
     steered: bool = False
     """`finish_within_budget` wrote the ending."""
     documents: tuple[Document, ...] = ()

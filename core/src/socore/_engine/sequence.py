@@ -1,18 +1,24 @@
 """A sequence's tokens, and the KV blocks that hold them."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Hashable
 from hashlib import blake2b
 
 from socore._engine.blocks import BlockPool
+from socore._engine.messages import Job
 
 
 class Sequence:
     """The last token never has KV yet: feeding it is what gives the logits for the next."""
 
-    def __init__(self, prompt: Iterable[int], pool: BlockPool, block_size: int, salt: str | None) -> None:
-        """A `salt` of None keeps the sequence out of the prefix cache."""
-        self.tokens = list(prompt)
+    def __init__(self, job: Job, pool: BlockPool, block_size: int, *, shared: bool) -> None:
+        """Unless it is `shared`, the sequence keeps out of the prefix cache."""
+        self.request: Hashable = job if job.request is None else job.request
+        self.priority = job.priority
+        self.arrival = self.passed_over = 0
+        self.decoding = False
+        """Whether its prompt has been read, since it last got a seat."""
+        self.tokens = list(job.prompt)
         self.prompt_length = len(self.tokens)
         self.computed = 0
         """How many tokens have their KV written."""
@@ -21,12 +27,18 @@ class Sequence:
         self.blocks: list[int] = []
         self._pool = pool
         self._block_size = block_size
-        self._root = None if salt is None else blake2b(salt.encode(errors="surrogatepass")).digest()
+        self._root = job.cache_key if shared else None
+        self._found = 0  # tokens in the cache, when it last looked
         self._keys: list[bytes] = []  # of the leading blocks, which others may share and nobody may write
 
     @property
     def pending(self) -> int:
         return len(self.tokens) - self.computed
+
+    @property
+    def left(self) -> int:
+        """About how many tokens it has to compute, whether or not it has blocks."""
+        return self.pending if self.blocks else len(self.tokens) - self._found
 
     def next_key(self) -> bytes | None:
         """Name the first block that is not shared yet by all that precedes it, if it has its tokens."""
@@ -41,7 +53,7 @@ class Sequence:
         while (key := self.next_key()) and (block := self._pool.adopt(key)) is not None:
             self.blocks.append(block)
             self._keys.append(key)
-        self.computed = len(self.blocks) * self._block_size
+        self.computed = self._found = len(self.blocks) * self._block_size
 
     def blocks_short(self, length: int) -> int:
         """How many more blocks `length` tokens need."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count as counting
+from threading import Event
 
 from socore._constraints.decoding.bitmask import Mask, has
 from socore._constraints.decoding.ending import shortest_ending
@@ -15,7 +16,9 @@ class Steering:
     milestone, so it never goes back beyond one of those, and the answer is the same streamed or not.
     """
 
-    def __init__(self, prepared: Prepared, budget: int, allowed: Mask | None, kept: int) -> None:
+    def __init__(
+        self, prepared: Prepared, budget: int, allowed: Mask | None, kept: int, abandoned: Event
+    ) -> None:
         self.whole: list[int] | None = None
         """The best answer found so far."""
         self.kept = kept
@@ -24,6 +27,7 @@ class Steering:
         self._budget = budget
         self._allowed = allowed
         self._tried = kept
+        self._abandoned = abandoned
 
     def secure(self, tokens: Sequence[int], count: int) -> None:
         """Try to raise `kept` towards `count`."""
@@ -46,13 +50,13 @@ class Steering:
                 return
             # Giving up a token may lengthen the ending by as much, so the strides have to grow.
             stride = count if whole is None else max(len(whole) - self._budget, 2**failures // 4)
-            if count <= self.kept:
+            if count <= self.kept or self._abandoned.is_set():
                 return
             count = max(count - stride, _milestone(count - 1), self.kept)
 
     def _completed(self, head: Sequence[int], limit: int) -> list[int] | None:
         """`head` and its shortest valid ending, if that has at most `limit` tokens."""
-        ending = shortest_ending(self._prepared, self._prepared.vocabulary, head, limit)
+        ending = shortest_ending(self._prepared, self._prepared.vocabulary, head, limit, self._abandoned)
         if ending is None or not (self._allowed is None or all(has(self._allowed, t) for t in ending)):
             return None
         return [*head, *ending]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from socore._constraints.decoding.bitmask import Mask
 from socore._engine.batch import Feed, make_batch
 from socore._engine.blocks import BlockPool
 from socore._engine.completion import Completion
+from socore._engine.drafts.precedents import Archive
 from socore._engine.masker import Masker
 from socore._engine.messages import Event, Failed, Job, Stats
+from socore._engine.pace import Pace
 from socore._engine.redraws import Redrawer
 from socore._engine.scheduler import Scheduler
 from socore._engine.score import Score
@@ -22,9 +25,6 @@ from socore._errors import CoreError
 from socore._plugins.runner import Draw, Runner
 from socore._plugins.vocabulary import Vocabulary
 
-# The share of a lone sequence's time that does not depend on its rows, the number of sequences that
-# halves it, and the part that no crowd shares. They are fitted to benchmarks on a CPU.
-_OVERHEAD, _HALVED_AT, _UNSHARED = 0.42, 8, 0.1
 _NOT_FINITE = "The model's logits are not finite. It may need a wider --dtype, or its weights may be damaged."
 
 
@@ -40,32 +40,43 @@ class Stepper:
         self._vocabulary = vocabulary
         self._args = args
         self._pool = BlockPool(self._limits.blocks)
-        self._scheduler = Scheduler(self._limits, self._pool)
+        self._pace = Pace.of(runner)
+        # An operator who sets the size of a step means prompts to fill it.
+        self._scheduler = Scheduler(
+            self._limits, self._pool, args.max_num_batched_tokens or self._pace.prefill
+        )
+        self._archive = Archive(enabled=args.enable_prefix_caching)
         self._masker = Masker(self._limits.sequences, wake)
         self._task_of: dict[Sequence, Task] = {}
         self._steps = self._forced = self._drafted = self._accepted = 0
 
     def add(self, job: Job, sink: Callable[[Event], None]) -> None:
         try:
-            writer = Score(job) if job.script else Completion(job, self._vocabulary, self._args)
+            precedents = self._archive.precedents(job)
+            writer = Score(job) if job.script else Completion(job, self._vocabulary, self._args, precedents)
         except BaseException as error:
             send(sink, failure(error))
             return
-        salt = repr((job.cache_salt, job.adapter)) if self._args.enable_prefix_caching else None
-        task = Task(job, sink, writer, Sequence(job.prompt, self._pool, self._limits.block_size, salt))
+        sequence = Sequence(job, self._pool, self._limits.block_size, shared=self._args.enable_prefix_caching)
+        task = Task(job, sink, writer, sequence)
         self.tasks[job] = self._task_of[task.sequence] = task
         self._scheduler.add(task.sequence)
-        task.follow(computed=0)
-        self._report(task)
+        self._run_errands([task])
+        if not task.errand:
+            self._follow(task, computed=0)
 
     def remove(self, job: Job) -> None:
         if task := self.tasks.pop(job, None):
             del self._task_of[task.sequence]
             self._scheduler.remove(task.sequence)
+            task.abandon()
 
     def step(self) -> bool:
         """Run a step. False if no sequence was ready for one."""
-        schedule = self._scheduler.schedule(self._sitting_out())
+        for task in [task for task in self.tasks.values() if task.errand and task.errand.done()]:
+            task.errand = None
+            self._follow(task, task.sequence.computed)
+        schedule = self._scheduler.schedule({task.sequence for task in self.tasks.values() if task.is_away})
         if not schedule:
             return False
         tasks = [self._task_of[sequence] for sequence in schedule]
@@ -104,18 +115,10 @@ class Stepper:
     def close(self) -> None:
         self._masker.close()
 
-    def _sitting_out(self) -> set[Sequence]:
-        return {task.sequence for task in self.tasks.values() if task.masks and not task.masks.done()}
-
     def _draft(self, tasks: list[Task], scheduled: int) -> None:
-        """Share out among drafts the rows that the step has beyond those `planned`.
-
-        While the step is bound by reading the weights, a row is almost free. Beyond that a row costs what
-        it would in a later step, and saves only that step's overhead, which counts for less the more
-        sequences share it.
-        """
-        free = max(0, self._limits.free_rows - scheduled) // len(tasks)
-        odds = 1 - max(_OVERHEAD / (1 + len(tasks) / _HALVED_AT), _UNSHARED)
+        """Share out among drafts the rows that the step has beyond those `scheduled`."""
+        decoding = sum(1 if task.first_token_at is None else task.sequence.pending for task in tasks)
+        odds = partial(self._odds, len(tasks), decoding, scheduled - decoding)
         spare = min(self._limits.tokens - scheduled, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence
@@ -126,9 +129,13 @@ class Stepper:
                 task.draft = Draft()  # of masks made earlier, only the first is sure to have its row
             else:
                 with task.isolated():
-                    task.draft = task.writer.draft(Allowance(rows, free, odds))
+                    task.draft = task.writer.draft(Allowance(rows, odds))
             sequence.reserve(len(sequence.tokens) + len(task.draft.tokens))
             spare -= len(task.draft.tokens)
+
+    def _odds(self, sequences: int, decoding: int, prefill: int, length: int) -> float:
+        """About half of the other sequences are taken to have a draft as long."""
+        return self._pace.odds(decoding + length * (sequences + 1) // 2, prefill)
 
     def _feed(self, task: Task, count: int) -> Feed:
         sequence = task.sequence
@@ -161,20 +168,29 @@ class Stepper:
             if task not in late and not task.writer.outcome:
                 commits[task] = task.writer.commit(task.draft, own)
         Redrawer(self._runner, handle, tasks, self._vocabulary.mask_words).run(commits)
+        self._run_errands(list(commits))
         for task in tasks:
-            if task in late:
+            if task.errand:
+                task.draft, task.masks = Draft(), None
+            if task in late or task.errand:
                 task.sequence.advance(len(task.sequence.tokens))
             else:
-                self._follow(task)
+                self._follow(task, len(task.sequence.tokens))
+
+    def _run_errands(self, tasks: list[Task]) -> None:
+        """A task whose errand is not done in a moment sits steps out until it is."""
+        self._masker.run_errands(
+            [task for task in tasks if task.writer.has_errand and not task.writer.outcome]
+        )
 
     def _open_masks(self, tasks: list[Task]) -> Mask:
         return np.full(
             (sum(len(task.draft.stops) for task in tasks), self._vocabulary.mask_words), -1, np.int32
         )
 
-    def _follow(self, task: Task) -> None:
+    def _follow(self, task: Task, computed: int) -> None:
         self._drafted += len(task.draft.tokens)
-        self._accepted += task.follow(computed=len(task.sequence.tokens))
+        self._accepted += task.follow(computed)
         task.draft, task.masks = Draft(), None
         self._report(task)
         if task.slow and not task.writer.outcome and task.writer.masked:

@@ -27,10 +27,21 @@ class Task:
     draft: Draft = field(factory=Draft)
     masks: Future[Mask] | None = None
     """For `draft`. Until it is done, the writer belongs to the thread that fills them."""
+    errand: Future[None] | None = None
+    """The writer's errand, if it outlasted its step. The writer belongs to that thread meanwhile."""
     slow: bool = False
     """Its last masks took longer than a step should wait."""
     forward_passes: int = 0
     first_token_at: float | None = None
+
+    @property
+    def is_away(self) -> bool:
+        return bool(self.errand or (self.masks and not self.masks.done()))
+
+    def abandon(self) -> None:
+        self.writer.abandon()
+        for future in filter(None, (self.masks, self.errand)):
+            future.cancel()
 
     @contextmanager
     def isolated(self) -> Iterator[None]:

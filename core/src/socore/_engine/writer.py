@@ -1,7 +1,7 @@
 """What the step loop asks of a job."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TypeAlias
 
 from attrs import define, field, frozen
@@ -15,21 +15,17 @@ Redraws: TypeAlias = Mapping[int, tuple[Mask, Draw]]
 """Rows of this step's logits to draw from again."""
 Commit: TypeAlias = Generator[Redraws, Mapping[int, Pick], None]
 
-_FREE_ODDS = 0.2  # even a free row needs its mask and its logits
-
 
 @frozen
 class Allowance:
     """How long a draft may be."""
 
     rows: int
-    free: int
-    """The step takes hardly longer for this many."""
-    odds: float
-    """Beyond those, the chance of getting so far that makes a row pay."""
+    odds: Callable[[int], float]
+    """For a length, the chance of getting so far that makes its last row pay."""
 
     def admits(self, length: int, chance: float) -> bool:
-        return length <= self.rows and chance >= (_FREE_ODDS if length <= self.free else self.odds)
+        return length <= self.rows and chance >= self.odds(length)
 
 
 @frozen
@@ -90,6 +86,18 @@ class Writer(ABC):
     @abstractmethod
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
         """Take the picks for as long as the draft foresaw them. It is sent the picks for what it yields."""
+
+    @property
+    def has_errand(self) -> bool:
+        """Whether `run_errand` must be called before anything else."""
+        return False
+
+    def run_errand(self) -> None:
+        """Do the work of a commit that may take long. It runs on another thread."""
+        raise NotImplementedError
+
+    def abandon(self) -> None:  # noqa: B027
+        """Nobody waits for the output any more, so whatever runs on another thread should stop."""
 
     @abstractmethod
     def release(self) -> Delta | None:

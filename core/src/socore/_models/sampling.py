@@ -91,7 +91,9 @@ def _likeliest(logprobs: _Row, ids: _Ids, count: int) -> tuple[tuple[int, float]
     count = min(count, len(ids))
     if not count:
         return ()
-    places = np.sort(logprobs.argpartition(-count)[-count:])
-    places = places[np.argsort(-logprobs[places], kind="stable")]
+    # The best of a sample are no better than the best of all, and leave few to be sorted.
+    sample = logprobs[:: max(len(logprobs) // (256 * count), 1)]
+    places = np.flatnonzero(logprobs >= np.partition(sample, -count)[-count])
+    places = places[np.argsort(-logprobs[places], kind="stable")[:count]]
     places = places[logprobs[places] > -np.inf]
     return tuple(zip(ids[places].tolist(), logprobs[places].tolist(), strict=True))

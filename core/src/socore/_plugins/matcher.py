@@ -71,6 +71,9 @@ class Matcher(ABC):
 class CompiledGrammar(ABC):
     """A compiled constraint, shared by every sequence that uses it."""
 
+    worn_out: bool = False
+    """Set it when a failure has spoilt what the matchers share. The next request then compiles afresh."""
+
     @abstractmethod
     def matcher(self) -> Matcher:
         """Return a matcher at the start of the text."""

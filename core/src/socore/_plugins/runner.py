@@ -43,8 +43,11 @@ class Limits:
     sequences: int
     tokens: int
     logit_rows: int
-    free_rows: int = 8
-    """About how many rows a step can take before it costs much more than with one. Drafts are sized by it."""
+    free_rows: int | None = 8
+    """About how many rows a step can take before it costs much more than with one.
+
+    Drafts and the chunks of a prompt are sized by it. With None, the engine times a few steps as it starts.
+    """
     rewind: int | None = None
     """For a recurrent model, how many tokens of its last step a sequence can take back at no cost.
 

@@ -6,6 +6,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from concurrent.futures import Future
 from contextlib import closing
 from typing import TYPE_CHECKING
@@ -37,6 +38,9 @@ def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
         death: Future[BaseException] = Future()
         with closing(Service(engine_args, frontend_args, on_death=death.set_result)) as service:
             gc.freeze()  # A full collection would walk all of torch and transformers in mid-request.
+            # A thread that lets go of the GIL, as the engine's and the event loop's do all the time, waits
+            # this long to get it back from a busy one. The default is 5 ms.
+            sys.setswitchinterval(0.0005)
             name = (*frontend_args.served_model_name, engine_args.model)[0]
             asyncio.run(_run(service, listener, frontend_args, name, death))
     return 1 if death.done() else 0

@@ -13,7 +13,7 @@ from socore_extract.files import RowError
 from socore_extract.prompt import make_messages
 from socore_extract.schema import Json, Schema
 from socore_extract.settings import Settings
-from socore_extract.splitting import Span, halves, sections
+from socore_extract.splitting import Span, halves, records, sections
 from socore_extract.values import Value, from_reply, merge
 
 _MAX_REPLY_TOKENS = 4096
@@ -104,7 +104,9 @@ class Extractor:
             except RowError as error:
                 if not self._may_split(span, error):
                     return [f"characters {span.start} to {span.end}: {error}" if split else str(error)]
-        return await self._ask_about(text, halves(text, span), schema, split=True)
+        # A small model finds few of the records in a part that has several.
+        cut = records if schema.is_list else halves
+        return await self._ask_about(text, cut(text, span), schema, split=True)
 
     def _may_split(self, span: Span, error: RowError) -> bool:
         if isinstance(error, TooLongError):

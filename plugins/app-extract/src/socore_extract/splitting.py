@@ -21,6 +21,9 @@ _BOUNDARIES = [
         r"\s",
     )
 ]
+_BETWEEN_RECORDS = 7
+"""So many of the boundaries may lie between the records of a list."""
+_SHORTEST_RECORD = 120
 
 
 class Span(NamedTuple):
@@ -35,6 +38,18 @@ class Span(NamedTuple):
 def sections(text: str, pattern: re.Pattern[str] | None) -> list[Span]:
     starts = [match.start() for match in pattern.finditer(text)] if pattern else []
     return list(_between(text, [0, *starts, len(text)]))
+
+
+def records(text: str, span: Span) -> list[Span]:
+    """Cut at every boundary of the strongest kind, down to a blank line. A short part joins the next."""
+    for boundary in _BOUNDARIES[:_BETWEEN_RECORDS]:
+        cuts = [span.start]
+        for match in boundary.finditer(text, *span):
+            if min(match.end() - cuts[-1], span.end - match.end()) >= _SHORTEST_RECORD:
+                cuts.append(match.end())
+        if len(cuts) > 1:
+            return list(_between(text, [*cuts, span.end]))
+    return halves(text, span)
 
 
 def halves(text: str, span: Span) -> list[Span]:

@@ -1,8 +1,6 @@
 """llguidance's matcher, with its silent failures turned into exceptions."""
 
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, Self
 
@@ -13,7 +11,6 @@ from numpy.typing import NDArray
 from socore.backend import CompiledGrammar, Constraint, Matcher, Vocabulary
 from socore_guidance._tree import translate
 
-_STACK = 256 << 20
 _MAX_FORCED_BYTES = 100_000
 """Forced text is tokenised whole, with the GIL held."""
 
@@ -59,8 +56,6 @@ class GuidanceGrammar(CompiledGrammar):
         self._limits = parser_limits(options)
         self._start = self._build()
         self.names_special_tokens = "<[" in grammar
-        self.worn_out = False
-        """Whether the shared lexer has run out of states or fuel, which fails every copy for good."""
         # Some grammars fail only when they are first used. The lexer has no limits until its first mask.
         trial = self.matcher()
         trial.fill_mask(np.empty(vocabulary.mask_words, np.int32))
@@ -72,19 +67,9 @@ class GuidanceGrammar(CompiledGrammar):
             raise ValueError(brief(start.get_error()))
         return start
 
-    def _rebuild(self) -> LLMatcher:
-        # The library recurses along chains of rules, and the caller's stack may be small.
-        with ThreadPoolExecutor(1) as pool:
-            usual = threading.stack_size(_STACK)
-            try:
-                building = pool.submit(self._build)
-            finally:
-                threading.stack_size(usual)
-            return building.result()
-
     def matcher(self) -> "GuidanceMatcher":
-        if self.worn_out:
-            self._start, self.worn_out = self._rebuild(), False
+        if self.worn_out:  # for a request that had this grammar before it wore out
+            self._start, self.worn_out = self._build(), False
         return GuidanceMatcher(self._start.deep_copy(), self)
 
 
@@ -136,5 +121,5 @@ class GuidanceMatcher(Matcher):
     def _check(self, inner: LLMatcher) -> None:
         if inner.is_error():
             error = brief(inner.get_error())
-            self._grammar.worn_out |= "lexer error" in error
+            self._grammar.worn_out |= "lexer error" in error  # which fails every copy for good
             raise RuntimeError(f"llguidance failed: {error}")

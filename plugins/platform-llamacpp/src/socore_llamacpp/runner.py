@@ -74,6 +74,7 @@ class LlamaRunner(Runner):
             sequences=sequences,
             tokens=tokens,
             logit_rows=min(max(_LOGIT_ROWS, sequences), tokens),
+            free_rows=None,
             rewind=self._context.rewind if model.is_recurrent else None,
         )
         logger.info("Running %s through libllama on %d threads.", config["model_type"], threads)

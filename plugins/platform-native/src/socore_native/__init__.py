@@ -23,7 +23,9 @@ logger = logging.getLogger("socore.native")
 @hookimpl
 def describe() -> Description:
     return Description(
-        summary="Fused AVX2, AVX-512 and NEON kernels for dense decoders", priority=10, abilities=DECODER_FAMILIES
+        summary="Fused AVX2, AVX-512 and NEON kernels for dense decoders",
+        priority=10,
+        abilities=DECODER_FAMILIES,
     )
 
 

@@ -25,7 +25,6 @@ from socore_native.sampler import Sampler
 from socore_native.weights import Packer
 
 _TOKENS = 512
-_FREE_ROWS = {2: 12, 1: 7}  # by the bytes in a weight: fewer bytes hide less arithmetic
 
 
 class NativeRunner(Runner):
@@ -67,7 +66,7 @@ class NativeRunner(Runner):
             sequences=min(args.max_num_seqs, model.max_tokens),
             tokens=model.max_tokens,
             logit_rows=model.max_tokens,
-            free_rows=_FREE_ROWS[weight_bytes],
+            free_rows=None,
         )
 
     def forward(self, batch: Batch) -> NDArray[np.float32]:

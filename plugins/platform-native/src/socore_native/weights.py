@@ -71,7 +71,9 @@ class Packer:
 
     def _head(self, exact: Matrix, weights: NDArray[Any]) -> Head:
         roundings = self._arena.keep(np.zeros((exact.outputs // self._panel, 2)))
-        head = Head(exact=exact, screen=self._matrix(weights, 1), roundings=roundings, vocab_size=len(weights))
+        head = Head(
+            exact=exact, screen=self._matrix(weights, 1), roundings=roundings, vocab_size=len(weights)
+        )
         self._kernels.head_measure(self._pool, head)
         return head
 

@@ -37,7 +37,18 @@ def read_lines(path: Path, limit: int) -> Generator[Line, None, None]:
 def count_lines(path: Path, limit: int) -> int:
     if path.exists() and not path.is_file():
         raise ConfigError(f"{path} must be a regular file, since a job reads its input more than once.")
-    return sum(1 for _ in _texts(path, limit))
+    count, first, found = 0, None, False
+    for number, text in _texts(path, limit):
+        count += 1
+        if not found:
+            line = _parse(Line(number=number, id=""), text)
+            first, found = first or line, len(text) > limit or line.custom_id is not None
+    if first and not found:
+        raise ConfigError(
+            f"No line of {path} is a request. Line {first.number}: {first.problem}. "
+            "The file must be JSON Lines in UTF-8, with one object on each line."
+        )
+    return count
 
 
 def _texts(path: Path, limit: int) -> Generator[tuple[int, str], None, None]:

@@ -31,15 +31,13 @@ from socore._errors import ConstraintError, CoreError
 from socore._plugins.constraint import Constraint, JsonSchema, Regex, nodes
 from socore._plugins.registry import Registry
 from socore._plugins.vocabulary import Vocabulary
+from socore._threads import large_stacks
 
 logger = logging.getLogger("socore.constraints")
 
 T = TypeVar("T")
 _Key: TypeAlias = tuple[bytes, Policy]
 
-_STACK = 64 << 20
-"""Well above a worker's, so that what passed its trial there cannot overflow here."""
-_stack_setting = threading.Lock()
 _SERVERS_OWN = ConstraintOptions()
 _WARM_UP_SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "number"}}}
 
@@ -133,7 +131,8 @@ class Compiler:
         """Return the one compile for this key, and whether this call started it."""
         future: Future[Prepared | Refused] = Future()
         with self._lock:
-            if entry := self._cache.get(key):
+            entry = self._cache.get(key)
+            if entry and not (isinstance(entry.outcome, Prepared) and entry.outcome.grammar.worn_out):
                 future.set_result(entry.outcome)
                 return future, False
             if key in self._in_progress:
@@ -268,9 +267,5 @@ def _settle(future: Future[T], work: Callable[[], T]) -> None:
 def _in_thread(future: Future[T], work: Callable[[], T]) -> None:
     """A thread each, since most only wait for a worker, and a fixed few would fill up with slow ones."""
     thread = threading.Thread(target=_settle, args=(future, work), name="compile", daemon=True)
-    with _stack_setting:
-        usual = threading.stack_size(_STACK)
-        try:
-            thread.start()
-        finally:
-            threading.stack_size(usual)
+    with large_stacks():
+        thread.start()

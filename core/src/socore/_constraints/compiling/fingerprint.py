@@ -31,20 +31,16 @@ class Fingerprint:
 
 def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
     """Hash the constraint. Key order counts, since it is the order of the reply; `param` does not."""
-    text = whole = _serialised(constraint)
-    if len(whole) > min(max_size, _SMALL):
+    text = _serialised(constraint, min(max_size, _SMALL))
+    if text is None:
         try:
             constraint = _stripped(constraint, max_size)
         except RecursionError:
             raise _too_deep() from None
-        text = _serialised(constraint)
-    if len(text) > max_size:
-        raise ConstraintError(
-            f"The constraint is {len(whole)} bytes long, and max_constraint_size is {max_size}. "
-            "It is too long even without annotations, which do not count.",
-            code="limit_exceeded",
-        )
-    if whole.count(b"{") + whole.count(b"[") > MAX_DEPTH and _depth(whole) > MAX_DEPTH:
+        text = _serialised(constraint, max_size)
+    if text is None:
+        raise _too_long(max_size)
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _depth(text) > MAX_DEPTH:
         raise _too_deep()
     return Fingerprint(constraint, hashlib.sha256(text).digest(), len(text))
 
@@ -52,7 +48,9 @@ def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
 def _stripped(node: Constraint, max_size: int) -> Constraint:
     match node:
         case JsonSchema(Mapping() as schema):
-            return attrs.evolve(node, schema=without_annotations(schema, max_size))
+            if (bare := without_annotations(schema, max_size)) is None:
+                raise _too_long(max_size)
+            return attrs.evolve(node, schema=bare)
         case Concat(parts):
             return attrs.evolve(node, parts=tuple(_stripped(part, max_size) for part in parts))
         case Choice(options):
@@ -62,11 +60,16 @@ def _stripped(node: Constraint, max_size: int) -> Constraint:
     return node
 
 
-def _serialised(constraint: Constraint) -> bytes:
+def _serialised(constraint: Constraint, limit: int) -> bytes | None:
+    """None beyond `limit` bytes. It goes piece by piece, since one call would hold the GIL throughout."""
+    encoder = json.JSONEncoder(default=_as_json, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    text = bytearray()
     try:
-        return json.dumps(
-            constraint, default=_as_json, ensure_ascii=False, allow_nan=False, separators=(",", ":")
-        ).encode()
+        for piece in encoder.iterencode(constraint):
+            text += piece.encode()
+            if len(text) > limit:
+                return None
+        return bytes(text)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeEncodeError:
@@ -85,6 +88,13 @@ def _as_json(value: Any) -> object:
 
 def _depth(text: bytes) -> int:
     return max(accumulate(1 if bracket in b"[{" else -1 for bracket in _ALL_BUT_BRACKETS.sub(b"", text)))
+
+
+def _too_long(max_size: int) -> ConstraintError:
+    return ConstraintError(
+        f"The constraint is too long: max_constraint_size is {max_size} bytes, and annotations do not count.",
+        code="limit_exceeded",
+    )
 
 
 def _too_deep() -> ConstraintError:

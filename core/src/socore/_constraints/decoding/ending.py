@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import string
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -40,6 +41,8 @@ _ALPHANUMERIC = (string.digits + string.ascii_letters).encode()
 _LAST_RESORT = b"{[( \n\t\r\\" + bytes(range(0x7F, 0x100)) + bytes(range(0x20))
 _FILLERS = b"x0aA"
 _EMPTY_VALUES = (b"0", b'""', b"[]", b"{}", b"true", b"null")
+_searching = threading.Lock()
+"""Searches hold the GIL, so several at once would finish no sooner, and would crowd out the engine."""
 _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)+)"')
 
 
@@ -50,9 +53,20 @@ class _Choices(NamedTuple):
 
 
 def shortest_ending(
-    prepared: Prepared, vocabulary: Vocabulary, tokens: Sequence[int], limit: int
+    prepared: Prepared,
+    vocabulary: Vocabulary,
+    tokens: Sequence[int],
+    limit: int,
+    abandoned: threading.Event | None = None,
 ) -> tuple[int, ...] | None:
     """Return at most `limit` tokens that make `tokens` a whole and valid reply, if any can be found."""
+    with _searching:
+        return None if abandoned and abandoned.is_set() else _search(prepared, vocabulary, tokens, limit)
+
+
+def _search(
+    prepared: Prepared, vocabulary: Vocabulary, tokens: Sequence[int], limit: int
+) -> tuple[int, ...] | None:
     guide = Guide(prepared, vocabulary)
     if limit < 0 or not _takes(guide, tokens):
         return None
@@ -67,7 +81,7 @@ def shortest_ending(
 
 
 def _takes(guide: Guide, tokens: Sequence[int]) -> bool:
-    return all(guide.advance(token) and not guide.fault for token in tokens)
+    return all(guide.advance(token) and not guide.at_fault for token in tokens)
 
 
 class _Walk:
@@ -146,7 +160,7 @@ class _Walk:
             return False
         if _takes(guide, move):
             return True
-        if guide.fault and self._mend(guide.fault):
+        if (fault := guide.fault) and self._mend(fault):
             return True
         guide.rewind(count)
         return False

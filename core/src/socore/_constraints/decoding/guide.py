@@ -22,8 +22,6 @@ class Guide:
     def __init__(self, prepared: Prepared, vocabulary: Vocabulary) -> None:
         self.tokens: list[int] = []
         self.text = bytearray()
-        self.fault: Fault | None = None
-        """What the last `advance` found wrong with the text."""
         reader = prepared.route.only_reader
         self.root_rules = reader.rules if isinstance(reader, JsonReader) else None
         """The checks of a constraint that is just a JSON schema."""
@@ -45,6 +43,15 @@ class Guide:
     @property
     def can_look_ahead(self) -> bool:
         return "rollback" in self._prepared.abilities
+
+    @property
+    def at_fault(self) -> bool:
+        return self._inspector.at_fault
+
+    @property
+    def fault(self) -> Fault | None:
+        """What is wrong with the text that `advance` has inspected. Finding that out can take long."""
+        return self._inspector.fault()
 
     @property
     def settled(self) -> int:
@@ -138,7 +145,7 @@ class Guide:
         """Advance in the grammar and inspect the new text."""
         if not self.step(token):
             return False
-        self.fault = self._inspector.feed(bytes(self.text[self._inspected :]))
+        self._inspector.append(bytes(self.text[self._inspected :]))
         self._inspected = len(self.text)
         return True
 
@@ -186,7 +193,7 @@ class Guide:
         rest = self._byte_tokens(self.text[self._offsets[count] : length])
         self.rewind(count)
         with self.looking_ahead():
-            valid = all(self.advance(t) and not self.fault for t in rest)
+            valid = all(self.advance(t) and not self.at_fault for t in rest)
             valid = valid and self.complete() and not self.finish()
         for token in later:
             self.advance(token)

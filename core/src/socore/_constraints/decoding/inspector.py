@@ -47,9 +47,17 @@ class Inspector:
         return self._place[2]
 
     def feed(self, data: bytes) -> Fault | None:
-        """Append `data`, even if it is at fault."""
-        state = self._append(data)
-        return None if state.readings or state.ends else self._diagnose(state.flaw, final=False)
+        self.append(data)
+        return self.fault()
+
+    @property
+    def at_fault(self) -> bool:
+        state = self._states[-1]
+        return not (state.readings or state.ends)
+
+    def fault(self) -> Fault | None:
+        """Finding out what to do about a fault can take long."""
+        return self._diagnose(self._states[-1].flaw, final=False) if self.at_fault else None
 
     def finish(self) -> Fault | None:
         """Check the text as a whole reply. It may still be fed afterwards."""
@@ -63,13 +71,13 @@ class Inspector:
         kept = self._states[-1].length
         rest = bytes(self._text[kept:length])
         del self._text[kept:]
-        self._append(rest)
+        self.append(rest)
 
-    def _append(self, data: bytes) -> Readings:
+    def append(self, data: bytes) -> None:
+        """Append `data`, even if it is at fault."""
         if data:
             self._text += data
             self._states.append(Progress(self._start, self._text, self._states[-1], final=False).readings())
-        return self._states[-1]
 
     def _diagnose(self, flaw: Flaw | None, *, final: bool) -> Fault:
         text = bytes(self._text)

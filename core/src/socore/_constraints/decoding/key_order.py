@@ -27,6 +27,7 @@ _BEFORE_KEY = rb'["}]'
 _QUOTE = rb'"'
 _AFTER_STRING = rb'".*[,}]'
 
+_STEPS_KEPT = 128
 _AT_KEY = (State.KEY, State.FIRST_KEY, State.IN_KEY)
 
 
@@ -47,8 +48,8 @@ class KeyMatcher:
         self._vocabulary = rules.index.vocabulary
         self._text = bytearray()
         self._states = [START]  # one more than there are tokens
-        self._last: tuple[Readings, bytes, Readings | None] = (START, b"", START)
-        """The latest step, since a token is usually asked about and then accepted."""
+        self._steps: dict[tuple[int, bytes], tuple[Readings, Readings | None]] = {}
+        """The latest steps, since a drafted token is tried, masked for and then accepted."""
 
     def admits(self, token: int) -> bool:
         if token in self._vocabulary.end_ids:
@@ -110,9 +111,11 @@ class KeyMatcher:
     def _after(self, data: bytes) -> Readings | None:
         """Return the readings after `data`, or None if the rules bar it. With no reading, no rule applies."""
         before = self._states[-1]
-        if self._last[0] is not before or self._last[1] != data:
-            self._last = (before, data, self._step(before, data))
-        return self._last[2]
+        if (key := (id(before), data)) not in self._steps:
+            if len(self._steps) == _STEPS_KEPT:
+                self._steps.clear()
+            self._steps[key] = before, self._step(before, data)
+        return self._steps[key][1]
 
     def _step(self, before: Readings, data: bytes) -> Readings | None:
         self._text += data

@@ -1,1 +1,1 @@
-"""Guesses at what the model will write next, from the request alone."""
+"""Guesses at what the model will write next."""

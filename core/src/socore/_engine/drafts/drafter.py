@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from socore._constraints.decoding.prepared import Prepared
 from socore._engine.drafts.guesses import Guess, Guesser
+from socore._engine.drafts.precedents import Precedents
 from socore._engine.drafts.source import Source
 from socore._engine.guided import GuidedAnswer
+from socore._engine.messages import Job
 from socore._engine.writer import Allowance, Draft
 from socore._plugins.vocabulary import Vocabulary
 
@@ -13,6 +14,10 @@ from socore._plugins.vocabulary import Vocabulary
 # guess, and for each later token of it.
 _PRIORS = {
     "forced": (0.95, 0.98),
+    "predicted": (0.85, 0.95),
+    "always": (0.93, 0.98),
+    "usual": (0.7, 0.95),
+    "quote": (0.8, 0.9),
     "skeleton": (0.95, 0.99),
     "style": (0.85, 0.98),
     "key": (0.97, 0.99),
@@ -29,26 +34,28 @@ _PRIORS = {
     "short repeat": (0.35, 0.6),
     "repeat end": (0.6, 0.9),
 }
-_PRIOR_WEIGHT = 4  # in tokens observed
-_MEMORY = 0.95  # a reply may turn from prose to copying, and back
+_PRIOR_WEIGHT = 6  # in tokens observed
+_MEMORY, _SHARED_MEMORY = 0.95, 0.99  # a reply may turn from prose to copying, and back
 
 
 class Drafter:
-    """Drafts for one reply, and learns from that reply alone."""
+    """Drafts for one reply. Its chances start from those of the precedents."""
 
     def __init__(
         self,
+        job: Job,
         prompt: Iterable[int],
         vocabulary: Vocabulary,
         answer: GuidedAnswer | None,
-        prepared: Prepared | None,
+        precedents: Precedents,
     ) -> None:
+        self.predicted = 0, 0
+        """The tokens from the job's prediction that were accepted, and those that were rejected."""
         self._vocabulary = vocabulary
         self._answer = answer
-        self._guesser = Guesser(
-            Source(prompt, vocabulary), prepared.constraint if answer and prepared else None
-        )
-        self._seen: dict[str, tuple[float, float]] = {}  # accepted, tried
+        self._guesser = Guesser(job, Source(prompt, vocabulary), precedents, guided=answer is not None)
+        self._rates: dict[str, tuple[float, float]] = {}  # accepted, tried
+        self._shared_rates = precedents.rates
 
     def draft(self, text: bytes | bytearray, allowance: Allowance) -> Draft:
         """Draft what follows `text`."""
@@ -61,13 +68,18 @@ class Drafter:
             return self._tokenize(guesses, allowance)
 
     def learn(self, kind: str, accepted: bool) -> None:
-        hits, tries = self._seen.get(kind, (0.0, 0.0))
-        self._seen[kind] = (hits * _MEMORY + accepted, tries * _MEMORY + 1)
+        for rates, memory in ((self._rates, _MEMORY), (self._shared_rates, _SHARED_MEMORY)):
+            hits, tries = rates.get(kind, (0.0, 0.0))
+            rates[kind] = (hits * memory + accepted, tries * memory + 1)
+        if kind.startswith("predicted"):
+            self.predicted = self.predicted[0] + accepted, self.predicted[1] + (not accepted)
 
     def _chance(self, kind: str) -> float:
-        hits, tries = self._seen.get(kind, (0.0, 0.0))
-        prior = _PRIORS[kind.removesuffix("+")][kind.endswith("+")]
-        return (hits + prior * _PRIOR_WEIGHT) / (tries + _PRIOR_WEIGHT)
+        chance = _PRIORS[kind.removesuffix("+")][kind.endswith("+")]
+        for rates in (self._shared_rates, self._rates):
+            hits, tries = rates.get(kind, (0.0, 0.0))
+            chance = (hits + chance * _PRIOR_WEIGHT) / (tries + _PRIOR_WEIGHT)
+        return chance
 
     def _guess(self, text: bytes, allowance: Allowance) -> list[Guess]:
         """Chain the first guesses that the grammar allows."""
@@ -77,7 +89,7 @@ class Drafter:
         ahead, chance = b"", 1.0
         # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
         while allowance.admits(len(tokens) // 2, chance * 1.1):
-            for guess in (not chain and self._forced()) or self._guesser.guesses(layout, ahead):
+            for guess in (not chain and self._forced()) or self._guesser.guesses(layout, ahead, self._chance):
                 if not chain and not allowance.admits(1, self._chance(guess.kind)):
                     return []  # as on most steps of prose, which must not pay for tokenising
                 more = self._encode(guess.text)

@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from socore._constraints.decoding.scanner import State
 from socore._engine.drafts.layout import Layout
+from socore._engine.drafts.precedents import Precedents
+from socore._engine.drafts.prediction import Prediction
 from socore._engine.drafts.source import Source
-from socore._plugins.constraint import Constraint, JsonSchema, nodes
+from socore._engine.messages import Job
+from socore._plugins.constraint import JsonSchema, nodes
 from socore._plugins.pointer import steps
 from socore._plugins.subschemas import walk
 
@@ -29,8 +32,12 @@ class Guess(NamedTuple):
 class Guesser:
     """Follows one reply."""
 
-    def __init__(self, source: Source, constraint: Constraint | None) -> None:
+    def __init__(self, job: Job, source: Source, precedents: Precedents, *, guided: bool) -> None:
         self._source = source
+        self._precedents = precedents
+        self._prediction = Prediction(job.prediction) if job.prediction else None
+        self._quotes = job.source is not None
+        constraint = job.constraint.constraint if guided and job.constraint else None
         schemas = (
             [node.schema for node in nodes(constraint) if isinstance(node, JsonSchema)] if constraint else []
         )
@@ -56,8 +63,20 @@ class Guesser:
     def advance(self, layout: Layout, data: bytes) -> Layout:
         return layout.read(data) if self._is_json else layout
 
-    def guesses(self, layout: Layout, ahead: bytes) -> Iterator[Guess]:
+    def guesses(self, layout: Layout, ahead: bytes, chance: Callable[[str], float]) -> Iterator[Guess]:
         """Guess what follows the reply and `ahead`, which `layout` has read."""
+        written, known = self._text + ahead, []
+        if self._prediction and (text := self._prediction.continuation(written, settled=not ahead)):
+            known.append(Guess(text, "predicted"))
+        if usual := self._precedents.continuation(written):
+            known.append(Guess(*usual))
+        for guess in self._from_the_prompt(layout, ahead):
+            better = [each for each in known if _is_better(each, guess, chance)]
+            yield from (*better, guess)
+            known = [each for each in known if each not in better]
+        yield from known
+
+    def _from_the_prompt(self, layout: Layout, ahead: bytes) -> Iterator[Guess]:
         word = layout.tail.lstrip()
         if layout.cursor is None:
             if self._is_json and not self._text and not ahead:
@@ -110,12 +129,13 @@ class Guesser:
             rest = named[len(written) :]
             yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
             return
-        for text, kind in self._repeats(written, ahead, shortest=3):
+        for text, kind in self._repeats(written, ahead, shortest=1 if self._quotes else 3):
             clause, word = _CLAUSE.match(text), _WORD.match(text)
             if word and written[-1:].isalpha() and kind != "long repeat":
                 yield Guess(word[0], "word rest")
             elif text.startswith(b'"'):
                 yield Guess(b'"', "same end")
+            kind = "quote" if self._quotes and kind != "long repeat" else kind
             yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
 
     def _scalar(self, layout: Layout, written: bytes) -> Iterator[Guess]:
@@ -149,6 +169,12 @@ class Guesser:
         start = self._found[key]
         value = None if start is None else shape.match(self._source.text, start)
         return bytes(value[0]) if value else b""
+
+
+def _is_better(known: Guess, other: Guess, chance: Callable[[str], float]) -> bool:
+    """Where a prediction agrees with another guess, the prediction gets the credit."""
+    agrees = known.kind == "predicted" and known.text.startswith(other.text)
+    return agrees or chance(known.kind) > chance(other.kind)
 
 
 def _keys(schemas: list[Any]) -> Iterator[bytes]:

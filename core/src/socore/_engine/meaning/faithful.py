@@ -113,7 +113,7 @@ class FaithfulAnswer(GuidedAnswer):
     def write_whole(self, text: bytes) -> None:
         """Make `text` the answer, and end it there."""
         if all(self._take(self._certain(token)) for token in self._retokenized(text)[1]):
-            self._finish()
+            self.errand = self._finish
 
     def conclude(self, decided: Sequence[Decided]) -> tuple[Document, ...]:
         """Make the last changes to the text, and describe its values."""
@@ -165,7 +165,9 @@ class FaithfulAnswer(GuidedAnswer):
         self._leave_detour()
         if rewrite:
             self.rewrite(rewrite)
-        in_place = (attempt, length) == (self.attempt, len(self.guide.text)) and not self.ended
+        in_place = (attempt, length) == (self.attempt, len(self.guide.text)) and not (
+            self.ended or self.errand
+        )
         return self._narrowed(mask) if in_place else None
 
     def _refused_in_text(self, refusals: TextRefusals, token: Token, mask: Mask) -> Mask | None:
@@ -174,7 +176,7 @@ class FaithfulAnswer(GuidedAnswer):
             self._output.tokens.append(token.id)
         elif self.on_detour:
             self._leave_detour()
-            self._finish()
+            self.errand = self._finish
         else:
             return narrowed
         return None
@@ -234,7 +236,10 @@ class FaithfulAnswer(GuidedAnswer):
     def _shortest_closing(self) -> Sequence[int]:
         """The few tokens that close the unfinished value, if a few are enough."""
         guide, place = self.guide, self.guide.json_place()
-        ending = shortest_ending(self._prepared, self._vocabulary, guide.tokens, self._budget) or ()
+        ending = (
+            shortest_ending(self._prepared, self._vocabulary, guide.tokens, self._budget, self.abandoned)
+            or ()
+        )
         ahead = b""
         for count, token in enumerate(ending[: min(_MAX_CLOSING, self._room)], 1):
             ahead += self._vocabulary.tokens[token]

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from socore._constraints.decoding.bitmask import Mask
+from socore._constraints.decoding.bitmask import Mask, has, pack
 from socore._constraints.decoding.json_place import JsonPlace, Path
 from socore._constraints.decoding.prepared import Prepared
 from socore._constraints.decoding.quotes.claims import Claim, place
@@ -25,6 +25,9 @@ from socore._engine.writer import OutputTokens
 from socore._errors import GenerationError
 from socore._plugins.pointer import as_pointer
 from socore._plugins.vocabulary import Vocabulary
+
+_LIKELY = math.log(0.1)
+"""A quote with this log-probability is worth more than an empty field."""
 
 
 class QuotingAnswer(FaithfulAnswer):
@@ -49,6 +52,38 @@ class QuotingAnswer(FaithfulAnswer):
         now = self.guide.json_place(b"".join(self._vocabulary.tokens[token] for token in ahead))
         quoting = now is not None and now.at_value and now.expectation.quote
         return now is not None and quoting and may_leave_out(now.path, now.rules.expectation)
+
+    def offer(self, token: Token, row: int) -> Mask | None:
+        assert self.grammar_masks is not None
+        if (quote := self._likely_quote(token)) is None or not has(self.grammar_masks[row], quote):
+            return super().offer(token, row)
+        now = self.guide.json_place()
+        assert now
+        self._overrides.record(
+            Override(now.document_start, now.path, "the model's first choice was no quote")
+        )
+        return pack([quote], self._vocabulary.mask_words)
+
+    def _likely_quote(self, token: Token) -> int | None:
+        """If `token` would take an optional string out of the source, a likely token that keeps it in."""
+        now, pieces = self._before, self._vocabulary.tokens
+        if not (now and token.unmasked and now.cursor.state == State.IN_VALUE and now.expectation.quote):
+            return None
+        if self._job.on_override != "report" or self.on_detour or self._mask or b'"' in pieces[token.id]:
+            return None
+        written = self.guide.text[now.cursor.opened :]
+
+        def stays_in(other: int) -> bool:
+            begun = read_open_string(written + pieces[other])[0]
+            return bool(begun.strip()) and may_match(begun, self._source)
+
+        if stays_in(token.id) or not may_leave_out(now.path, now.rules.expectation):
+            return None
+        likely = (other for other, logprob in token.unmasked.top if logprob >= _LIKELY)
+        return next(
+            (one for one in likely if b'"' not in pieces[one] and stays_in(one) and self.guide.admits(one)),
+            None,
+        )
 
     def _keep(self, token: Token) -> bool:
         before = self._before

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,22 +18,29 @@ _REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)": ("[^"\\]*+(?:\\.[
 def without_annotations(schema: Mapping[str, Any], max_size: int) -> Any:
     """Return a copy with no annotations or unknown keywords, but for those that a reference may lead into.
 
-    Stripping stops once what is left surely has over `max_size` bytes.
+    None if what is left would surely have over `max_size` bytes.
     """
+    size = 0
+    for _, node in subschemas(schema):
+        size += len("{}") + sum(len(keyword) + len('"":0') for keyword in node.keys() & _MEANINGFUL)
+        size += sum(len(name) + len('"":,') for name in _names(node.get("properties")))
+        if size > max_size:
+            return None
     text = json.dumps(schema, default=dict)
     fragments = (json.loads(quoted).partition("#")[2] for quoted in set(_REFERENCE.findall(text)))
     referenced = {step for fragment in fragments for step in steps(unquote(fragment))}
-    root, size = json.loads(text), 0
+    root = json.loads(text)
     for _, node in subschemas(root):
         for keyword in node.keys() - _MEANINGFUL:
             if keyword in referenced and not isinstance(node[keyword], str):
                 _drop_prose(node[keyword])
             else:
                 del node[keyword]
-        size += len("{}") + sum(len(keyword) + len('"":0') for keyword in node)
-        if size > max_size:
-            break
     return root
+
+
+def _names(properties: Any) -> Iterable[str]:
+    return map(str, properties) if isinstance(properties, Mapping) else ()
 
 
 def _drop_prose(value: Any) -> None:

@@ -21,7 +21,7 @@ _MAX_REPLACEMENTS = 8
 
 
 class Search:
-    """It keeps to a budget, since it runs on the engine's thread."""
+    """It keeps to a budget of trials and of time."""
 
     def __init__(self, text: bytes, history: History) -> None:
         self.text = text

@@ -1,0 +1,60 @@
+"""What a step costs, from which follow the lengths of drafts and of a prompt's chunks.
+
+A step reads all the weights however few rows it has, and with many rows it is bound by arithmetic. With
+`free_rows` as the point where the two are equal, it takes about as long as hypot(free_rows, rows) rows do.
+"""
+
+import math
+import time
+
+from attrs import frozen
+
+from socore._engine.batch import Feed, make_batch
+from socore._plugins.runner import Draw, Runner
+
+_PREFILL_IN_FREE_ROWS = 8
+"""Such a step loses under 1% to reading the weights, and a longer one would only keep newcomers waiting."""
+_TIMED_ROWS = 48
+_FEWEST_FREE_ROWS = 6
+"""A busy machine can spoil the timing."""
+
+
+@frozen
+class Pace:
+    free_rows: int
+
+    @classmethod
+    def of(cls, runner: Runner) -> "Pace":
+        """The runner's cache must be empty."""
+        declared = runner.limits.free_rows
+        return cls(_measure(runner) if declared is None else declared)
+
+    @property
+    def prefill(self) -> int:
+        """The prompt tokens in one step."""
+        return _PREFILL_IN_FREE_ROWS * max(self.free_rows, _FEWEST_FREE_ROWS)
+
+    def odds(self, decoding: int, prefill: int) -> float:
+        """The chance of acceptance at which one more row pays, in a step that has these rows so far.
+
+        It is that row's cost, over what a token would cost in a later step with the same replies.
+        """
+        return self._busy(decoding + prefill) * self._busy(decoding)
+
+    def _busy(self, rows: int) -> float:
+        return rows / math.hypot(self.free_rows, rows)
+
+
+def _measure(runner: Runner) -> int:
+    limits = runner.limits
+    many = min(_TIMED_ROWS, limits.tokens, limits.context)
+
+    def seconds(rows: int) -> float:
+        batch = make_batch([Feed(range(rows), 0, range(limits.blocks), [rows - 1])], limits.block_size)
+        started = time.perf_counter()
+        runner.sample(runner.forward(batch), None, [Draw()])
+        return time.perf_counter() - started
+
+    few = min(seconds(1) for _ in range(3))  # The first also warms the runner up.
+    ratio = min(few / seconds(many), 0.7)
+    return max(round(many * ratio / math.sqrt(1 - ratio**2)), _FEWEST_FREE_ROWS)
