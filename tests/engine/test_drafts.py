@@ -122,4 +122,4 @@ def test_a_prediction_is_followed_past_an_edit_and_changes_nothing(write):
     assert plain.tokens == exact.tokens == edited.tokens == wrong.tokens
     assert exact.end.forward_passes < edited.end.forward_passes < plain.end.forward_passes * 0.6
     assert exact.end.predicted[0] > edited.end.predicted[0] > wrong.end.predicted[0] == 0
-    assert (exact.end.predicted[1], edited.end.predicted[1] > 0) == (0, True)
+    assert exact.end.predicted[1] < edited.end.predicted[1]

@@ -18,6 +18,7 @@ AWKWARD = {
     "num_key_value_heads": 1,
     "head_dim": 42,
     "vocab_size": 1001,
+    "max_position_embeddings": 256,
 }
 RUNNABLE = [name for name in library.INSTRUCTION_SETS if not library.obstacle(name)]
 VARIANTS = {"llama": {"attention_bias": True, "mlp_bias": True}, "qwen3": {"num_key_value_heads": 5}}
@@ -29,10 +30,10 @@ def build():
     return runpy.run_path(ROOT / "plugins/platform-native/hatch_build.py")
 
 
-@pytest.fixture(scope="session", params=[*RUNNABLE, "avx512-as-pairs"])
+@pytest.fixture(scope="session", params=dict.fromkeys([*RUNNABLE, *library.INSTRUCTION_SETS]))
 def kernels(request, build, tmp_path_factory):
-    """Each build of the kernels that this CPU runs."""
-    if reason := library.obstacle("avx2"):
+    """Each build of the kernels. One that this CPU cannot run is emulated."""
+    if reason := library.obstacle(library.INSTRUCTION_SETS[-1]):
         pytest.skip(reason)
     if request.param in RUNNABLE:
         return library.load(library.FOLDER / f"{request.param}.so")
@@ -40,7 +41,8 @@ def kernels(request, build, tmp_path_factory):
     flags = [
         *build["AVX2"].split(),
         "-DLANES=16",
-        "-O1",
+        *["-DVNNI"] * request.param.endswith("vnni"),
+        "-O0",
         "-Wno-psabi",
         f"-I{Path(__file__).parent / 'paired'}",
     ]

@@ -142,3 +142,31 @@ def test_a_runner_can_be_closed_in_the_middle_of_a_step(load, tiny):
     runner.close()
     with pytest.raises(RuntimeError, match="closed"):
         runner.sample(handle, None, [Draw()] * 240)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_8_bit_sums_do_not_overflow_when_weights_and_activations_align(load, tiny, tmp_path, seed):
+    """The worst case of the bound: every row of weights lies along the input or against it."""
+    direction = np.random.default_rng(seed).choice([-1.0, 1.0], 150) if seed else np.ones(150)
+    direction[7] *= 1 + 200 * (seed == 2)
+
+    def align(tensors):
+        tensors["model.embed_tokens.weight"][:] = direction
+        for name, tensor in tensors.items():
+            if "norm" in name:
+                tensor[:] = 1
+            elif name.endswith(("v_proj.weight", "up_proj.weight", "gate_proj.weight")):
+                tensor[:] = np.outer((-1) ** np.arange(len(tensor)), direction / np.linalg.norm(direction))
+
+    checkpoint = edited(tiny("mistral").checkpoint, tmp_path, align)
+    narrow, wide = (logprobs(load(checkpoint, quantization=each), whole(0, 2)) for each in ("int8", None))
+    assert abs(narrow - wide).mean() < 0.05 * wide.std()
+
+
+def test_attention_spans_blocks_and_windows(load, tiny):
+    text = np.random.default_rng(3).integers(WIDTH, size=256).tolist()
+    for family in ("llama", "mistral"):
+        runner, logits = load(tiny(family).checkpoint), tiny(family).logits(text)
+        found = logprobs(runner, Chunk(text, range(16), rows=256))
+        assert abs(found - logits + np.logaddexp.reduce(logits, axis=1, keepdims=True)).mean() < 0.003
+        np.testing.assert_array_equal(logprobs(runner, Chunk(text[:133], range(16), 125, 8)), found[125:133])

@@ -1,0 +1,78 @@
+/* Runs a random model through the kernels, and prints its logits and greedy picks. Arguments: bytes in a weight.
+ * It needs no Python, so it can be built for another architecture and run under an emulator. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "attention.c"
+#include "decoder.c"
+#include "head.c"
+#include "matrix.c"
+#include "pool.c"
+#define Tile ProductTile
+#include "multiply.c"
+
+enum { WIDTH = 160, GATES = 288, HEADS = 4, HEAD = 40, VOCABULARY = 1001, OUTPUTS = 1024, TOKENS = 150, ROWS = 13 };
+
+static void *zeros(size_t bytes) { return memset(aligned_alloc(CACHE_LINE, round_up(bytes, CACHE_LINE)), 0, bytes); }
+
+static float *randoms(size_t count, float middle, float spread) {
+    static uint32_t state = 1;
+    float *values = zeros(count * sizeof(float));
+    for (size_t index = 0; index < count; index++)
+        values[index] = middle + spread * ((int32_t)(state = state * 1664525 + 1013904223) * 0x1p-31f);
+    return values;
+}
+
+static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, int weight_bytes) {
+    Matrix matrix = {.inputs = inputs, .outputs = outputs, .weight_bytes = weight_bytes};
+    matrix.panels = zeros(matrix_bytes(&matrix));
+    matrix_pack(pool, &matrix, weights);
+    return matrix;
+}
+
+int main(int count, char **arguments) {
+    const int bytes = atoi(arguments[count - 1]), qkv = (HEADS + 4) * HEAD;
+    Pool *pool = pool_new(2);
+    Layer layers[2] = {0};
+    for (Layer *layer = layers; layer < layers + 2; layer++) {
+        layer->attention_norm = layer->mlp_norm = randoms(WIDTH, 1, 0.5f);
+        layer->qkv = packed(pool, randoms(qkv * WIDTH, 0, 0.3f), qkv, WIDTH, bytes);
+        layer->output = packed(pool, randoms(WIDTH * WIDTH, 0, 0.05f), WIDTH, WIDTH, bytes);
+        float *given = randoms(2 * GATES * WIDTH, 0, 0.1f), *interleaved = zeros(2 * GATES * WIDTH * sizeof(float));
+        for (int row = 0; row < 2 * GATES; row++) {
+            const int place = row % GATES / LANES * PANEL + row / GATES * LANES + row % LANES;
+            memcpy(interleaved + place * WIDTH, given + row * WIDTH, WIDTH * sizeof(float));
+        }
+        layer->gate_up = packed(pool, interleaved, 2 * GATES, WIDTH, bytes);
+        layer->down = packed(pool, randoms(WIDTH * GATES, 0, 0.1f), WIDTH, GATES, bytes);
+        layer->window = layer == layers ? 50 : TOKENS;
+    }
+    const float *table = randoms(OUTPUTS * WIDTH, 0, 0.5f);
+    Model model = {
+        .embedding = packed(pool, table, OUTPUTS, WIDTH, 2), .layers = layers, .norm = randoms(WIDTH, 1, 0.5f),
+        .rotations = randoms(HEAD, 0.6f, 0.5f), .cache = zeros(1 << 20), .layer_count = 2, .hidden_size = WIDTH,
+        .heads = HEADS, .kv_heads = 2, .head_size = HEAD, .context = TOKENS, .max_tokens = TOKENS,
+        .rotation_count = 1, .norm_eps = 1e-5f, .embedding_scale = 1, .attention_scale = 0.2f,
+    };
+    Decoder *decoder = zeros(decoder_bytes(pool, &model));
+    decoder_init(decoder, pool, &model);
+    int32_t tokens[TOKENS], numbers[TOKENS], picks[ROWS];
+    for (int index = 0; index < TOKENS; index++)
+        tokens[index] = index * 37 % VOCABULARY, numbers[index] = index;
+    float hidden[ROWS * WIDTH], *logits = zeros(ROWS * OUTPUTS * sizeof(float));
+    decoder_start(decoder, &(Step){.tokens = tokens, .positions = numbers, .slots = numbers, .page_tables = numbers,
+                                   .query_offsets = (int32_t[]){0, TOKENS}, .logit_rows = numbers + TOKENS - ROWS,
+                                   .token_count = TOKENS, .table_width = TOKENS, .logit_count = ROWS, .hidden = hidden});
+    pool_finish(pool);
+
+    const Head head = {model.embedding, packed(pool, table, OUTPUTS, WIDTH, 1), zeros(1 << 16), VOCABULARY};
+    const Question question = {hidden, NULL, zeros(1 << 16), zeros(1 << 16), ROWS};
+    head_measure(pool, &head);
+    head_logits(pool, &head, &question, logits);
+    head_argmax(pool, &head, &question, zeros(1 << 16), picks);
+    for (int row = 0; row < ROWS; row++) {
+        for (int token = 0; token < VOCABULARY; token++)
+            printf("%g ", logits[row * OUTPUTS + token]);
+        printf("%d\n", picks[row]);
+    }
+}
