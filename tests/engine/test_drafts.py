@@ -3,7 +3,6 @@ import json
 import pytest
 
 from socore._engine.drafts.layout import Layout
-from socore._engine.drafts.source import Source
 from socore._engine.messages import Sampling
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
@@ -77,21 +76,6 @@ def test_a_layout_reads_text_in_any_pieces():
     assert (piecewise.key, piecewise.tail, piecewise.margins) == (b"b", b" tr", (b"\n\t", b"", b""))
     assert piecewise.cursor.location.pointer == '/a"{/1/b'
     assert Layout().read(b'{"a": []} and on').cursor is None
-
-
-@pytest.mark.parametrize(
-    ("prompt", "key"),
-    [
-        ("valid: no, id: 7", b"id"),
-        ('{"order_id": "7"}', b"orderID"),
-        ("The order id was 7.", b"order_id"),
-        ("orderid=7", b"order-id"),
-        ("**Total**: 7", b"grandTotal"),
-    ],
-)
-def test_a_value_is_found_by_its_name(vocabulary, prompt, key):
-    source = Source(vocabulary.encode(prompt), vocabulary)
-    assert source.text[source.value_of(key, 0) :].startswith(b"7")
 
 
 def test_earlier_replies_are_drafted_under_the_same_schema_and_salt_only(vocabulary, prepare):

@@ -14,8 +14,10 @@ from socore._plugins.runner import Draw, Runner
 
 _PREFILL_IN_FREE_ROWS = 8
 """Such a step loses under 1% to reading the weights, and a longer one would only keep newcomers waiting."""
+_LEAST_PREFILL = 96
+"""Matrix kernels work in tiles, and need several to reach their rate."""
 _TIMED_ROWS = 48
-_FEWEST_FREE_ROWS = 6
+_FEWEST_FREE_ROWS = 4
 """A busy machine can spoil the timing."""
 
 
@@ -32,7 +34,7 @@ class Pace:
     @property
     def prefill(self) -> int:
         """The prompt tokens in one step."""
-        return _PREFILL_IN_FREE_ROWS * max(self.free_rows, _FEWEST_FREE_ROWS)
+        return max(_PREFILL_IN_FREE_ROWS * self.free_rows, _LEAST_PREFILL)
 
     def odds(self, decoding: int, prefill: int) -> float:
         """The chance of acceptance at which one more row pays, in a step that has these rows so far.

@@ -1,4 +1,4 @@
-"""The next piece of text, best guess first: JSON's skeleton, values that the prompt names, and repeats."""
+"""The next piece of text, best guess first: the prediction, precedents, JSON's skeleton, and repeats."""
 
 import json
 import re
@@ -17,7 +17,8 @@ from socore._plugins.subschemas import walk
 
 _CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
 _WORD = re.compile(rb"[A-Za-z]+")
-_SCALAR = re.compile(rb"-?\d+(?:\.\d+)?|true|false|null")
+_DIGITS = re.compile(rb"\.?\d+(?:\.\d+)?")
+_CONSTANTS = (b"true", b"false", b"null")
 _KEYS_TRIED = 12
 _REPEATS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
 _REPEAT_LENGTH = 48
@@ -46,8 +47,6 @@ class Guesser:
         self._key_after = {key: index + 1 for index, key in enumerate(self._keys)}
         self._text = b""
         self._layout = Layout()
-        self._near = 0  # values tend to come in the prompt's order
-        self._found: dict[bytes, int | None] = {}
 
     def follow(self, text: bytes) -> Layout:
         """Catch up with the reply's text."""
@@ -90,9 +89,9 @@ class Guesser:
         elif layout.expects_key:
             yield from self._key(layout.key, word[1:])
         elif word.startswith(b'"'):
-            yield from self._string(layout, word[1:], ahead)
+            yield from self._string(word[1:], ahead)
         else:
-            yield from self._scalar(layout, word)
+            yield from self._scalar(layout, word, ahead)
 
     def _skeleton(self, layout: Layout) -> Iterator[Guess]:
         """Guess whitespace and the lexeme that begins after it."""
@@ -108,8 +107,6 @@ class Guesser:
         else:
             beginnings = [Guess(mark, kind) for mark in (b'"', b"{", b"[")]
             beginnings.append(Guess(b"true", "boolean"))
-            if scalar := self._named(layout, _SCALAR):
-                beginnings.insert(1, Guess(scalar, "named"))
         gaps = dict.fromkeys([layout.gap(), b"", b" "])
         for gap in gaps:
             for text, kind in beginnings:
@@ -123,12 +120,7 @@ class Guesser:
             if key.startswith(written):
                 yield Guess(key[len(written) :] + b'"', "key")
 
-    def _string(self, layout: Layout, written: bytes, ahead: bytes) -> Iterator[Guess]:
-        named = self._named(layout, _CLAUSE)
-        if named and named.lower().startswith(written.lower()):
-            rest = named[len(written) :]
-            yield Guess(rest, "named rest" if written else "named") if rest else Guess(b'"', "named end")
-            return
+    def _string(self, written: bytes, ahead: bytes) -> Iterator[Guess]:
         for text, kind in self._repeats(written, ahead, shortest=1 if self._quotes else 3):
             clause, word = _CLAUSE.match(text), _WORD.match(text)
             if word and written[-1:].isalpha() and kind != "long repeat":
@@ -138,11 +130,14 @@ class Guesser:
             kind = "quote" if self._quotes and kind != "long repeat" else kind
             yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
 
-    def _scalar(self, layout: Layout, written: bytes) -> Iterator[Guess]:
-        named = self._named(layout, _SCALAR)
-        if named != written and named.startswith(written):
-            yield Guess(named[len(written) :], "named rest")
-        whole = written == named or written in (b"true", b"false", b"null")
+    def _scalar(self, layout: Layout, written: bytes, ahead: bytes) -> Iterator[Guess]:
+        whole = written in _CONSTANTS
+        for constant in _CONSTANTS if not whole else ():
+            if constant.startswith(written):
+                yield Guess(constant[len(written) :], "skeleton")
+        for text, kind in self._repeats(written, ahead, shortest=2):
+            if digits := _DIGITS.match(text):
+                yield Guess(digits[0], kind)
         for text, kind in self._skeleton(layout._replace(state=State.COMMA)):
             if text:
                 yield Guess(text, kind if whole else "number end")
@@ -157,18 +152,6 @@ class Guesser:
             if start is not None and start < len(self._source.text):
                 yield Guess(bytes(self._source.text[start : start + _REPEAT_LENGTH]), kind)
                 return
-
-    def _named(self, layout: Layout, shape: re.Pattern[bytes]) -> bytes:
-        """The value of this shape that the prompt gives for the layout's key, or nothing."""
-        if layout.after_comma:  # a later item of an array
-            return b""
-        key = layout.key
-        if key not in self._found:
-            self._found[key] = self._source.value_of(key, self._near)
-            self._near = self._found[key] or self._near
-        start = self._found[key]
-        value = None if start is None else shape.match(self._source.text, start)
-        return bytes(value[0]) if value else b""
 
 
 def _is_better(known: Guess, other: Guess, chance: Callable[[str], float]) -> bool:
