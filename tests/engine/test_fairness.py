@@ -116,7 +116,7 @@ def test_the_odds_that_a_draft_needs_rise_with_the_load():
 def test_a_runner_that_declares_no_free_rows_is_timed_and_then_serves(vocabulary):
     runner = SimulatedRunner(vocabulary, ["Yes."], free_rows=None)
     with running(runner, vocabulary) as engine:
-        assert sorted({len(batch.tokens) for batch in runner.batches}) == [1, 48]
+        assert sorted({len(batch.tokens) for batch in runner.batches}) == [1, 16]
         assert run(engine, job(vocabulary))[0].text == "Yes."
 
 

@@ -16,8 +16,8 @@ _PREFILL_IN_FREE_ROWS = 8
 """Such a step loses under 1% to reading the weights, and a longer one would only keep newcomers waiting."""
 _LEAST_PREFILL = 96
 """Matrix kernels work in tiles, and need several to reach their rate."""
-_TIMED_ROWS = 48
-_FEWEST_FREE_ROWS = 4
+_TIMED_ROWS = 16
+_FEWEST_FREE_ROWS = 3
 """A busy machine can spoil the timing."""
 
 
@@ -49,14 +49,14 @@ class Pace:
 
 def _measure(runner: Runner) -> int:
     limits = runner.limits
-    many = min(_TIMED_ROWS, limits.tokens, limits.context)
+    many = min(_TIMED_ROWS, limits.logit_rows, limits.context)
 
     def seconds(rows: int) -> float:
-        batch = make_batch([Feed(range(rows), 0, range(limits.blocks), [rows - 1])], limits.block_size)
+        batch = make_batch([Feed(range(rows), 0, range(limits.blocks), range(rows))], limits.block_size)
         started = time.perf_counter()
-        runner.sample(runner.forward(batch), None, [Draw()])
+        runner.sample(runner.forward(batch), None, [Draw()] * rows)
         return time.perf_counter() - started
 
-    few = min(seconds(1) for _ in range(3))  # The first also warms the runner up.
-    ratio = min(few / seconds(many), 0.7)
+    one, all_ = (min(seconds(rows) for _ in range(3)) for rows in (1, many))
+    ratio = min(one / all_, 0.9)
     return max(round(many * ratio / math.sqrt(1 - ratio**2)), _FEWEST_FREE_ROWS)
