@@ -1,0 +1,9 @@
+import pytest
+
+from tests.anthropic_api.asking import connect
+
+
+@pytest.fixture(scope="module")
+def sdk(server):
+    with connect(server) as client:
+        yield client
