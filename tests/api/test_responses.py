@@ -165,3 +165,9 @@ def test_a_failure_in_a_stream_is_an_error_event_and_a_failed_response():
     assert kinds(events)[-2:] == ["error", "failed"]
     assert events[-2]["error"]["param"] == "text.format.schema"
     assert events[-1]["response"]["error"]["message"] == "No way on."
+    for event in events:
+        EVENT.validate_python(event)
+    assert (events[-2]["code"], events[-1]["response"]["error"]["code"]) == (
+        "constraint_not_satisfied",
+        "invalid_prompt",
+    )

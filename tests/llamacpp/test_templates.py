@@ -12,6 +12,7 @@ from socore._api.chat.dialect import GENERIC
 from socore._config import StructuredOutputsConfig
 from socore._constraints.compiling.compiler import Compiler
 from socore._constraints.decoding.guide import Guide
+from socore._formats import COMMENTARY
 from socore._models.checkpoint import fetch_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
@@ -73,7 +74,8 @@ def test_nothing_of_a_conversation_is_lost(chats):
 
 def test_own_calls_are_allowed_and_read_back(chats, monkeypatch):
     tokenizer, chats = chats
-    own = {name: chat for name, chat in chats.items() if chat.dialect.format is not GENERIC}
+    # With channels, a template retells a call in another order than the model's: see test_channels.py.
+    own = {name: chat for name, chat in chats.items() if chat.dialect.format not in (GENERIC, COMMENTARY)}
     monkeypatch.setattr(
         "socore._api.chat.derivation.calling",
         lambda _: {"role": "assistant", "content": "", "tool_calls": [CALL]},
@@ -115,3 +117,5 @@ def test_no_format_is_taken_for_anothers(chats):
     assert formats["CohereForAI-c4ai-command-r7b-12-2024-tool_use"].marker == "<|START_ACTION|>"
     assert formats["Mistral-Small-3.2-24B-Instruct-2506"].before_arguments == "[CALL_ID]{id}[ARGS]"
     assert formats["Qwen3.5-4B"].name == "qwen3_coder"
+    with_channels = {name for name, form in formats.items() if form == COMMENTARY}
+    assert with_channels == {"openai-gpt-oss-120b", "llm-jp-llm-jp-4.1-8b-thinking"}

@@ -57,7 +57,9 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
         ({"functions": [{"name": "f"}]}, "functions", "use `tools`"),
         ({"chat_template": "{{ 1 }}"}, "chat_template", "--chat-template"),
         ({"chat_template_kwargs": {"chat_template": "x"}}, "chat_template_kwargs.chat_template", "cannot"),
-        ({"grammar": 'root ::= "a"'}, "grammar", "structured_outputs"),
+        ({"ebnf": 'root ::= "a"'}, "ebnf", "structured_outputs"),
+        ({"grammar": 'root ::= "a"', "json_schema": FRUIT}, "grammar", "only one"),
+        ({"max_tokens": -2}, "max_tokens", "at least -1"),
         ({"extra_body": {"guided_regex": "a"}}, "extra_body", "top level"),
         ({"guided_jsno": FRUIT}, "guided_jsno", "guided_json"),
         ({"structured_output": {"regex": "a"}}, "structured_output", "`structured_outputs`"),
@@ -98,11 +100,15 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
         ({"response_format": {"type": "yaml"}}, "response_format.type", "json_schema"),
         ({"response_format": {"type": "json_schema"}}, "response_format", "json_schema.schema"),
         (
-            {"response_format": {"type": "json_object", "schema": FRUIT}},
+            {"response_format": {"type": "json_schema", "schema": FRUIT}},
             "response_format",
             "json_schema.schema",
         ),
-        ({"response_format": json_schema(None)}, "response_format.json_schema.schema", "required"),
+        (
+            {"response_format": {"type": "json_schema", "json_schema": FRUIT}},
+            "response_format.json_schema.schema",
+            "required",
+        ),
         ({"response_format": json_schema(FRUIT) | {"type": "text"}}, "response_format.json_schema", "type"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
@@ -214,7 +220,20 @@ RICH_RESPONSE = {
         {"type": "function_call_output", "call_id": "1", "output": "ok"},
     ],
     "instructions": "Be brief.",
-    "tools": [{"type": "function", **TOOL["function"]}],
+    "tools": [
+        {"type": "function", **TOOL["function"]},
+        {
+            "type": "namespace",
+            "name": "files",
+            "tools": [
+                {
+                    "type": "custom",
+                    "name": "edit",
+                    "format": {"type": "grammar", "syntax": "regex", "definition": "a"},
+                }
+            ],
+        },
+    ],
     "tool_choice": {"type": "function", "name": "note"},
     "text": {"format": {"type": "json_schema", "name": "fruit", "schema": FRUIT}},
     "stream": False,

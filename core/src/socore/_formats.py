@@ -59,6 +59,14 @@ _QWEN3_CODER = ToolFormat(
     after_arguments="\n</function>\n</tool_call>",
     separator="\n",
 )
+COMMENTARY = ToolFormat(
+    name="openai",
+    marker="commentary to=functions.",
+    before_name="commentary to=functions.",
+    before_arguments=" <|constrain|>json<|message|>",
+)
+"""A call of gpt-oss's, as it goes on from `<|channel|>`."""
+ANALYSIS = ReasoningFormat(name="openai_gptoss", start="<|channel|>analysis<|message|>", end="<|end|>")
 _THINKING = {
     ("<think>", "</think>"): ("deepseek_r1", "qwen3", "deepseek_v3", "glm45"),
     ("<seed:think>", "</seed:think>"): ("seed_oss",),
@@ -74,7 +82,7 @@ def describe() -> Description:
 @hookimpl
 def tool_formats() -> Sequence[ToolFormat]:
     aliases = evolve(_LLAMA3_JSON, name="llama4_json"), evolve(_QWEN3_CODER, name="qwen3_xml")
-    return _HERMES, _LLAMA3_JSON, _MISTRAL, _QWEN3_CODER, *aliases
+    return _HERMES, _LLAMA3_JSON, _MISTRAL, _QWEN3_CODER, COMMENTARY, *aliases
 
 
 @hookimpl
@@ -83,4 +91,4 @@ def reasoning_formats() -> Sequence[ReasoningFormat]:
         ReasoningFormat(name=name, start=start, end=end)
         for (start, end), names in _THINKING.items()
         for name in names
-    ]
+    ] + [ANALYSIS]

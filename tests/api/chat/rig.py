@@ -70,10 +70,11 @@ class ScriptedRunner(SimulatedRunner):
     """Writes `script` as the assistant's turn for as long as it may, and then takes short tokens."""
 
     script = ""
+    turn = b"<|im_start|>assistant\n"
 
     def _logits(self, history):
         tokens = self.vocabulary.tokens
-        written = b"".join(tokens[token] for token in history).rpartition(b"<|im_start|>assistant\n")[2]
+        written = b"".join(tokens[token] for token in history).rpartition(self.turn)[2]
         logits = np.zeros(len(tokens), np.float32)
         logits[self.vocabulary.end_ids[0]] = 50
         script = self.script.encode()

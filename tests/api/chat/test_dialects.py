@@ -268,7 +268,7 @@ def test_arguments_are_never_null(make_chat):
         ({"tools": [tool('a"b')]}, "tools[0].function.name"),
         ({"tools": [tool("f", type="string")]}, "tools[0].function.parameters"),
         ({"tool_choice": "required"}, "tool_choice"),
-        ({"tools": [LAMP], "tool_choice": "any"}, "tool_choice"),
+        ({"tools": [LAMP], "tool_choice": "some"}, "tool_choice"),
         ({"tools": [LAMP], "tool_choice": {"type": "function"}}, "tool_choice.function"),
         ({"tools": [LAMP], "tool_choice": named("set_lump")}, "tool_choice.function.name"),
     ],

@@ -44,7 +44,7 @@ def read(reader, text, size=1):
         match piece:
             case Content(more):
                 content += more
-            case CallStart(index, _, name):
+            case CallStart(index, name=name):
                 assert index == len(calls)
                 calls.append((name, ""))
             case CallArguments(index, more):

@@ -1,6 +1,8 @@
 """POST /v1/chat/completions."""
 
 from socore._api.chat import CallArguments, CallStart, ChatPrompt, Content, Piece
+from socore._api.chat.custom import InputReader
+from socore._api.chat.tools import count_tools
 from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
 from socore._api.jobs import check_limit, check_text_length, room_after
@@ -19,6 +21,8 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     request = await context.read(body, ChatRequest)
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")
+    if request.budget == 0:
+        refuse(request.budget_field, "must be at least 1, or -1 for no limit")
     spec = await context.work(lambda: read_output_spec(request, runtime))
     generation = Generation(context, request, spec, request.top_logprobs if request.logprobs else None)
     if spec.answer is not None and not request.tools:
@@ -53,7 +57,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
 
 
 def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> ChatPrompt:
-    check_limit("tools", len(request.tools or ()), runtime.frontend.max_tools, "tools", "--max-tools")
+    check_limit("tools", count_tools(request.tools or []), runtime.frontend.max_tools, "tools", "--max-tools")
     check_text_length(runtime, _characters([request.messages, request.tools]), "messages")
     variables = request.chat_template_kwargs
     if effort := request.reasoning_effort:
@@ -94,6 +98,7 @@ class _Choice:
         self.reader = prepared.reader()
         self._vocabulary = vocabulary
         self._with_reasoning = with_reasoning
+        self._input: InputReader | None = None  # while the latest call is to a custom tool
 
     def whole(self, output: JobOutput) -> Json:
         content = ""
@@ -103,9 +108,10 @@ class _Choice:
                 case Content(text):
                     content += text
                 case CallStart():
-                    calls.append(_call(piece))
+                    calls.append(self._call(piece))
                 case CallArguments(index, text):
-                    calls[index]["function"]["arguments"] += text
+                    kind, key, text = self._arguments(text)
+                    calls[index][kind][key] += text
         message: Json = {"role": "assistant", "content": content, "refusal": None, **self._reasoning(output)}
         if calls:
             message |= {"content": content or None, "tool_calls": calls}
@@ -117,8 +123,8 @@ class _Choice:
         }
 
     def chunks(self, new: JobOutput) -> list[Json]:
-        deltas = filter(None, [self._reasoning(new)])
-        chunks = [self.chunk(delta) for delta in (*deltas, *map(_delta, self._read(new)))]
+        deltas = [self._reasoning(new), *map(self._delta, self._read(new))]
+        chunks = [self.chunk(delta) for delta in deltas if delta]
         if self._vocabulary and new.tokens:
             chunks = chunks or [self.chunk({})]
             chunks[-1]["logprobs"] = chat_logprobs(new.tokens, self._vocabulary)
@@ -140,16 +146,23 @@ class _Choice:
         listed = self._with_reasoning and output.reasoning
         return dict.fromkeys(("reasoning", "reasoning_content"), listed) if listed else {}
 
+    def _call(self, start: CallStart) -> Json:
+        tool = start.tool
+        self._input = InputReader() if tool.custom else None
+        kind, key, _ = self._arguments("")
+        namespace = {"namespace": tool.namespace} if tool.namespace else {}
+        return {"id": start.id, "type": kind, kind: {"name": tool.own_name, **namespace, key: ""}}
 
-def _call(start: CallStart) -> Json:
-    return {"id": start.id, "type": "function", "function": {"name": start.name, "arguments": ""}}
+    def _arguments(self, text: str) -> tuple[str, str, str]:
+        """Return the latest call's type, the key of its text, and what `text` adds to that."""
+        return ("custom", "input", self._input.feed(text)) if self._input else ("function", "arguments", text)
 
-
-def _delta(piece: Piece) -> Json:
-    match piece:
-        case Content(text):
-            return {"content": text}
-        case CallStart(index):
-            return {"tool_calls": [{"index": index, **_call(piece)}]}
-        case CallArguments(index, text):
-            return {"tool_calls": [{"index": index, "function": {"arguments": text}}]}
+    def _delta(self, piece: Piece) -> Json:
+        match piece:
+            case Content(text):
+                return {"content": text}
+            case CallStart(index):
+                return {"tool_calls": [{"index": index, **self._call(piece)}]}
+            case CallArguments(index, text):
+                kind, key, text = self._arguments(text)
+                return {"tool_calls": [{"index": index, kind: {key: text}}]} if text else {}

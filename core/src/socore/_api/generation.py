@@ -17,7 +17,7 @@ from socore._api.documents import Origin, describe_documents
 from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
 from socore._api.outputs import JobOutput, follow, gather
-from socore._api.requests import SamplingRequest
+from socore._api.requests import NO_LIMIT, SamplingRequest
 from socore._api.wire import Json, refuse
 from socore._constraints.decoding.prepared import Prepared
 from socore._constraints.decoding.quotes.source import Source
@@ -93,6 +93,8 @@ class Generation:
     def add(self, prompt: Sequence[int], default_budget: int, **fields: Any) -> None:
         """Add the `n` jobs of one prompt. `fields` are further fields of a `Job`."""
         budget = default_budget if self._request.budget is None else self._request.budget
+        if budget == NO_LIMIT:
+            budget = room_after(self._runtime, prompt, self._request.budget_field)
         room = room_after(self._runtime, prompt, self._request.budget_field, budget)
         if (token := max(prompt)) >= len(self._runtime.vocabulary.tokens):
             text = self._runtime.decode([token])

@@ -81,6 +81,10 @@ def _agreed(fields: list[_Field], rule: str) -> _Field | None:
 def _constraints(request: ConstrainedRequest) -> Iterator[_Field]:
     if request.response_format:
         yield from _response_format(request.response_format)
+    if request.json_schema is not None:
+        yield _Field("json", request.json_schema, "json_schema")
+    if request.grammar:  # Some send an empty one for none.
+        yield _Field("grammar", request.grammar, "grammar")
     if request.structured_outputs.json_object:
         yield _Field("json", {"type": "object"}, "structured_outputs.json_object")
     for kind in (*_KINDS, "structural_tag"):
@@ -94,7 +98,9 @@ def _constraints(request: ConstrainedRequest) -> Iterator[_Field]:
 
 
 def _response_format(form: ResponseFormat) -> Iterator[_Field]:
-    if form.schema is not None or (form.type == "json_schema" and form.json_schema is None):
+    if form.type != "json_object" and (
+        form.schema is not None or (form.type == "json_schema" and form.json_schema is None)
+    ):
         refuse(
             "response_format",
             'must have the type "json_schema" and its schema under `response_format.json_schema.schema`',
@@ -103,9 +109,11 @@ def _response_format(form: ResponseFormat) -> Iterator[_Field]:
     for name in given:
         if form.type != _FORMAT_FIELDS[name]:
             refuse(f"response_format.{name}", f'needs the type "{_FORMAT_FIELDS[name]}", not "{form.type}"')
-    if form.json_schema:
+    if form.json_schema and form.json_schema.schema is not None:
         yield _Field("json", form.json_schema.schema, "response_format.json_schema.schema")
-    elif form.type == "json_object":
+    elif form.schema is not None:
+        yield _Field("json", form.schema, "response_format.schema")
+    elif form.type in ("json_object", "json_schema"):
         yield _Field("json", {"type": "object"}, "response_format")
     elif form.type == "structural_tag":
         yield _Field("structural_tag", {"type": form.type, **given}, "response_format")

@@ -11,9 +11,12 @@ from socore._config.settings import KeyOrder, OnOverride
 
 MAX_TOP_LOGPROBS = 20
 MAX_UNKNOWN_FIELDS = 128
+NO_LIMIT = -1
+"""As `max_tokens`, the rest of the context."""
 
 _Count: TypeAlias = Annotated[int, Within(0)]
 _Positive: TypeAlias = Annotated[int, Within(1)]
+_Budget: TypeAlias = Annotated[int, Within(NO_LIMIT)]
 _Share: TypeAlias = Annotated[float, Within(0, 1)]
 _Penalty: TypeAlias = Annotated[float, Within(-2, 2)]
 _Alternatives: TypeAlias = Annotated[int, Within(0, MAX_TOP_LOGPROBS)]
@@ -21,15 +24,19 @@ _Alternatives: TypeAlias = Annotated[int, Within(0, MAX_TOP_LOGPROBS)]
 
 @frozen(kw_only=True)
 class NamedSchema:
-    schema: Json | bool
+    name: Any = None
+    description: Any = None
+    strict: Any = None
+    schema: Json | bool | None = None
+    """Without one, any JSON object will do."""
 
 
 @frozen(kw_only=True)
 class ResponseFormat(Closed):
     type: Literal["text", "json_object", "json_schema", "structural_tag"]
     json_schema: NamedSchema | None = None
-    schema: Any = None
-    """Known only so that the error can say where it belongs."""
+    schema: Json | bool | None = None
+    """llama.cpp's spelling, with the type `json_object`."""
     name: str | None = None
     strict: bool | None = None
     format: Any = None
@@ -71,6 +78,8 @@ class ConstrainedRequest(Request):
     response_format: ResponseFormat | None = None
     structured_outputs: StructuredOutputs = StructuredOutputs()
     structural_tag: Json | str | None = None
+    json_schema: Json | bool | str | None = None
+    grammar: str | None = None
     guided_json: Json | bool | str | None = None
     guided_regex: str | None = None
     guided_choice: list[str] | None = None
@@ -126,8 +135,8 @@ class SamplingRequest(ConstrainedRequest):
     cache_salt: str = ""
     priority: int = 0
     prediction: Prediction | None = None
-    max_tokens: _Count | None = None
-    max_completion_tokens: _Count | None = None
+    max_tokens: _Budget | None = None
+    max_completion_tokens: _Budget | None = None
 
     @property
     def budget_field(self) -> str:
@@ -141,8 +150,6 @@ class SamplingRequest(ConstrainedRequest):
 @frozen(kw_only=True)
 class ChatRequest(SamplingRequest):
     messages: list[Json]
-    max_tokens: _Positive | None = None
-    max_completion_tokens: _Positive | None = None
     logprobs: bool = False
     top_logprobs: _Alternatives = 0
     tools: list[Json] | None = None
@@ -206,7 +213,6 @@ _UNSUPPORTED: dict[str, tuple[object, str]] = {
     "function_call": (None, "use `tool_choice`"),
     "functions": ([], "use `tools`"),
     "include_stop_str_in_output": (False, ""),
-    "json_schema": (None, _USE_STRUCTURED_OUTPUTS),
     "length_penalty": (1, "there is no beam search"),
     "logits_processors": ([], "use `logit_bias` or a constraint"),
     "max_new_tokens": (None, "use `max_tokens`"),
@@ -252,7 +258,15 @@ def read_request(body: Json, cls: type[R]) -> R:
             refuse("", f"has more than the limit of {MAX_UNKNOWN_FIELDS} unknown fields", "limit_exceeded")
         for name in unknown:
             _check_unknown(name[:80], body[name], known)
+        if (form := request.response_format) and form.json_schema and form.json_schema.schema is None:
+            _check_schemaless(body["response_format"]["json_schema"])
     return request
+
+
+def _check_schemaless(named: Json) -> None:
+    """A schema that was written in the place of its wrapper, or under a wrong key, would go unenforced."""
+    if any(value is not None and key not in fields_dict(NamedSchema) for key, value in named.items()):
+        refuse("response_format.json_schema.schema", "is required")
 
 
 def _check_unknown(name: str, value: object, known: Collection[str]) -> None:

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from socore._cli.parser import Parser, Record
 from socore._config.fields import Setting, settings_of
-from socore._config.kinds import Boolean, PluginOptions, Section, Texts
+from socore._config.kinds import Boolean, Object, PluginOptions, Section, Texts
 from socore._config.legacy import ALIASES, SECTION, Alias
 from socore._config.resolve import resolve
 from socore._config.settings import CLASSES, STRUCTURED, StructuredOutputsConfig
@@ -36,7 +36,7 @@ class Flag:
     def default(self) -> str:
         """The default as a user would type it, or nothing if that is no value."""
         default = self.setting.default
-        if default is None or isinstance(self.setting.kind, Section | PluginOptions | Texts):
+        if default is None or isinstance(self.setting.kind, Section | Object | PluginOptions | Texts):
             return ""
         if self.setting.kind.metavar == "BYTES":
             for unit, size in (("G", 2**30), ("M", 2**20)):

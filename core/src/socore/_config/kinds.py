@@ -146,29 +146,49 @@ def read_object(value: Any) -> Mapping[Any, Any]:
     return value
 
 
-class OptionsByPlugin(Mapping[str, Mapping[str, Any]]):
+class JsonObject(Mapping[str, Any]):
+    """A mapping that cannot change, so that settings stay hashable."""
+
+    def __init__(self, members: Mapping[str, Any]) -> None:
+        self._members = dict(members)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._members[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._members))
+
+    def __repr__(self) -> str:
+        return repr(self._members)
+
+
+@frozen
+class Object:
+    """Any JSON object, for something other than the server to read."""
+
+    metavar = "JSON"
+
+    def read(self, value: Any) -> JsonObject:
+        return JsonObject(read_object(value))
+
+
+class OptionsByPlugin(JsonObject):
     """Each plugin's options, unread until the plugins are known. In names, `-` and `_` are the same."""
 
     def __init__(self, options: Mapping[str, Mapping[str, Any]]) -> None:
-        self._options = {
+        self._members = {
             plugin.replace("_", "-"): {str(name).replace("-", "_"): value for name, value in given.items()}
             for plugin, given in options.items()
         }
 
     def __getitem__(self, plugin: str) -> Mapping[str, Any]:
-        return dict(self._options[plugin.replace("_", "-")])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._options)
-
-    def __len__(self) -> int:
-        return len(self._options)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self._options))
-
-    def __repr__(self) -> str:
-        return repr(self._options)
+        return dict(self._members[plugin.replace("_", "-")])
 
 
 @frozen

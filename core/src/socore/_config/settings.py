@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 from attrs import frozen
 
 from socore._config.fields import setting, settings_of
-from socore._config.kinds import Boolean, Integer, Number, OneOf, PluginOptions, Section, Text, Texts
+from socore._config.kinds import Boolean, Integer, Number, Object, OneOf, PluginOptions, Section, Text, Texts
 from socore._config.resolve import dict_entries, resolve
 from socore._config.sources import environment_entries
 from socore._errors import ConfigError
@@ -194,6 +194,9 @@ class EngineArgs(_Settings):
 
     chat_template: str | None = setting(
         CHAT, None, Text("FILE"), "A Jinja file, or a template itself, to use instead of the model's."
+    )
+    default_chat_template_kwargs: Mapping[str, Any] = setting(
+        CHAT, {}, Object(), "Variables for the chat template. A request's `chat_template_kwargs` win."
     )
     tool_call_parser: str | None = setting(
         CHAT, None, Text("NAME"), "The format of tool calls, such as `hermes`. Unset, the template decides."

@@ -44,6 +44,8 @@ class Thinking:
     opened: bool
     """Whether the prompt has written `start`. If not, an unconstrained reply may skip its thinking."""
     budget: int | None = None
+    before_answer: tuple[int, ...] = ()
+    """The tokens that follow `end`, if not a blank line."""
 
 
 @frozen(kw_only=True, eq=False)

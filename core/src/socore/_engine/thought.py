@@ -22,7 +22,7 @@ class Thought:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         special = [token for token in vocabulary.special_ids if vocabulary.tokens[token] == self._end]
         self._end_tokens = special[:1] or vocabulary.encode(thinking.end)
-        self._separator = vocabulary.encode(_SEPARATOR)
+        self._separator = list(thinking.before_answer) or vocabulary.encode(_SEPARATOR)
         self._budget = job.max_tokens if thinking.budget is None else thinking.budget
         no_room = self._budget + len(self._end_tokens) + len(self._separator) >= job.max_tokens
         if no_room and (thinking.budget is not None or job.finish_within_budget):

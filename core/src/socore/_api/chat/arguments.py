@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from socore._api.chat.keyed import Member
 from socore._constraints.decoding.scanner import Cursor, ScanError, State, advance
-from socore._plugins.constraint import JsonSchema
 
 
 class JsonValue:
@@ -50,7 +49,7 @@ class KeyedArguments:
             member = self._member
             more, rest = self._in_value(member, text) if member else self._between(text)
             self._taken += len(text.encode()) - len(rest.encode())
-            if self._member and not member and isinstance(self._member.value, JsonSchema):
+            if self._member and not member and self._member.is_json:
                 self.values.append((self._taken, self._member.key))
             written += "" if self._repeated else more
             stuck, text = rest == text and member is self._member, rest
@@ -75,7 +74,7 @@ class KeyedArguments:
         return "", text if undecided else text.removeprefix(self._separator)
 
     def _in_value(self, member: Member, text: str) -> tuple[str, str]:
-        if isinstance(member.value, JsonSchema):
+        if member.is_json:
             if not self._json.closed:
                 return self._json.take(text)
             if text.startswith(member.tail):

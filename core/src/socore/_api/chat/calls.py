@@ -26,6 +26,8 @@ class Calls:
     toolbox: Toolbox
     answer: Constraint | None
     """What the reply must be if it makes no call. With one, the format has a marker."""
+    before_answer: str = ""
+    """The fixed text with which a reply says that it makes no call, for a model that has such."""
 
     @cached_property
     def members(self) -> Mapping[str, Sequence[Member]]:
@@ -72,7 +74,9 @@ class Calls:
     @property
     def mistakable(self) -> bool:
         """Whether an answer could begin like a call."""
-        return not (self.toolbox.must_call or self.answer is None or isinstance(self.answer, JsonSchema))
+        if self.toolbox.must_call or self.before_answer:
+            return False
+        return not (self.answer is None or isinstance(self.answer, JsonSchema))
 
     def explain(self, text: str, made: Sequence[tuple[str, str]]) -> bool:
         """Whether `text` is these calls, by name and arguments, and nothing else, and all are valid."""
@@ -104,7 +108,10 @@ class Calls:
 
     def constraint(self, vocabulary: Vocabulary) -> Constraint:
         reply = calls = self._calls(vocabulary)
-        if not self.toolbox.must_call and self.answer is not None:
+        if not self.toolbox.must_call and self.before_answer:
+            answer = concat(fixed_text(self.before_answer, vocabulary), self.answer or FreeText())
+            reply = Choice((calls, answer))
+        elif not self.toolbox.must_call and self.answer is not None:
             reply = Choice((calls, self.answer))
         elif not self.toolbox.must_call:
             reply = concat(FreeText(self.triggers), Repeat(calls, 0, 1))

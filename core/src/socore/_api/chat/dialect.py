@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from attrs import frozen
 
+from socore._api.chat.channels import has_channels
 from socore._api.chat.derivation import (
     ARGUMENTS,
     DESCRIPTION,
@@ -19,6 +20,8 @@ from socore._api.chat.derivation import (
 from socore._api.chat.keyed import write_keyed
 from socore._api.chat.messages import Message
 from socore._api.chat.template import ChatTemplate
+from socore._errors import ConfigError
+from socore._formats import COMMENTARY
 from socore._plugins.formats import ToolFormat
 
 _RESULT = "Probe result"
@@ -53,6 +56,12 @@ def detect_dialect(
     template: ChatTemplate, formats: Iterable[ToolFormat], named: ToolFormat | None, ends: Collection[str]
 ) -> Dialect:
     """`named` is the operator's choice, which leaves only its variant to be found. `ends` end a turn."""
+    if has_channels(template):
+        if named not in (None, COMMENTARY):
+            raise ConfigError(f"With gpt-oss's chat template, --tool-call-parser must be {COMMENTARY.name}.")
+        return Dialect(format=COMMENTARY, lists_tools=True, writes_calls=True)
+    if named == COMMENTARY:
+        raise ConfigError(f"--tool-call-parser {COMMENTARY.name} needs gpt-oss's chat template.")
     listing = template.probe([QUESTION], TOOLS)
     conversation = _conversation("0" * SHORT_ID)
     history = template.probe(conversation, TOOLS)

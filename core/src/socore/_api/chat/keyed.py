@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from socore._api.chat.custom import KEY
 from socore._api.chat.tools import Tool
 from socore._api.literals import concat, fixed_text
+from socore._constraints.analysis.grammar.in_string import GrammarString
 from socore._constraints.analysis.schema import standardised
 from socore._constraints.analysis.schema.dialects import ANNOTATIONS
-from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Literal, Repeat
+from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Literal, Repeat, nodes
 from socore._plugins.formats import ArgumentFormat
 from socore._plugins.subschemas import walk
 from socore._plugins.vocabulary import Vocabulary
@@ -24,16 +26,22 @@ class Member(NamedTuple):
     required: bool
     head: str
     value: Constraint
-    """A `JsonSchema` for a value that is written as JSON. Any other is a string with no quotes or escapes."""
     tail: str
     nullable: bool = False
     """Whether the bare text `null` means null."""
+
+    @property
+    def is_json(self) -> bool:
+        """Any other value is a string with no quotes or escapes."""
+        return isinstance(self.value, JsonSchema | GrammarString)
 
 
 def members_of(tool: Tool, form: ArgumentFormat) -> list[Member] | None:
     """None unless any arguments with these members, each of them valid, satisfy the tool's schema."""
     if not isinstance(tool.arguments, JsonSchema):
-        return []
+        inputs = [node for node in nodes(tool.arguments) if isinstance(node, GrammarString)]
+        head = form.before_key + KEY + form.before_value
+        return [Member(KEY, True, head, each, form.after_value) for each in inputs]
     schema = standardised(tool.arguments.schema)
     properties, required = schema.get("properties"), schema.get("required", [])
     is_plain = schema.keys() <= _OF_A_PLAIN_OBJECT and schema.get("additionalProperties", False) is False

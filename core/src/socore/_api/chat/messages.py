@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 from attrs import field, frozen
 
+from socore._api.chat.custom import KEY
+from socore._api.chat.tools import qualified
 from socore._api.wire import Json, read_json, refuse, structure
 from socore._errors import RequestError
 
@@ -26,17 +28,26 @@ class _Part:
 class _Function:
     name: str
     arguments: str | Json = ""
+    namespace: str = ""
+
+
+@frozen
+class _Custom:
+    name: str
+    input: str
+    namespace: str = ""
 
 
 @frozen
 class _Call:
-    function: _Function
+    function: _Function | None = None
+    custom: _Custom | None = None
     id: str = ""
 
 
 @frozen
 class _Message:
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[str | _Part] = ""
     name: str = ""
     refusal: str = ""
@@ -44,15 +55,17 @@ class _Message:
     reasoning_content: str = ""
     tool_calls: list[_Call] = field(factory=list)
     tool_call_id: str = ""
+    function_call: _Function | None = None
+    """The older spelling of one call. The role `function` answers it."""
 
 
 @frozen
-class _Conversation:
+class Conversation:
     messages: list[_Message]
 
 
 def read_messages(wire: object) -> list[Message]:
-    given = structure({"messages": wire}, _Conversation).messages
+    given = structure({"messages": wire}, Conversation).messages
     if not given:
         refuse("messages", "must hold at least one message")
     messages = []
@@ -61,12 +74,19 @@ def read_messages(wire: object) -> list[Message]:
         message: Message = {"role": one.role, "content": _text(one, f"messages[{index}].content")}
         extras: Json = {"name": one.name}
         if one.role == "assistant":
-            called |= {call.id: call.function.name for call in one.tool_calls}
+            older = [_Call(one.function_call, id=f"call_{index}")] if one.function_call else []
+            calls = [
+                _call(call, f"messages[{index}].tool_calls[{place}]")
+                for place, call in enumerate(one.tool_calls or older)
+            ]
+            called |= {call["id"]: call["function"]["name"] for call in calls}
             extras["reasoning_content"] = one.reasoning_content or one.reasoning
-            extras["tool_calls"] = [_call(call) for call in one.tool_calls]
+            extras["tool_calls"] = calls
         elif one.role == "tool":
             message["tool_call_id"] = one.tool_call_id
             extras["name"] = one.name or called.get(one.tool_call_id)
+        elif one.role == "function":
+            message |= {"role": "tool", "tool_call_id": next(reversed(called), "")}
         # Templates ask whether a key is there, not whether it is empty.
         messages.append(message | {key: value for key, value in extras.items() if value})
     return messages
@@ -87,8 +107,9 @@ def _part_text(part: str | _Part, param: str) -> str:
     return text
 
 
-def _call(call: _Call) -> Json:
-    arguments = call.function.arguments or {}
+def _call(call: _Call, param: str) -> Json:
+    given = call.function or call.custom or refuse(f"{param}.function", "is required")
+    arguments = {KEY: given.input} if isinstance(given, _Custom) else given.arguments or {}
     if isinstance(arguments, str):
         # Templates expect an object. A call that was cut short comes back as it went out, and stays text.
         with suppress(RequestError):
@@ -96,7 +117,7 @@ def _call(call: _Call) -> Json:
     return {
         "id": call.id,
         "type": "function",
-        "function": {"name": call.function.name, "arguments": arguments},
+        "function": {"name": qualified(given.name, given.namespace), "arguments": arguments},
     }
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
+from socore._api.chat import channels
 from socore._api.chat.calls import Calls
 from socore._api.chat.control import ControlTokens, unmark
 from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
@@ -14,14 +15,16 @@ from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.reader import CallReader, ContentReader, WaryReader
 from socore._api.chat.schema_prompt import describe_answer
 from socore._api.chat.template import ChatTemplate, TemplateError
-from socore._api.chat.thinking import asks_to_think, detect_thinking, expected_thinking
+from socore._api.chat.thinking import asks_to_think, declines_to_think, detect_thinking, expected_thinking
 from socore._api.chat.tool_prompt import with_tools
 from socore._api.chat.tools import Toolbox, read_toolbox
 from socore._api.wire import Json, refuse
 from socore._config import EngineArgs, StructuredOutputsConfig
 from socore._engine.messages import Thinking
+from socore._errors import ConfigError, RequestError
+from socore._formats import ANALYSIS, COMMENTARY
 from socore._models.tokenizer import ModelTokenizer
-from socore._plugins.constraint import Constraint, JsonSchema
+from socore._plugins.constraint import Concat, Constraint, JsonSchema
 from socore._plugins.registry import Registry
 
 logger = logging.getLogger("socore.chat")
@@ -52,7 +55,10 @@ class Chat:
         self.dialect = detect_dialect(
             self._template, formats.values(), formats[parser] if parser else None, [*filter(None, ends)]
         )
-        reasoning = registry.reasoning_formats()
+        self._has_channels = self.dialect.format == COMMENTARY
+        if config.reasoning_parser == ANALYSIS.name and not self._has_channels:
+            raise ConfigError(f"--reasoning-parser {config.reasoning_parser} needs gpt-oss's chat template.")
+        reasoning = {name: one for name, one in registry.reasoning_formats().items() if one != ANALYSIS}
         self._always_thinks = config.reasoning_parser is not None
         self._reasoning = reasoning.get(config.reasoning_parser or "") or detect_thinking(
             self._template, reasoning.values()
@@ -63,6 +69,13 @@ class Chat:
         forms = [*reasoning.values(), *filter(None, [self._reasoning])]
         markers = {marker for form in forms for marker in (form.start, form.end)}
         self._control = ControlTokens(tokenizer.backend, tokenizer.vocabulary, self._template.source, markers)
+        if self._has_channels:
+            self._reasoning, self._always_thinks = ANALYSIS, True
+        self._variables = args.default_chat_template_kwargs
+        try:
+            self._template.check_variables(self._variables)
+        except RequestError as error:
+            raise ConfigError(f"--default-chat-template-kwargs: {error.message}") from None
         if self._template.source:
             logger.info("Tool calls are written in the %s format.", self.dialect.format.name)
         if self._reasoning:
@@ -93,7 +106,7 @@ class Chat:
         toolbox = read_toolbox(tools, tool_choice, parallel_tool_calls and self._composes)
         if toolbox.callable and not (toolbox.must_call or self._may_choose):
             refuse("tool_choice", 'cannot be "auto", because of the server\'s --no-enable-auto-tool-choice')
-        variables = template_kwargs or {}
+        variables = {**self._variables, **(template_kwargs or {})}
         self._template.check_variables(variables)
         if continue_final_message and add_generation_prompt:
             refuse("continue_final_message", "needs `add_generation_prompt` to be false")
@@ -121,7 +134,13 @@ class Chat:
         thinking = None
         constrained = answer is not None or bool(toolbox.callable)
         begun = conversation[-1]["content"] if continue_final_message else ""
-        if reasoning and not (constrained and self._constrains_thinking):
+        may_think = not (constrained and self._constrains_thinking)
+        if self._has_channels and add_generation_prompt:
+            thinks = may_think and not declines_to_think(variables)
+            return self._prompt_in_channels(text, toolbox, answer, thinks, thinking_token_budget)
+        if self._has_channels and toolbox.callable:
+            refuse("tools", "cannot be called by this model unless `add_generation_prompt` is true")
+        if reasoning and may_think and not self._has_channels:
             thinking = expected_thinking(reasoning, unmark(text), begun, variables, thinking_token_budget)
         prefill = "" if thinking or answer is None else self._prefill(begun, unmark(text), answer)
         if not toolbox.callable:
@@ -146,6 +165,8 @@ class Chat:
 
     def _dialect_for(self, toolbox: Toolbox, answer: Constraint | None, json_arguments: bool) -> Dialect:
         own = self.dialect
+        if self._has_channels:
+            return own
         writable = Calls(format=own.format, toolbox=toolbox, answer=answer).is_writable
         if toolbox.callable and not (
             writable and (not own.format.arguments or (self._composes and not json_arguments))
@@ -158,6 +179,8 @@ class Chat:
     ) -> str:
         """Return the prompt's text, with the request's own strings marked."""
         tools = [tool.definition for tool in toolbox.listed]
+        if self._has_channels:
+            messages, tools = channels.with_analysis(messages), channels.with_descriptions(tools)
         tools, variables = self._control.mark([tools, variables])
         # A role is one of a few known words, and templates do build control tokens from it.
         messages = [self._control.mark(message) | {"role": message["role"]} for message in messages]
@@ -170,7 +193,23 @@ class Chat:
             return render(dialect)
         except TemplateError:
             # Templates that walk a tool's schema fail on much that is valid, such as a `$ref`.
-            return render(Dialect(format=dialect.format))
+            return render(Dialect(format=dialect.format, writes_calls=self._has_channels))
+
+    def _prompt_in_channels(
+        self, text: str, toolbox: Toolbox, answer: Constraint | None, thinks: bool, budget: int | None
+    ) -> ChatPrompt:
+        header = channels.CHANNEL + ("" if toolbox.callable else channels.FINAL)
+        form, thinking = ANALYSIS, None
+        if thinks:
+            following = tuple(self._control.encode(channels.TURN + header))
+            thinking = Thinking(
+                start=form.start, end=form.end, opened=True, budget=budget, before_answer=following
+            )
+        text += form.start if thinks else header
+        if not toolbox.callable:
+            return self._prompt(text, answer, thinking, ContentReader)
+        calls = Calls(format=COMMENTARY, toolbox=toolbox, answer=answer, before_answer=channels.FINAL)
+        return self._prompt_for_calls(text, calls, thinking)
 
     def _prompt_for_calls(self, text: str, calls: Calls, thinking: Thinking | None) -> ChatPrompt:
         if calls.certain and thinking is None:
@@ -181,6 +220,8 @@ class Chat:
             return self._prompt(text + written.rstrip(" "), calls.certain.arguments, None, reader)
         constraint = calls.constraint(self._tokenizer.vocabulary)
         if calls.mistakable:
+            if any(isinstance(tool.arguments, Concat) for tool in calls.toolbox.callable):
+                refuse("tools", "has a Lark grammar, so the answer beside it can only be free text or JSON")
             return self._prompt(text, constraint, thinking, partial(WaryReader, calls))
         reader = partial(CallReader, calls, strip_leading_space=self._tokenizer.adds_leading_space)
         return self._prompt(text, constraint, thinking, reader)

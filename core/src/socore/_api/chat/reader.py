@@ -8,6 +8,7 @@ from attrs import frozen
 
 from socore._api.chat.arguments import JsonValue, KeyedArguments
 from socore._api.chat.calls import Calls
+from socore._api.chat.tools import Tool
 from socore._api.documents import Origin
 from socore._plugins.pointer import as_pointer
 
@@ -21,7 +22,11 @@ class Content:
 class CallStart:
     index: int
     id: str
-    name: str
+    tool: Tool
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
 
 
 @frozen
@@ -59,6 +64,7 @@ class CallReader(ContentReader):
         self._calls = calls
         self._triggers = calls.triggers
         self._heads = calls.head_pattern()
+        self._tools = {tool.name: tool for tool in calls.toolbox.callable}
         self.origins = self._origins = list[Origin]()
         self._held = written
         self._strip = strip_leading_space
@@ -68,6 +74,8 @@ class CallReader(ContentReader):
         self._state: Callable[[], Iterator[Piece]] = self._text
         if calls.toolbox.must_call:
             self._state = self._head
+        elif calls.before_answer:
+            self._state = self._call_or_marked_answer
         elif calls.answer is not None:
             self._state = self._call_or_answer
 
@@ -112,6 +120,13 @@ class CallReader(ContentReader):
             self._state = self._answer
         yield from ()
 
+    def _call_or_marked_answer(self) -> Iterator[Piece]:
+        if self._held.startswith(self._triggers):
+            self._state = self._head
+        elif self._held.startswith(self._calls.before_answer):
+            self._held, self._state = self._held.removeprefix(self._calls.before_answer), self._answer
+        yield from ()
+
     def _answer(self) -> Iterator[Piece]:
         text, self._held = self._held, ""
         if text:
@@ -131,7 +146,7 @@ class CallReader(ContentReader):
                 self._origins.append(Origin(self._offset, self._index))
             self._state = self._arguments
             self.called = True
-            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", head[1])
+            yield CallStart(self._index, f"call_{secrets.token_hex(12)}", self._tools[head[1]])
 
     def _arguments(self) -> Iterator[Piece]:
         text, self._held = self._value.take(self._held)

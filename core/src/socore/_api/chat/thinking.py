@@ -24,6 +24,10 @@ def detect_thinking(template: ChatTemplate, known: Iterable[ReasoningFormat]) ->
     )
 
 
+def declines_to_think(variables: Mapping[str, Any]) -> bool:
+    return any(variables.get(name) is False for name in _SWITCHES)
+
+
 def asks_to_think(variables: Mapping[str, Any]) -> bool:
     return any(variables.get(name) is True for name in _SWITCHES)
 
@@ -35,6 +39,6 @@ def expected_thinking(
     tail = prompt.rstrip()
     if tail.endswith(form.start) or begun.rfind(form.start) > begun.rfind(form.end):
         return Thinking(start=form.start, end=form.end, opened=True, budget=budget)
-    if tail.endswith(form.end) or begun.strip() or any(variables.get(name) is False for name in _SWITCHES):
+    if tail.endswith(form.end) or begun.strip() or declines_to_think(variables):
         return None
     return Thinking(start=form.start, end=form.end, opened=False, budget=budget)

@@ -15,7 +15,9 @@ _KINDS = {
     "reasoning": ("rs", "reasoning_text"),
     "message": ("msg", "output_text"),
     "function_call": ("fc", "function_call_arguments"),
+    "custom_tool_call": ("ctc", "custom_tool_call_input"),
 }
+_CALL_TEXT = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
 @define
@@ -33,8 +35,8 @@ class _Item:
 
     def wire(self, status: str, content: list[Json]) -> Json:
         item = {"id": self.id, "type": self.kind, "status": status}
-        if self.kind == "function_call":
-            return item | self.call | {"arguments": "".join(self.texts)}
+        if self.call:
+            return item | self.call | {_CALL_TEXT[self.kind]: "".join(self.texts)}
         if self.kind == "reasoning":
             return {**item, "summary": [], "content": content}
         return {**item, "role": "assistant", "content": content}
@@ -96,7 +98,9 @@ class ResponseBuilder:
         details = {"code": error.code, "message": error.message, "param": error.param}
         # SDKs raise on the key `error`; clients that follow the events' types wait for `response.failed`.
         self._emit("", **details, error=details, type="error")
-        self._emit("failed", response=self._response | {"status": "failed", "error": details})
+        # A response's own code comes from a fixed list, on which the SDKs' types insist.
+        listed = details | {"code": "server_error" if error.status >= 500 else "invalid_prompt"}
+        self._emit("failed", response=self._response | {"status": "failed", "error": listed})
         return self._take()
 
     def _begin(self, model: str) -> None:
@@ -113,16 +117,19 @@ class ResponseBuilder:
         if content := delta.get("content"):
             self._write("message", content, logprobs=scored)
         for call in delta.get("tool_calls") or ():
+            kind = "custom_tool_call" if "custom" in call else "function_call"
+            given = dict(call.get("custom") or call["function"])
+            text = given.pop(_CALL_TEXT[kind], "")
             if call.get("id"):
-                self._open("function_call", call_id=call["id"], name=call["function"]["name"])
-            if arguments := call["function"].get("arguments"):
-                self._write("function_call", arguments)
+                self._open(kind, call_id=call["id"], **given)
+            if text:
+                self._write(kind, text)
 
     def _open(self, kind: str, **call: str) -> _Item:
         self._close("completed")
         item = self._item = _Item(kind, f"{_KINDS[kind][0]}_{secrets.token_hex(16)}", call)
         self._emit("output_item.added", output_index=self._index, item=item.wire("in_progress", []))
-        if kind != "function_call":
+        if not call:
             self._emit("content_part.added", **self._within(item), part=item.part([]))
         return item
 
@@ -138,6 +145,8 @@ class ResponseBuilder:
         part, done, within = item.part(self._logprobs), f"{_KINDS[item.kind][1]}.done", self._within(item)
         if item.kind == "function_call":
             self._emit(done, **within, name=item.call["name"], arguments=part["text"])
+        elif item.call:
+            self._emit(done, **within, input=part["text"])
         else:
             self._emit(done, **within, **{key: part[key] for key in ("text", "logprobs") if key in part})
             self._emit("content_part.done", **within, part=part)
@@ -151,7 +160,7 @@ class ResponseBuilder:
 
     def _within(self, item: _Item) -> Json:
         place = {"item_id": item.id, "output_index": self._index}
-        return place if item.kind == "function_call" else place | {"content_index": 0}
+        return place if item.call else place | {"content_index": 0}
 
     def _emit(self, event: str, /, **fields: Any) -> None:
         self._events.append({"type": f"response.{event}", "sequence_number": self._count, **fields})

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from attrs import field, fields_dict, frozen
+from attrs import asdict, field, fields_dict, frozen
 
 from socore._api.wire import Closed, Json, Within, refuse, structure
 from socore._errors import CoreError
@@ -34,7 +34,7 @@ class _Reasoning:
 class _Request:
     """The fields that chat names differently. The others, such as `temperature`, pass through."""
 
-    input: str | list[Json]
+    input: str | list[Json] = field(factory=list)
     instructions: str = ""
     max_output_tokens: Annotated[int, Within(1)] | None = None
     text: _Text = _Text()
@@ -53,7 +53,14 @@ class _Part:
 
 @frozen(kw_only=True)
 class _Item:
-    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+    type: Literal[
+        "message",
+        "function_call",
+        "function_call_output",
+        "custom_tool_call",
+        "custom_tool_call_output",
+        "reasoning",
+    ] = "message"
 
 
 @frozen(kw_only=True)
@@ -66,7 +73,16 @@ class _Message:
 class _Call:
     call_id: str
     name: str
+    namespace: str | None = None
     arguments: str
+
+
+@frozen(kw_only=True)
+class _CustomCall:
+    call_id: str
+    name: str
+    namespace: str | None = None
+    input: str
 
 
 @frozen(kw_only=True)
@@ -99,7 +115,7 @@ def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
         "structured_outputs": _with_source(body.get("structured_outputs"), origins),
         "max_completion_tokens": request.max_output_tokens,
         "response_format": _response_format(request.text.format),
-        "tools": [_function(tool, f"tools[{index}]") for index, tool in enumerate(request.tools)],
+        "tools": [_tool(tool, f"tools[{index}]") for index, tool in enumerate(request.tools)],
         "tool_choice": _tool_choice(request.tool_choice),
         "reasoning_effort": request.reasoning.effort,
         "logprobs": _LOGPROBS in request.include or bool(body.get("top_logprobs")) or None,
@@ -130,7 +146,9 @@ def relocate(error: CoreError, body: Json) -> None:
     param = re.sub(r"^messages.*", "input", error.param)
     param = re.sub(r"^response_format(\.json_schema)?", "text.format", param)
     param = re.sub(r"^max_(completion_)?tokens", "max_output_tokens", param)
-    param = re.sub(r"\.(function|allowed_tools)\b", "", param).replace("reasoning_effort", "reasoning.effort")
+    param = re.sub(r"\.(function|custom|allowed_tools)\b", "", param).replace(
+        "reasoning_effort", "reasoning.effort"
+    )
     error.message = (
         error.message.replace(error.param, param, 1) if error.param != "messages" else error.message
     )
@@ -170,7 +188,7 @@ def _messages(request: _Request) -> tuple[list[Json], list[int | None]]:
             messages.append(message)
             origins.append(index)
     if not messages:
-        refuse("input", "must not be empty")
+        refuse("input", "is required, unless there are `instructions`")
     return messages, origins
 
 
@@ -179,16 +197,21 @@ def _message(item: Json, param: str) -> Json:
         refuse(param, f"refers to a stored item: {_STATELESS}", "unsupported_parameter")
     match structure(item, _Item, param).type:
         case "function_call":
-            call = structure(item, _Call, param)
-            function = {"name": call.name, "arguments": call.arguments}
-            return {"role": "assistant", "tool_calls": [{"id": call.call_id, "function": function}]}
-        case "function_call_output":
+            return _calling("function", asdict(structure(item, _Call, param)))
+        case "custom_tool_call":
+            return _calling("custom", asdict(structure(item, _CustomCall, param)))
+        case "function_call_output" | "custom_tool_call_output":
             result = structure(item, _CallOutput, param)
             return {"role": "tool", "tool_call_id": result.call_id, "content": _text(result.output)}
         case "reasoning":
             return {"role": "assistant", "reasoning": _text(structure(item, _Thinking, param).content)}
     message = structure(item, _Message, param)
     return {"role": message.role, "content": _text(message.content)}
+
+
+def _calling(kind: str, call: Json) -> Json:
+    fields = {key: value for key, value in call.items() if value is not None and key != "call_id"}
+    return {"role": "assistant", "tool_calls": [{"id": call["call_id"], kind: fields}]}
 
 
 def _text(content: str | list[_Part]) -> str:
@@ -203,20 +226,21 @@ def _response_format(flat: Json) -> Json | None:
     return {"type": "json_schema", "json_schema": _without_type(flat)}
 
 
-def _function(flat: Json, param: str) -> Json:
-    if flat.get("type") != "function":
-        problem = f"must be function, not {flat.get('type')!r:.80}: this server has no hosted or custom tools"
+def _tool(flat: Json, param: str) -> Json:
+    kind = flat.get("type")
+    if kind not in ("function", "custom", "namespace"):
+        problem = f"must be function, custom or namespace, not {kind!r:.80}: this server has no hosted tools"
         refuse(f"{param}.type", problem, "unsupported_parameter")
-    return {"type": "function", "function": _without_type(flat)}
+    return flat if kind == "namespace" else {"type": kind, kind: _without_type(flat)}
 
 
 def _tool_choice(choice: str | Json) -> Any:
     if isinstance(choice, str):
         return choice
     if choice.get("type") != "allowed_tools":
-        return _function(choice, "tool_choice")
+        return _tool(choice, "tool_choice")
     listed = structure(choice, _Allowed, "tool_choice").tools
-    tools = [_function(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(listed)]
+    tools = [_tool(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(listed)]
     return {"type": "allowed_tools", "allowed_tools": {"mode": choice.get("mode"), "tools": tools}}
 
 

@@ -49,7 +49,7 @@ def of_length(least: int, most: int | None) -> Expression:
 
 def matching(pattern: str) -> Expression:
     """A string that matches a portable pattern of the form `^(...)$`."""
-    return series('"', read_pattern(pattern[1:-1], _character), '"')
+    return series('"', read_pattern(pattern[1:-1], escaped), '"')
 
 
 def is_anchored(pattern: str) -> bool:
@@ -88,7 +88,7 @@ def _ways_past(names: Collection[str]) -> tuple[Expression, Expression]:
     rests: dict[str, list[str]] = {}
     for name in filter(None, names):
         rests.setdefault(name[0], []).append(name[1:])
-    departs = [_character(without(UNICODE, ((ord(first), ord(first)) for first in rests)))]
+    departs = [escaped(without(UNICODE, ((ord(first), ord(first)) for first in rests)))]
     stops: list[Expression] = [] if "" in names else [""]
     for first, rest in rests.items():
         for ways, onward in zip((departs, stops), _ways_past(rest), strict=True):
@@ -97,7 +97,8 @@ def _ways_past(names: Collection[str]) -> tuple[Expression, Expression]:
 
 
 @lru_cache(maxsize=1024)
-def _character(ranges: Ranges) -> Expression:
+def escaped(ranges: Ranges) -> Expression:
+    """One character from the ranges, as it stands in a string."""
     lasts: dict[str, list[str]] = {}
     for low, high in without(ranges, without(UNICODE, _ESCAPED)):
         for code in range(low, high + 1):

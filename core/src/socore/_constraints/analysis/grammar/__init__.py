@@ -7,6 +7,7 @@ from typing import Literal
 from attrs import evolve
 
 from socore._constraints.analysis.grammar.gbnf import read_gbnf
+from socore._constraints.analysis.grammar.in_string import GrammarString, as_json_string
 from socore._constraints.analysis.grammar.lark import read_lark
 from socore._constraints.analysis.grammar.parser import Parser, make_parser
 from socore._errors import ConstraintError
@@ -45,11 +46,23 @@ def analyse(grammar: Grammar, vocabulary: Vocabulary) -> tuple[Grammar, Parser |
         raise ConstraintError("The grammar is empty.")
     grammar = evolve(grammar, source=source)
     try:
+        if isinstance(grammar, GrammarString):
+            grammar = _in_string(grammar, vocabulary)
         return grammar, make_parser(*_read(grammar, vocabulary), vocabulary)
     except NotImplementedError:  # A priority only chooses among the parses of one text.
         return evolve(grammar, source=_LARK_PRIORITY.sub(r"\1", source)), None
     except ValueError as error:
         raise ConstraintError(str(error)) from None
+
+
+def _in_string(grammar: GrammarString, vocabulary: Vocabulary) -> Grammar:
+    try:
+        rules, conditions = _read(grammar, vocabulary)
+    except NotImplementedError as error:
+        raise ValueError(f"A tool's input takes only standard Lark. {error}") from None
+    if conditions:
+        raise ValueError("In a tool's input, a look-around cannot see past its own terminal.")
+    return Grammar(as_json_string(rules), "gbnf", param=grammar.param)
 
 
 def _read(grammar: Grammar, vocabulary: Vocabulary | None) -> tuple[Expression, Mapping[Rule, Expr]]:
