@@ -28,8 +28,9 @@ def write_pdf(path, *pages):
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
         ("Export of 1 May\n\n" + CLEAN.replace("id,text", "id;Text ").replace(',"', ';"') + ";\n").encode(),
+        CLEAN.replace('glad"', 'glad\0\0"').encode(),
     ],
-    ids=["clean", "excel", "utf-16", "windows-1252", "title and semicolons"],
+    ids=["clean", "excel", "utf-16", "windows-1252", "title and semicolons", "padded with NULs"],
 )
 def test_a_table_keeps_its_columns_however_it_was_saved(command, rows, tmp_path, data):
     (tmp_path / "in.csv").write_bytes(data)
@@ -47,6 +48,24 @@ def test_a_bad_row_costs_that_row_alone(command, rows, tmp_path):
     assert [row.get("city") for row in found] == ["Oslo", None, None, "Rome"]
     assert found[1]["_error"].startswith("in.jsonl, line 2: is not JSON")
     assert found[2]["_error"] == "in.jsonl, line 3: has no text"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_json_lines_give_the_same_however_they_were_saved(command, rows, tmp_path, encoding):
+    lines = '\n{"id": 1, "Text": "Zoë says city=Malmö"}\n\n{"id": 2, "Text": "city=Oslo\\u0000"}'
+    (tmp_path / "in.jsonl").write_text(lines, encoding=encoding, newline="\r\n")
+    assert command("extract in.jsonl --column text --schema record.json -o out.jsonl") == 0
+    assert [(row["id"], row.get("city")) for row in rows(tmp_path / "out.jsonl")] == [
+        (1, "Malmö"),
+        (2, "Oslo"),
+    ]
+
+
+@pytest.mark.parametrize("layout", ["[A, A]", "[\nA,\nA\n]"])
+def test_a_json_array_is_refused_as_one(command, tmp_path, capsys, layout):
+    (tmp_path / "in.jsonl").write_text(layout.replace("A", '{"text": "city=Oslo"}'))
+    assert command("extract in.jsonl --column text --schema record.json -o out.jsonl") == 1
+    assert "in.jsonl is a JSON array" in capsys.readouterr().err
 
 
 def test_a_folder_of_documents_with_a_scan_and_a_broken_pdf(command, rows, tmp_path):
@@ -80,6 +99,27 @@ def test_a_long_document_is_split_and_its_offsets_are_into_the_whole(command, ro
     found = rows(tmp_path / "out.jsonl")
     assert [row["city"] for row in found] == [f"Town{number}" for number in range(60)]
     assert all(text[slice(*row["_sources"]["/city"].values())] == row["city"] for row in found)
+
+
+def entry(city):
+    return f"city={city} " + "and so on " * 12 + "to the end."
+
+
+@pytest.mark.parametrize(
+    ("parts", "between"),
+    [
+        ([entry(city) for city in "ABCD"], "\n\n"),
+        ([f"## Town\n\n{entry(city)}\n\n{entry('Next')}" for city in "AB"], "\n"),
+        ([f"Towns\n\n{entry('A')}", entry("B"), f"{entry('C')}\n\nPage 1"], "\n\n"),
+        ([f"{entry('A')}\n{entry('B')}", f"{entry('C')}\n{entry('D')}"], "\n"),
+    ],
+    ids=["blank lines", "headings before blank lines", "short parts join", "halves with no such boundary"],
+)
+def test_a_list_is_asked_for_record_by_record(command, copier, tmp_path, parts, between):
+    (tmp_path / "in.txt").write_text(between.join(parts))
+    assert command("extract in.txt --schema list.json --part-size 390 -o out.jsonl") == 0
+    asked = [request["messages"][-1]["content"] for request in copier.requests]
+    assert sorted(asked) == sorted(parts)
 
 
 def test_parts_that_disagree_give_the_surer_value_and_a_conflict(command, rows, tmp_path):

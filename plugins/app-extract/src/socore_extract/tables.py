@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice
@@ -18,6 +19,7 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 MAX_CELL = 2**24
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
+_ARRAY = re.compile(r"\s*\[\s*(\{|\]|$)")
 
 
 @frozen
@@ -38,9 +40,13 @@ def find_name(sought: str, names: Iterable[str]) -> str | None:
 
 def read_json_lines(path: Path, encoding: str | None) -> Iterator[Row]:
     with open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                yield _json_row(number, line)
+        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        for rank, (number, line) in enumerate(lines):
+            if not rank and _ARRAY.match(line):  # Its last item alone, with no comma, would pass for a row.
+                raise ConfigError(
+                    f"{path} is a JSON array. Put one object on each line, as `jq -c '.[]'` does."
+                )
+            yield _json_row(number, line)
 
 
 def _json_row(number: int, line: str) -> Row:
@@ -52,7 +58,16 @@ def _json_row(number: int, line: str) -> Row:
         return Row(number, problem=f"is not JSON: {error.msg} at column {error.colno}")
     except (ValueError, RecursionError):
         return Row(number, problem="is nested too deeply, or has a number that is too long")
-    return Row(number, cells) if isinstance(cells, dict) else Row(number, problem="is not a JSON object")
+    if not isinstance(cells, dict):
+        return Row(number, problem="is not a JSON object")
+    return Row(
+        number, {key: _unpadded(cell) if isinstance(cell, str) else cell for key, cell in cells.items()}
+    )
+
+
+def _unpadded(text: str) -> str:
+    """Fixed-width exports fill a field up with NULs."""
+    return text.rstrip("\0")
 
 
 def read_csv(path: Path, encoding: str | None, column: str) -> Iterator[Row]:
@@ -64,7 +79,8 @@ def read_csv(path: Path, encoding: str | None, column: str) -> Iterator[Row]:
         records = _records(enumerate(chain(head[skipped:], file), skipped + 1), dialect)
         _, header, _ = next(records)
         names = _column_names(header)
-        for number, cells, problem in records:
+        for number, written, problem in records:
+            cells = list(map(_unpadded, written))
             if not problem and (cells == header or not any(map(str.strip, cells))):
                 continue
             if any(map(str.strip, cells[len(names) :])):
