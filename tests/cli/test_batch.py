@@ -137,6 +137,38 @@ def test_saving_the_input_another_way_or_adding_to_it_keeps_the_progress(echo, f
     assert "4 rows, 3 from an earlier run" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("mark", ["\ufeff", ""], ids=["BOM", "no BOM"])
+def test_utf_16_gives_the_same_rows(echo, files, encoding, mark):
+    text = files[0].read_text().replace("<b>", "Zoë 🦊")
+    files[0].write_text(text, encoding="utf-8")
+    assert batch(files) == 0
+    clean = rows(files[1])
+    files[1].unlink()
+    files[0].write_text(mark + text, encoding=encoding, newline="\r\n")
+    assert batch(files) == 0
+    assert rows(files[1]) == clean
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (f"[{request('a')}, {request('b')}]".encode(), "is a JSON array"),
+        (f"[\n{request('a')},\n{request('b')}\n]".encode(), "is a JSON array"),
+        (json.dumps([json.loads(request("a"))], indent=2).encode("utf-16"), "is a JSON array"),
+        (json.dumps(json.loads(request("a")), indent=2).encode(), "one object on each line"),
+        (request("a").encode("utf-16")[:-1], "begins as UTF-16"),
+        (b"\n", "is empty"),
+    ],
+    ids=["array", "array by lines", "indented array", "indented", "cut UTF-16", "empty"],
+)
+def test_a_file_that_is_not_json_lines_is_refused_with_the_cause(echo, files, capsys, data, cause):
+    files[0].write_bytes(data)
+    assert batch(files) == 1
+    assert cause in capsys.readouterr().err
+    assert not files[1].exists()
+
+
 @pytest.mark.parametrize("change", ["edited input", "shorter input", "foreign file", "the input itself"])
 def test_a_file_that_is_not_this_jobs_is_left_alone(echo, files, change, capsys):
     assert batch(files) == 0
@@ -194,3 +226,17 @@ def test_what_the_system_refuses_is_one_line(echo, files, monkeypatch, capsys):
     name, memory = capsys.readouterr().err.splitlines()
     assert "File name too long" in name
     assert memory.startswith("core: error: Too little memory.")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ImportError("libtorch_cpu.so: failed to map segment from shared object"),
+        RuntimeError("can't start new thread"),
+    ],
+)
+def test_a_library_that_runs_out_of_addresses_gives_one_line(echo, files, monkeypatch, capsys, error):
+    monkeypatch.setattr(job, "Service", Mock(side_effect=error))
+    assert batch(files) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("core: error: Too little memory.") and "ulimit" in line

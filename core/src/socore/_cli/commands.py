@@ -35,6 +35,10 @@ _COMMANDS: dict[str, tuple[str, Any]] = {
     ),
 }
 
+_NO_MEMORY = "Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes."
+# What the loader, threading and torch say in place of a MemoryError.
+_SIGNS_OF_NO_MEMORY = ("failed to map segment", "can't start new thread", "Cannot allocate memory")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     _start_logging()
@@ -52,10 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has gone; Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
-        return _fail(str(error))
     except MemoryError:
-        return _fail("Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes.")
+        return _fail(_NO_MEMORY)
+    except (OSError, ImportError, RuntimeError) as error:
+        if sign := next((words for words in _SIGNS_OF_NO_MEMORY if words in str(error)), None):
+            return _fail(f"{_NO_MEMORY} The system said: {sign}. See `ulimit -a` for this process's limits.")
+        if isinstance(error, OSError):
+            return _fail(str(error))
+        raise
 
 
 def make_parser(added: Sequence[Command] = ()) -> Parser:

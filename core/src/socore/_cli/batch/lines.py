@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,6 +10,8 @@ from typing import Any, TextIO
 from attrs import evolve, frozen
 
 from socore._errors import ConfigError
+
+_ARRAY = re.compile(r"\[\s*(\{|\]|$)")
 
 
 @frozen(kw_only=True)
@@ -39,11 +42,18 @@ def count_lines(path: Path, limit: int) -> int:
         raise ConfigError(f"{path} must be a regular file, since a job reads its input more than once.")
     count, first, found = 0, None, False
     for number, text in _texts(path, limit):
+        if not count and _ARRAY.match(text):  # Its last item alone, with no comma, would pass for a request.
+            raise ConfigError(
+                f"{path} is a JSON array. It must be JSON Lines, with one request on each line, "
+                "as `jq -c '.[]'` writes."
+            )
         count += 1
         if not found:
             line = _parse(Line(number=number, id=""), text)
             first, found = first or line, len(text) > limit or line.custom_id is not None
-    if first and not found:
+    if first is None:
+        raise ConfigError(f"{path} is empty.")
+    if not found:
         raise ConfigError(
             f"No line of {path} is a request. Line {first.number}: {first.problem}. "
             "The file must be JSON Lines in UTF-8, with one object on each line."
@@ -54,8 +64,10 @@ def count_lines(path: Path, limit: int) -> int:
 def _texts(path: Path, limit: int) -> Generator[tuple[int, str], None, None]:
     """Yield the number and the text of each line that is not blank. A long one is cut just past `limit`."""
     try:
+        with path.open("rb") as raw:  # UTF-16 is what `>` writes in Windows PowerShell.
+            encoding = json.detect_encoding(raw.read(4))
         # A byte that is not UTF-8 must cost its own line alone, so it is carried along until `_parse`.
-        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        with path.open(encoding=encoding, errors="surrogateescape") as file:
             for number, text in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
                 if len(text.rstrip("\n")) > limit:
                     _skip_line(file)
@@ -64,6 +76,10 @@ def _texts(path: Path, limit: int) -> Generator[tuple[int, str], None, None]:
                     yield number, text.strip()
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ConfigError(
+            f"{path} begins as {encoding.upper()}, but is cut short or damaged. Save it as UTF-8."
+        ) from None
 
 
 def _skip_line(file: TextIO) -> None:
