@@ -1,0 +1,66 @@
+// Keeps the page's controls and the work in step. The work is a plain object, replaced at each change.
+
+import { jsonColours } from "./colours.js";
+import { byId } from "./dom.js";
+import { Editor } from "./editor.js";
+import { acceptImages, showImages } from "./images.js";
+
+/** The controls whose id is the name of their part of the work. */
+const PLAIN = ["instructions", "temperature", "maxTokens", "compare", "showSchema", "model"];
+const PLACEHOLDERS = {
+  json: "A JSON schema",
+  regex: "A regex that the whole answer must match",
+  choice: "One choice on each line",
+  grammar: "GBNF that starts at root, or Lark that starts at start",
+};
+
+const property = (control) => (control.type === "checkbox" ? "checked" : "value");
+
+export class Form {
+  source = new Editor(byId("text"));
+  constraint = new Editor(byId("constraint"));
+  work = {};
+  #onChange;
+
+  /** `onChange` gets the new work and the old. */
+  constructor(onChange) {
+    this.#onChange = onChange;
+    this.constraint.colours = (text) => (this.work.kind === "json" ? jsonColours(text) : []);
+    for (const control of PLAIN.map(byId)) {
+      control.addEventListener("input", () => this.change({ [control.id]: control[property(control)] }));
+    }
+    byId("text").addEventListener("input", () => this.change({ text: this.source.text }));
+    byId("constraint").addEventListener("input", () => this.setConstraint(this.constraint.text));
+    byId("kind").addEventListener("change", ({ target }) => this.change({ kind: target.value }));
+    acceptImages((image) => this.change({ images: [...this.work.images, image] }));
+  }
+
+  setConstraint(text) {
+    this.change({ constraints: { ...this.work.constraints, [this.work.kind]: text } });
+  }
+
+  change(parts) {
+    const before = this.work;
+    this.work = { ...before, ...parts };
+    this.#show(before);
+    this.#onChange(this.work, before);
+  }
+
+  /** A control that already has its value is left alone, so that it keeps its caret and its undo history. */
+  #show(before) {
+    const { kind, constraints, text, images } = this.work;
+    for (const control of PLAIN.map(byId)) {
+      const value = this.work[control.id];
+      if (control[property(control)] !== value) control[property(control)] = value;
+    }
+    if (this.source.text !== text) this.source.text = text;
+    if (this.constraint.text !== constraints[kind] || kind !== before.kind) {
+      this.constraint.text = constraints[kind];
+    }
+    byId("constraint").placeholder = PLACEHOLDERS[kind];
+    byId("kind").querySelector(`[value="${kind}"]`).checked = true;
+    if (images !== before.images) {
+      showImages(images, (gone) => this.change({ images: images.filter((image) => image !== gone) }));
+    }
+  }
+}

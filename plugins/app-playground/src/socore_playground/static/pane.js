@@ -1,0 +1,80 @@
+// A panel into which one answer streams, with its state, any error, and its tokens against forward passes.
+
+import { stream } from "./api.js";
+import { counted, element } from "./dom.js";
+import { asJson } from "./literals.js";
+
+const ENDINGS = { stop: "Done", length: "Cut short at max tokens" };
+
+export class Pane {
+  constructor(panel) {
+    this.panel = panel;
+    this.box = this.#part(".scroll");
+  }
+
+  clear(state = "") {
+    for (const name of [".problem", ".content", ".thinking pre", ".usage"]) this.#part(name).replaceChildren();
+    this.#part(".thinking").hidden = true;
+    this.#setState(state);
+  }
+
+  /** Stream the answer. `onUpdate` gets its text so far, and at the end the server's report too. */
+  async ask(request, signal, onUpdate = () => {}) {
+    const began = performance.now();
+    const body = asJson({ ...request, stream: true, stream_options: { include_usage: true } });
+    let content = "";
+    let ending;
+    this.#setState("Running", true);
+    for await (const chunk of stream("/v1/chat/completions", body, signal)) {
+      const { delta = {}, finish_reason } = chunk.choices[0] ?? {};
+      ending = finish_reason ?? ending;
+      if (delta.reasoning) {
+        this.#part(".thinking").hidden = false;
+        this.#part(".thinking pre").append(delta.reasoning);
+      }
+      if (delta.content) {
+        content += delta.content;
+        this.#part(".content").append(delta.content);
+      }
+      if (delta.content || chunk.structured_output) onUpdate(content, chunk.structured_output);
+      if (chunk.usage) this.#showUsage(chunk, (performance.now() - began) / 1000);
+    }
+    this.#setState(ENDINGS[ending] ?? ending);
+  }
+
+  fail(error) {
+    const stopped = error.name === "AbortError";
+    this.#setState(stopped ? "Stopped" : "Failed");
+    this.#part(".problem").textContent = stopped ? "" : error.message;
+  }
+
+  #showUsage({ usage, structured_output: report }, seconds) {
+    const { completion_tokens: tokens, forward_passes: passes } = usage;
+    const measure = (count, words) => {
+      const bar = element("span", { className: "bar" });
+      bar.style.setProperty("--share", count / Math.max(tokens, passes, 1));
+      return [element("span", {}, words), bar];
+    };
+    const facts = [`${seconds.toFixed(1)} s`];
+    if (report?.repairs) facts.push(counted(report.repairs, "repair"));
+    this.#part(".usage").replaceChildren(
+      element(
+        "div",
+        { className: "measures" },
+        ...measure(tokens, counted(tokens, "token")),
+        ...measure(passes, counted(passes, "forward pass", "forward passes")),
+      ),
+      element("div", { className: "facts" }, ...facts.map((fact) => element("span", {}, fact))),
+    );
+  }
+
+  #setState(words, busy = false) {
+    this.#part(".state").textContent = words;
+    this.panel.classList.toggle("running", busy);
+    this.box.ariaBusy = String(busy);
+  }
+
+  #part(selector) {
+    return this.panel.querySelector(selector);
+  }
+}

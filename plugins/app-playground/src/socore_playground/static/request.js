@@ -1,0 +1,42 @@
+// Turns the work on the page into requests.
+
+import { readJson } from "./json-reader.js";
+import { lineAt } from "./offsets.js";
+
+const MAX_RATED_OPTIONS = 1024;
+
+/** The constraint, as the fields of `structured_outputs`. A schema that is not JSON throws. */
+export function constraintOf(work) {
+  const text = work.constraints[work.kind];
+  if (work.kind === "choice") return { choice: text.split("\n").filter((line) => line.trim()) };
+  if (work.kind !== "json") return { [work.kind]: text };
+  const { root, error } = readJson(text);
+  if (error) throw new Error(`The schema has a mistake on line ${lineAt(text, error.index)}. ${error.message}`);
+  return { json: root };
+}
+
+export function constrainedRequest(work) {
+  const constraint = constraintOf(work);
+  const rated = work.kind === "json" || constraint.choice?.length <= MAX_RATED_OPTIONS;
+  const options = { confidence: rated || undefined, show_schema: work.showSchema };
+  return { ...freeRequest(work), structured_outputs: { ...constraint, ...options } };
+}
+
+export function freeRequest(work) {
+  const system = work.instructions ? [{ role: "system", content: work.instructions }] : [];
+  return {
+    model: work.model || undefined,
+    messages: [...system, { role: "user", content: content(work) }],
+    temperature: number(work.temperature),
+    max_tokens: number(work.maxTokens),
+  };
+}
+
+/** The text comes first, so that the offsets of quotes count from its start. */
+function content({ text, images }) {
+  if (!images.length) return text;
+  const pictures = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
+  return text ? [{ type: "text", text }, ...pictures] : pictures;
+}
+
+const number = (text) => (text === "" ? undefined : Number(text));

@@ -1,0 +1,71 @@
+// Runs the work and stops it.
+
+import { askForKey } from "./connection.js";
+import { byId } from "./dom.js";
+import { fieldsOf } from "./fields.js";
+import { Pane } from "./pane.js";
+import { Quotes } from "./quotes.js";
+import { optionsTable, recordTable } from "./record.js";
+import { constrainedRequest, freeRequest } from "./request.js";
+
+export class Runner {
+  #answer = new Pane(byId("answer"));
+  #free = new Pane(byId("free"));
+  #invitation = byId("record").firstChild;
+  #controller = null;
+
+  constructor(sourceEditor) {
+    this.quotes = new Quotes(sourceEditor, this.#answer.box);
+  }
+
+  /** The unconstrained answer runs second, so that neither slows the other down. */
+  async run(work) {
+    if (this.#controller) return;
+    this.clear();
+    const controller = new AbortController();
+    this.#setController(controller);
+    byId("record").replaceChildren();
+    let pane = this.#answer;
+    try {
+      const request = constrainedRequest(work);
+      await pane.ask(request, controller.signal, (content, report) =>
+        this.#showRecord(work.text, request.structured_outputs, content, report),
+      );
+      pane = this.#free;
+      if (work.compare) await pane.ask(freeRequest(work), controller.signal);
+    } catch (error) {
+      if (this.#controller !== controller) return; // It was cleared.
+      pane.fail(error);
+      if (error.status === 401) askForKey();
+    }
+    this.#setController(null);
+  }
+
+  stop() {
+    this.#controller?.abort();
+  }
+
+  clear() {
+    this.stop();
+    this.#setController(null);
+    this.#answer.clear();
+    this.#free.clear();
+    byId("record").replaceChildren(this.#invitation);
+    this.quotes.show(null, [], []);
+  }
+
+  #showRecord(source, constraint, content, report) {
+    const fields = fieldsOf(content, constraint, report);
+    const { table, rows } = recordTable(fields);
+    const shares = constraint.choice && report?.confidence;
+    byId("record").replaceChildren(table, shares ? optionsTable(shares) : "");
+    if (report) this.quotes.show(source, fields, rows);
+  }
+
+  /** The buttons are never `disabled`, which would take the keyboard's focus away. */
+  #setController(controller) {
+    this.#controller = controller;
+    byId("run").ariaDisabled = String(Boolean(controller));
+    byId("stop").ariaDisabled = String(!controller);
+  }
+}

@@ -1,0 +1,306 @@
+"""The page in Chromium, against a real model."""
+
+import base64
+import json
+import os
+import re
+import subprocess
+
+from playwright.sync_api import expect
+
+from tests.live import PATIENCE, running_server, wait_until
+
+CHAT = "/v1/chat/completions"
+QUOTE = {"type": "string", "x-quote": True}
+MARKUP = "<img src=x onerror=alert(1)><b>it's</b>"
+
+
+def fill(page, constraint, *, kind="Schema", text=None, instructions=None):
+    page.get_by_label(kind, exact=True).check()
+    page.fill("#constraint", constraint if isinstance(constraint, str) else json.dumps(constraint))
+    for selector, value in (("#text", text), ("#instructions", instructions)):
+        if value is not None:
+            page.fill(selector, value)
+
+
+def run(page):
+    """Run to the end, and return the body that was posted."""
+    with page.expect_request(f"**{CHAT}") as sent:
+        page.keyboard.press("Control+Enter")
+    expect(page.locator("#run")).to_have_attribute("aria-disabled", "false")
+    return sent.value.post_data_json
+
+
+def run_and_listen(page):
+    """Run, and return the last chunk of the stream that the page itself was given."""
+    page.evaluate("""() => {
+        const real = fetch;
+        window.fetch = async (url, options) => {
+            const response = await real(url, options);
+            if (url.endsWith("/chat/completions")) window.heard ??= response.clone().text();
+            return response;
+        };
+    }""")
+    run(page)
+    return json.loads(re.findall(r"^data: (\{.*)$", page.evaluate("window.heard"), re.MULTILINE)[-1])
+
+
+def row(page, name):
+    return page.locator("#record tbody tr").filter(has=page.locator("th", has_text=re.compile(f"^{name}$")))
+
+
+def checked(page):
+    expect(page.locator("#check")).to_have_attribute("aria-busy", "false")
+    return page.inner_text("#verdict")
+
+
+def marked(page, kind):
+    return "".join(page.locator(f"#constraint-panel .backdrop .{kind}").all_text_contents())
+
+
+def selection(page):
+    return page.evaluate("getSelection().toString()")
+
+
+def copied(page, button):
+    page.get_by_role("button", name=button).click()
+    expect(page.locator("#toast")).to_contain_text(button.replace("Copy", "Copied"))
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def bash(code, **env):
+    options = {"capture_output": True, "text": True, "check": True, "timeout": PATIENCE}
+    return subprocess.run(["bash", "-c", code], env=os.environ | env, **options).stdout
+
+
+def test_it_opens_on_an_example_that_runs_and_fits_any_window(page):
+    assert checked(page).startswith("Served by")
+    last = run_and_listen(page)
+    report, usage = last["structured_output"], last["usage"]
+    assert page.inner_text("#answer .state") == "Done"
+    assert report["sources"]
+    for pointer, confidence in report["confidence"].items():
+        shown = row(page, pointer[1:].replace("/", r"\/"))
+        assert abs(int(shown.locator(".figure").inner_text()[:-1]) - confidence * 100) <= 0.5
+        assert ("overridden" in shown.inner_text()) == (pointer in report["overridden"])
+    assert page.locator("#answer .measures span:not(.bar)").all_inner_texts() == [
+        f"{usage['completion_tokens']} tokens",
+        f"{usage['forward_passes']} forward passes",
+    ]
+
+    page.check("#compare")
+    for width in (320, 720, 1000):
+        page.set_viewport_size({"width": width, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        # A text area that took more lines than its backdrop would scroll.
+        for area in page.locator(".editor textarea").all():
+            assert area.evaluate("area => area.scrollHeight - area.clientHeight") == 0
+    paper = "getComputedStyle(document.documentElement).backgroundColor"
+    light = page.evaluate(paper)
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(paper) != light
+
+
+def test_a_quote_and_its_value_lead_to_each_other_past_astral_characters(page):
+    schema = {
+        "type": "object",
+        "properties": {
+            "city": QUOTE | {"pattern": "^L[a-z]+$"},
+            "day": {"type": ["string", "null"], "format": "date", "x-quote": True},
+            "floor": {"type": "integer", "maximum": 9},
+        },
+        "required": ["city", "day", "floor"],
+    }
+    text = '🎉🎉 Copy this JSON exactly: {"city": "Lisbon", "day": "soon", "floor": 250}'
+    fill(page, schema, text=text, instructions="")
+    run(page)
+    expect(row(page, "day")).to_contain_text("left empty")
+    expect(row(page, "floor")).to_contain_text("overridden")
+    mark, city = page.locator("#source-panel .quote"), row(page, "city")
+    assert mark.all_inner_texts() == ["Lisbon"]
+    active = re.compile("active")
+
+    city.hover()
+    expect(mark).to_have_class(active)
+    page.hover("h1")
+    expect(mark).not_to_have_class(active)
+    mark.hover(force=True)  # The text area lies over it.
+    expect(city).to_have_class(active)
+    page.hover("h1")
+    expect(city).not_to_have_class(active)
+
+    city.get_by_role("button").press("Enter")
+    assert selection(page) == "Lisbon"
+    expect(city).to_have_class(active)
+    page.keyboard.press("End")
+    expect(city).not_to_have_class(active)
+    page.keyboard.type("!")
+    expect(mark).to_have_count(0)
+    page.keyboard.press("Backspace")
+    expect(mark).to_have_text("Lisbon")
+
+
+def test_fields_that_the_record_lacks_are_listed(page):
+    shape = {"type": "object", "properties": {"a/b": QUOTE, "c": {"type": "integer"}}, "maxProperties": 0}
+    schema = {"properties": {"inner": {"$ref": "#/$defs/Shape"}}, "required": ["inner"], "type": "object"}
+    fill(page, schema | {"$defs": {"Shape": shape}})
+    run(page)
+    rows = [" ".join(text.split()) for text in page.locator("#record tbody tr").all_inner_texts()]
+    assert rows[1:] == ["inner/a/b left empty", "inner/c left empty"]
+
+
+def test_the_check_marks_findings_at_their_place(page):
+    properties = {"🎉/~": {"type": "array", "items": {"format": "date"}, "uniqueItems": True, "maxitems": 3}}
+    fill(page, json.dumps({"type": "object", "properties": properties}, indent=1, ensure_ascii=False))
+    assert checked(page).startswith("Served by")
+    assert marked(page, "ignored") == '"maxitems": 3'
+    assert marked(page, "checked") == '"uniqueItems": true'
+    assert marked(page, "rewritten") == '"format": "date"'
+    assert '"type": "array"' in marked(page, "enforced")
+    page.locator("#findings li", has_text="Did you mean maxItems?").get_by_text("line 10").press("Enter")
+    assert selection(page) == '"maxitems": 3'
+
+    for kind, constraint, place, words in [
+        ("Schema", '{"properties": {"a/b": {"type": "strin"}}}', '"type": "strin"', "is not a type"),
+        ("Schema", '{"type": "string",\n}', "}", "expected a key"),
+        ("Schema", '{"enum": [1', "1", "expected a comma or ]"),
+        ("Regex", "🎉🎉a(b", "(", "unclosed"),
+        ("Grammar", 'root ::= a\na ::= "🎉🎉" z', "z", "undefined name"),
+        ("Choices", "", "", "must not be empty"),
+    ]:
+        fill(page, constraint, kind=kind)
+        assert checked(page) == "Cannot be served"
+        assert marked(page, "error") == place
+        assert words in page.inner_text("#findings")
+
+
+def test_markup_stays_text_in_the_answers_and_the_exact_prompt(page, server):
+    fill(page, f"{MARKUP}\n{MARKUP}?", kind="Choices", text=f"Repeat: {MARKUP}")
+    page.fill("#maxTokens", "24")
+    page.check("#compare")
+    page.check("#showSchema")
+    sent = run(page)
+    assert page.locator("#record .value").inner_text().startswith(MARKUP)
+    assert set(page.locator("#record table").last.locator("tbody th").all_inner_texts()) == {
+        MARKUP,
+        f"{MARKUP}?",
+    }
+    free = server.request(CHAT, {"messages": sent["messages"], "temperature": 0, "max_tokens": 24}).json()
+    assert page.text_content("#free .content") == free["choices"][0]["message"]["content"]
+
+    page.get_by_label("Prompt", exact=True).check()
+    expect(page.locator("#prompt")).to_contain_text("Answer with exactly one of these")
+    assert page.text_content("#prompt").endswith(f"Repeat: {MARKUP}<|im_end|>\n<|im_start|>assistant\n")
+    assert page.locator("main img, main b").count() == 0
+
+
+def test_the_record_streams_in_and_stop_ends_the_generation(page, server):
+    def dropped():
+        return server.log().count(f"{CHAT} 499")
+
+    before = dropped()
+    fill(page, {"type": "array", "items": {"type": "integer"}, "minItems": 2000}, text="Count up from 1.")
+    page.fill("#maxTokens", "")
+    page.click("#run")
+    expect(row(page, "1")).to_be_visible()
+    assert page.inner_text("#answer .state") == "Running"
+    page.click("#stop")
+    expect(page.locator("#answer .state")).to_have_text("Stopped")
+    wait_until(lambda: dropped() == before + 1)
+    expect(row(page, "1")).to_be_visible()
+
+
+def test_copied_code_runs_and_keeps_digits_and_the_order_of_keys(page, capsys):
+    big = 2**63 + 1
+    properties = {"b": {"const": big}, "1": {"const": None}, "$'": {"const": "\\`"}}
+    schema = {"type": "object", "properties": properties, "required": [*properties], "deprecated": False}
+    expected = [("b", big), ("1", None), ("$'", "\\`")]
+    fill(page, schema, text="JSON\n$HOME `id` 'é' \\")
+    run(page)
+    assert page.locator("#record .value").all_inner_texts() == [str(big), "null", "\\`"]
+
+    reply = json.loads(bash(copied(page, "Copy as curl")))
+    assert list(json.loads(reply["choices"][0]["message"]["content"]).items()) == expected
+    exec(copied(page, "Copy as Python"), {})
+    printed = capsys.readouterr().out
+    assert list(json.JSONDecoder().raw_decode(printed)[0].items()) == expected
+
+    page.evaluate("delete Navigator.prototype.clipboard")  # as on a page that is not from this machine
+    page.click("#copy-curl")
+    assert selection(page).startswith("curl ")
+
+
+def test_images_are_sent_as_parts_and_work_survives_a_reload(page):
+    png = page.locator("h1").screenshot()
+    url = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    page.set_input_files("#image-file", {"name": "notes.png", "mimeType": "image/png", "buffer": b"words"})
+    expect(page.locator("#toast")).to_contain_text("notes.png is not an image")
+    page.set_input_files("#image-file", {"name": "chosen.png", "mimeType": "image/png", "buffer": png})
+    carrying = """([bytes, name]) => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([new Uint8Array(bytes)], name, {type: "image/png"}));
+        return transfer;
+    }"""
+    dropped, pasted = (
+        page.evaluate_handle(carrying, [list(png), name]) for name in ("drop.png", "paste.png")
+    )
+    page.dispatch_event("#text", "drop", {"dataTransfer": dropped})
+    pasted.evaluate("clipboardData => document.dispatchEvent(new ClipboardEvent('paste', {clipboardData}))")
+    expect(page.locator("#images img")).to_have_count(3)
+    page.get_by_label("Remove drop.png").click()
+
+    fill(page, "[0-9]", kind="Regex", text="", instructions="Read\nit.")
+    fill(page, QUOTE)
+    page.get_by_role("button", name="Turn quotes off").click()
+    assert checked(page).startswith("Served by")
+    page.reload()
+    expect(page.locator("#images img")).to_have_count(2)
+    with page.expect_response(f"**{CHAT}") as answer:
+        sent = run(page)
+    assert sent["messages"] == [
+        {"role": "system", "content": "Read\nit."},
+        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}] * 2},
+    ]
+    assert sent["structured_outputs"]["json"] == QUOTE | {"x-quote": False}
+    refusal = answer.value.json()["error"]["message"]  # This model reads only text.
+    assert page.inner_text("#answer .problem") == refusal
+
+    for index in range(1, page.locator("#examples option").count()):
+        page.select_option("#examples", index=index)
+        assert checked(page).startswith("Served by")
+    page.get_by_role("button", name="Back to my work").click()
+    page.get_by_label("Regex").check()
+    assert (page.input_value("#constraint"), page.input_value("#text")) == ("[0-9]", "")
+
+
+def test_it_asks_for_the_key_and_works_by_keyboard_alone(visit):
+    key = "sésame"
+    with running_server("--api-key", key) as server:
+        page = visit(server)
+        expect(page.locator("#key")).to_be_focused()
+        page.keyboard.type("wrong\n")
+        expect(page.locator("#key-problem")).to_have_text("The server refused this key.")
+        page.keyboard.type(f"{key}\n")
+        expect(page.locator("#key-dialog")).to_be_hidden()
+
+        page.reload()
+        expect(page.locator("#key-button")).to_be_visible()
+
+        def tab_to(selector):
+            for _ in range(30):
+                page.keyboard.press("Tab")
+                if page.locator(f"{selector}:focus").count():
+                    return
+            raise AssertionError(f"Tab does not reach {selector}.")
+
+        tab_to("#kind input")
+        page.keyboard.press("ArrowRight")
+        tab_to("#run")
+        page.keyboard.press("Enter")
+        expect(page.locator("#answer .state")).to_have_text("Done")
+        assert re.fullmatch(r"\d\d:\d\d", page.inner_text("#record .value"))
+
+        assert key not in copied(page, "Copy as Python")
+        code = copied(page, "Copy as curl")
+        assert key not in code
+        assert "choices" in json.loads(bash(code, OPENAI_API_KEY=key))
