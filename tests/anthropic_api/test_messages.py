@@ -237,6 +237,7 @@ def test_an_error_names_the_place_in_the_clients_request(server, fields, param):
     answer = server.request("/v1/messages", {"max_tokens": 5, "messages": [ATTIC], **fields})
     error = anthropic.types.ErrorResponse.model_validate(answer.json()).error
     assert (answer.status, error.type, error.param) == (400, "invalid_request_error", param)
+    assert f"`{param}`" in error.message
     assert not any(name in error.message for name in ("function", "json_schema.", "`stop`"))
 
 

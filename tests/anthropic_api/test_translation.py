@@ -60,3 +60,11 @@ def test_old_thinking_is_cleared_by_turns(keep, kept):
         *history, context_management={"edits": [{"type": "clear_thinking_20251015", "keep": keep}]}
     )
     assert "".join(message.get("reasoning_content", "") for message in request["messages"]) == kept
+
+
+def test_images_become_chat_parts_in_results_too():
+    inline = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+    linked = {"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}
+    first, _, last = chat(user([inline]), assistant([CALL]), result([linked]))["messages"]
+    assert first["content"] == [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+    assert last["content"] == [{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}]

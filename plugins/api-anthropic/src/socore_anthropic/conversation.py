@@ -53,7 +53,7 @@ def read_conversation(request: wire.Request, *, join_turns: bool) -> list[ChatMe
     last = messages[-1]
     if last.calls:
         refuse(last.place, "calls a tool, so a user message with its `tool_result` must follow")
-    if last.role == "assistant" and not last.parts and not last.reasoning:
+    if len(messages) > 1 and last.role == "assistant" and not last.parts and not last.reasoning:
         messages.pop()  # An empty prefill.
     for edit in request.context_management.edits:
         if isinstance(edit.keep, wire.LastTurns):

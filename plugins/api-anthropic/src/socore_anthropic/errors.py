@@ -20,6 +20,8 @@ def error_body(error: CoreError) -> dict[str, Any]:
     message = error.message
     if error.code == "context_length_exceeded":
         message = f"prompt is too long: {message}"  # On these words, agents compact their history.
+    elif error.param and f"`{error.param}" not in message:
+        message = f"`{error.param}`: {message}"  # Clients of this API show the message alone.
     details = {"code": error.code, "param": error.param, "pointer": error.pointer}
     given = {name: value for name, value in details.items() if value is not None}
     return {"type": "error", "error": {"type": kind, "message": message, **given}}

@@ -50,7 +50,7 @@ def _messages(messages: list[ChatMessage], places: dict[str, str]) -> Json:
                 places[f"{path}.image_url"] = places[f"{path}.image_url.url"] = f"{part.place}.source"
     return {
         "messages": [message.as_json() for message in messages],
-        "continue_final_message": bool(messages) and messages[-1].role == "assistant",
+        "continue_final_message": messages[-1].role == "assistant",
     }
 
 

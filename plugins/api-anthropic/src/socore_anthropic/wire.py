@@ -212,7 +212,7 @@ def _explain(message: str) -> NoReturn:
         refuse(param, "is not a field that this server supports", "unsupported_parameter")
     if found := re.fullmatch(r"Invalid (?:enum )?value (.*)", problem, re.DOTALL):
         refuse(path, f"is {found[1][:80]}, which this server does not support there", "unsupported_parameter")
-    refuse(path, f"is not valid: {problem[0].lower()}{problem[1:]}")
+    refuse(path, f"is not valid: {problem[0].lower()}{problem[1:].replace(' | null', '')}")
 
 
 def _without_nulls(value: Any) -> Any:
