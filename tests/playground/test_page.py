@@ -174,6 +174,14 @@ def test_the_check_marks_findings_at_their_place(page):
         assert words in page.inner_text("#findings")
 
 
+def test_the_drawn_text_follows_the_typing(page):
+    page.fill("#constraint", "[\n1,\n1,\n1\n]")
+    for key in ("ArrowUp", "Enter", "1", "Control+Home", "Delete", "Delete", "Control+z", "Control+a", "x"):
+        page.keyboard.press(key)
+        drawn = page.locator("#constraint-panel .backdrop > div").all_text_contents()
+        assert drawn == page.input_value("#constraint").split("\n")
+
+
 def test_markup_stays_text_in_the_answers_and_the_exact_prompt(page, server):
     fill(page, f"{MARKUP}\n{MARKUP}?", kind="Choices", text=f"Repeat: {MARKUP}")
     page.fill("#maxTokens", "24")
@@ -212,12 +220,12 @@ def test_the_record_streams_in_and_stop_ends_the_generation(page, server):
 
 def test_copied_code_runs_and_keeps_digits_and_the_order_of_keys(page, capsys):
     big = 2**63 + 1
-    properties = {"b": {"const": big}, "1": {"const": None}, "$'": {"const": "\\`"}}
+    properties = {"b": {"const": 1.5, "examples": [big]}, "1": {"const": None}, "$'": {"const": "\\`"}}
     schema = {"type": "object", "properties": properties, "required": [*properties], "deprecated": False}
-    expected = [("b", big), ("1", None), ("$'", "\\`")]
+    expected = [("b", 1.5), ("1", None), ("$'", "\\`")]
     fill(page, schema, text="JSON\n$HOME `id` 'é' \\")
-    run(page)
-    assert page.locator("#record .value").all_inner_texts() == [str(big), "null", "\\`"]
+    assert run(page)["structured_outputs"]["json"] == schema
+    assert page.locator("#record .value").all_inner_texts() == ["1.5", "null", "\\`"]
 
     reply = json.loads(bash(copied(page, "Copy as curl")))
     assert list(json.loads(reply["choices"][0]["message"]["content"]).items()) == expected

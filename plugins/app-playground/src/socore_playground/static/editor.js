@@ -1,9 +1,11 @@
 // A text area whose text can be marked. The text is drawn by a backdrop of the same shape behind it, so
 // typing, selection, undo and screen readers are all the browser's own.
 
-import { element, fill, reveal } from "./dom.js";
+import { Backdrop, linesOf } from "./backdrop.js";
+import { reveal } from "./dom.js";
 
 export class Editor {
+  #backdrop;
   #marks = [];
   /** Each drawn span that is marked, with the marks that cover it. */
   #spans = new Map();
@@ -13,6 +15,7 @@ export class Editor {
   constructor(area) {
     this.area = area;
     this.box = area.parentElement;
+    this.#backdrop = new Backdrop(area.previousElementSibling);
     area.addEventListener("input", () => this.mark([]));
   }
 
@@ -27,22 +30,17 @@ export class Editor {
 
   /** A mark is `{start, end, className}` and whatever else its owner needs. Marks may overlap. */
   mark(marks) {
+    this.emphasise([]);
     this.#marks = marks;
     this.#spans.clear();
     const given = new Set(marks);
-    const lines = [element("div")];
-    for (const { text, covering } of pieces(this.text, [...this.colours(this.text), ...marks])) {
-      const own = covering.filter((mark) => given.has(mark));
-      const className = covering.map((mark) => mark.className).join(" ");
-      text.split("\n").forEach((part, index) => {
-        if (index) lines.push(element("div"));
-        if (!part) return;
-        const span = element("span", { className }, part);
-        if (own.length) this.#spans.set(span, own);
-        lines.at(-1).append(span);
+    const lines = linesOf(this.text, [...this.colours(this.text), ...marks]);
+    this.#backdrop.draw(lines).forEach((spans, line) => {
+      lines[line].forEach(({ covering }, index) => {
+        const own = covering.filter((mark) => given.has(mark));
+        if (own.length) this.#spans.set(spans[index], own);
       });
-    }
-    fill(this.area.previousElementSibling, lines);
+    });
   }
 
   marksAtPointer({ clientX: x, clientY: y }) {
@@ -72,19 +70,5 @@ export class Editor {
     this.area.focus({ preventScroll: true });
     this.box.scrollIntoView({ block: "nearest" });
     this.reveal(mark);
-  }
-}
-
-/** Cut the text wherever a mark begins or ends. */
-function* pieces(text, marks) {
-  const cuts = [...new Set([text.length, ...marks.flatMap(({ start, end }) => [start, end])])];
-  const waiting = marks.toSorted((one, other) => other.start - one.start);
-  let covering = [];
-  let from = 0;
-  for (const cut of cuts.sort((one, other) => one - other)) {
-    while (waiting.at(-1)?.start <= from) covering.push(waiting.pop());
-    covering = covering.filter(({ end }) => end > from);
-    yield { text: text.slice(from, cut), covering };
-    from = cut;
   }
 }

@@ -85,7 +85,8 @@ export const EXAMPLES = [
 /** Return `work` with the example in place of its source and of its constraint of that kind. */
 export function withExample(work, { kind, constraint, instructions, text, printed }) {
   const images = printed ? [{ name: "receipt.png", url: picture(printed) }] : [];
-  return { ...work, kind, constraints: { ...work.constraints, [kind]: constraint }, instructions, text, images };
+  const constraints = { ...work.constraints, [kind]: constraint };
+  return { ...work, kind, constraints, instructions, text, images };
 }
 
 export function firstWork() {

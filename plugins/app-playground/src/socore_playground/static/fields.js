@@ -33,7 +33,9 @@ export function fieldsOf(content, constraint, report) {
   if (error || !report) return fields;
 
   const absent = new Map([...unwritten(root, constraint.json, constraint.json)].map((one) => [one, NO_VALUE]));
-  for (const pointer of overridden) if (nearest(root, pointer).pointer !== pointer) absent.set(pointer, OMITTED);
+  for (const pointer of overridden) {
+    if (nearest(root, pointer).pointer !== pointer) absent.set(pointer, OMITTED);
+  }
   for (const pointer of leftOut) absent.set(pointer, NO_QUOTE);
   for (const [pointer, empty] of absent) {
     const parent = pointer.slice(0, pointer.lastIndexOf("/") + 1);

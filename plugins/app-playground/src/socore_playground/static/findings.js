@@ -4,6 +4,9 @@
 import { nearest, readJson } from "./json-reader.js";
 import { advance, indexAt } from "./offsets.js";
 
+const KINDS = ["error", "ignored", "advice", "lenient", "checked", "rewritten", "enforced"];
+
+/** The findings that matter most come first. */
 export function findingsOf(report, kind, text) {
   const root = kind === "json" ? readJson(text).root : null;
   const at = (pointer) => (root && typeof pointer === "string" ? placeOf(nearest(root, pointer)) : {});
@@ -21,7 +24,8 @@ export function findingsOf(report, kind, text) {
   for (const { tier, keyword, pointer, reason } of backend?.keywords ?? []) {
     if (!ignored.has(pointer)) findings.push({ kind: tier, keyword, message: reason, ...at(pointer) });
   }
-  return findings;
+  const rank = ({ kind }) => KINDS.indexOf(kind);
+  return findings.sort((one, other) => rank(one) - rank(other) || one.start - other.start);
 }
 
 /** The mistake that keeps a schema from being JSON, if there is one. */

@@ -26,7 +26,7 @@ export class Quotes {
   /** `rows` are those of `fields`, whose offsets lead into `text`. */
   show(text, fields, rows) {
     this.#text = text;
-    const quoted = fields.map(({ source }, index) => ({ source, row: rows[index] })).filter((one) => one.source);
+    const quoted = fields.flatMap(({ source }, index) => (source ? [{ source, row: rows[index] }] : []));
     this.#marks = quoted.map(({ source, row }, index) => {
       const start = advance(text, source.start);
       const end = advance(text, source.end - source.start, start);

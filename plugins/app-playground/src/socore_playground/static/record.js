@@ -16,7 +16,7 @@ export function recordTable(fields) {
 export function optionsTable(shares) {
   const rows = Object.entries(shares)
     .sort((one, other) => other[1] - one[1])
-    .map(([option, share]) => element("tr", {}, element("th", { scope: "row" }, option), confidenceCell(share)));
+    .map(([name, share]) => element("tr", {}, element("th", { scope: "row" }, name), confidenceCell(share)));
   return table(["Option", "Share"], rows);
 }
 
@@ -31,13 +31,12 @@ function fieldRow({ pointer, kind, text, confidence, overridden, empty }) {
   const parents = element("span", { className: "parents" }, path.map((step) => `${step}/`).join(""));
   const title = element("th", { scope: "row" }, parents, element("wbr"), name);
   const shown = kind === "string" && !text ? '""' : text;
-  const value = element(
-    "td",
-    {},
+  const parts = [
     shown && element("span", { className: `value ${kind}` }, shown),
     overridden && element("span", { className: "badge overridden", title: OVERRIDDEN }, "overridden"),
     empty && element("span", { className: "badge", title: empty }, "left empty"),
-  );
+  ];
+  const value = element("td", {}, ...parts.flatMap((part) => [part, " "]));
   return element("tr", {}, title, value, confidenceCell(confidence));
 }
 

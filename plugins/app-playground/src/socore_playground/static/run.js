@@ -11,7 +11,7 @@ import { constrainedRequest, freeRequest } from "./request.js";
 export class Runner {
   #answer = new Pane(byId("answer"));
   #free = new Pane(byId("free"));
-  #invitation = byId("record").firstChild;
+  #invitation = byId("record").firstElementChild;
   #controller = null;
 
   constructor(sourceEditor) {
