@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from socore._cpu.linear import Packer
+from socore._models.packing import Packer
 from socore._cpu.runner import CpuRunner
 from socore.platform import ConfigError, Draw, EngineArgs
 from socore.testing._batches import Chunk, make_batch

@@ -7,9 +7,12 @@ from socore._config import EngineArgs
 from socore._errors import ConfigError
 from socore._plugins.abilities import DECODER_FAMILIES
 from socore._plugins.hooks import Description, hookimpl
+from socore._plugins.images import ImageSpan, Patches, Picture, Vision
 from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
 
 if TYPE_CHECKING:
+    from socore._models.image_inputs import ImageInputs
+    from socore._models.vision import load_vision
     from socore._models.loader import load_model
     from socore._models.memory import parameter_count, require_host_memory, size_cache, size_host_cache
     from socore._models.model import Model
@@ -27,10 +30,12 @@ else:
 _LAZY = {
     "AttentionLayer": "spec",
     "DecoderSpec": "spec",
+    "ImageInputs": "image_inputs",
     "Model": "model",
     "TensorSampler": "tensor_sampling",
     "allowed_ids": "sampling",
     "load_model": "loader",
+    "load_vision": "vision",
     "parameter_count": "memory",
     "pick": "sampling",
     "require_host_memory": "memory",
@@ -49,6 +54,7 @@ __all__ = [
     "Draw",
     "EngineArgs",
     "Limits",
+"ImageInputs","ImageSpan","Patches","Picture","Vision","load_vision",
     "Model",
     "Pick",
     "Runner",

@@ -96,6 +96,8 @@ static void embed(const Decoder *decoder, int row) {
     matrix_unpack(&model->embedding, decoder->step.tokens[row], state_of(decoder, row));
     for (int index = 0; index < model->hidden_size; index++)
         state_of(decoder, row)[index] *= model->embedding_scale;
+    if (decoder->step.embeddings && decoder->step.embeddings[row])
+        memcpy(state_of(decoder, row), decoder->step.embeddings[row], model->hidden_size * sizeof(float));
     const int half = model->head_size / 2;
     for (int rotation = 0; rotation < model->rotation_count; rotation++) {
         const float *frequencies = model->rotations + rotation * model->head_size, *scales = frequencies + half;

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     const int32_t *tokens, *positions, *slots, *query_offsets, *page_tables, *logit_rows;
     int32_t token_count, table_width, logit_count;
+    const float *const *embeddings; /* NULL, or for each token NULL or what stands in for its embedding. */
     float *hidden; /* The result: [logit_count][embedding.inputs], after the final norm. */
 } Step;
 

@@ -44,12 +44,13 @@ class PagedCache:
 
 
 class StepAttention:
-    """The `attend` of one batch."""
+    """The `attend` of one batch. A token sees up to its horizon, which is its position unless given."""
 
-    def __init__(self, cache: PagedCache, batch: Batch) -> None:
+    def __init__(self, cache: PagedCache, batch: Batch, horizons: _Indices | None = None) -> None:
+        last = batch.positions if horizons is None else horizons
         self._cache = cache
         self._slots = torch.from_numpy(batch.slots.astype(np.int64))
-        parts = {layer: list(_split(_Histories(batch, layer, cache))) for layer in set(cache.layers)}
+        parts = {layer: list(_split(_Histories(batch, last, layer, cache))) for layer in set(cache.layers)}
         self._parts = [parts[layer] for layer in cache.layers]
 
     def __call__(self, index: int, qkv: Tensor) -> Tensor:
@@ -65,12 +66,12 @@ class StepAttention:
 class _Histories:
     """What each token of a batch may see in one kind of layer."""
 
-    def __init__(self, batch: Batch, layer: AttentionLayer, cache: PagedCache) -> None:
+    def __init__(self, batch: Batch, last: _Indices, layer: AttentionLayer, cache: PagedCache) -> None:
         self.batch, self.layer, self.block_size = batch, layer, cache.block_size
         self.cache_slots = len(cache.tensors[0])
         self.counts = np.diff(batch.query_offsets)  # [sequences]
-        self.last = batch.positions  # [tokens]
-        self.first = np.maximum(self.last - layer.window + 1, 0) if layer.window else np.zeros_like(self.last)
+        self.last = last  # [tokens]
+        self.first = np.maximum(batch.positions - layer.window + 1, 0) if layer.window else np.zeros_like(last)
 
     def slots(self, sequences: _Indices, positions: _Indices) -> _Indices:
         blocks, offsets = np.divmod(positions, self.block_size)

@@ -10,7 +10,8 @@ API_VERSION = 1
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Any CPU, through torch", priority=0, abilities=DECODER_FAMILIES)
+    abilities = DECODER_FAMILIES | {"family:idefics3", "family:smolvlm"}
+    return Description(summary="Any CPU, through torch", priority=0, abilities=abilities)
 
 
 @hookimpl

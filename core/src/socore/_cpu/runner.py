@@ -9,7 +9,9 @@ from torch import Tensor
 
 from socore._config import EngineArgs
 from socore._cpu.attention import PagedCache, StepAttention
-from socore._cpu.linear import Packer
+from socore._models.packing import Packer
+from socore._models.image_inputs import ImageInputs
+from socore._models.vision import load_vision
 from socore._models.loader import load_model
 from socore._models.memory import require_host_memory, size_host_cache
 from socore._models.sampling import allowed_ids, pick
@@ -21,12 +23,12 @@ _FEW_ALLOWED = 1 / 32  # of the vocabulary: reading their rows of the head beats
 
 
 class CpuRunner(Runner):
-    features = frozenset({"resample"})
-
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         packer = Packer(args)
         require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)
         self._model = model = load_model(checkpoint, linear=packer)
+        self.vision = load_vision(checkpoint, args)
+        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
         token_bytes = PagedCache.token_bytes(model.layers)
         blocks, context = size_host_cache(args, context=model.context, token_bytes=token_bytes)
         self._cache = PagedCache(model.layers, blocks, args.block_size)
@@ -45,7 +47,9 @@ class CpuRunner(Runner):
     def forward(self, batch: Batch) -> Tensor:
         """Stop short of the head: which logits are needed is known only with the masks."""
         tokens, positions = torch.from_numpy(batch.tokens), torch.from_numpy(batch.positions)
-        hidden = self._model.hidden(tokens, positions, StepAttention(self._cache, batch))
+        images = ImageInputs.of(batch)
+        attend = StepAttention(self._cache, batch, images.horizons if images else None)
+        hidden = self._model.hidden(tokens, positions, attend, images)
         return hidden.index_select(0, torch.from_numpy(batch.logit_rows))
 
     @torch.inference_mode()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from socore._plugins.images import ImageSpan
 from socore._plugins.runner import Batch
 
 
@@ -19,6 +20,7 @@ class Feed(NamedTuple):
     logit_rows: abc.Sequence[int]
     """Indices into `tokens`."""
     adapter: str | None = None
+    images: abc.Sequence[ImageSpan] = ()
 
 
 def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
@@ -44,4 +46,5 @@ def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
         block_tables=tables,
         logit_rows=np.array(rows, np.int32),
         adapters=[feed.adapter for feed in feeds] if any(feed.adapter for feed in feeds) else (),
+        images=[feed.images for feed in feeds] if any(feed.images for feed in feeds) else (),
     )

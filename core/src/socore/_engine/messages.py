@@ -10,6 +10,7 @@ from attrs import field, frozen
 
 from socore._config.settings import OnOverride
 from socore._errors import CoreError
+from socore._plugins.images import ImageSpan
 from socore._plugins.runner import Pick
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Job:
 
     prompt: tuple[int, ...]
     max_tokens: int
+    images: tuple[ImageSpan, ...] = ()
     sampling: Sampling = Sampling()
     choice: int = 0
     min_tokens: int = 0

@@ -65,17 +65,18 @@ class Scheduler:
             return
         oldest = min(prompts, key=lambda sequence: sequence.arrival)
         prompts.sort(key=self._turn)
-        budget = min(budget, self._prefill)
+        spare, budget = budget, min(budget, self._prefill)
         held: set[Hashable] = set()  # requests that have a sequence which cannot start yet
         for sequence in prompts:
             if (
-                budget
+                budget > 0
                 and sequence.request not in held
                 and (sequence.blocks or self._admit(sequence, schedule))
             ):
                 share = -(-budget // 2) if _is_overdue(sequence) and len(prompts) > 1 else budget
-                schedule[sequence] = min(sequence.pending, share)
-                budget -= schedule[sequence]
+                if count := sequence.chunk(share, spare):
+                    schedule[sequence] = count
+                    spare, budget = spare - count, budget - count
             elif _is_overdue(sequence):  # Whatever comes free is kept for it.
                 held |= {other.request for other in self.waiting} - {one.request for one in self.running}
             else:

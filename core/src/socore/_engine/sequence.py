@@ -25,6 +25,7 @@ class Sequence:
         self.cached: int | None = None
         """How many tokens of the prompt came from the prefix cache, when it was first admitted."""
         self.blocks: list[int] = []
+        self._images = job.images
         self._pool = pool
         self._block_size = block_size
         self._root = job.cache_key if shared else None
@@ -45,8 +46,21 @@ class Sequence:
         start = len(self._keys) * self._block_size
         if self._root is None or start + self._block_size >= len(self.tokens):
             return None
-        tokens = array("i", self.tokens[start : start + self._block_size]).tobytes()
-        return blake2b((self._keys[-1] if self._keys else self._root) + tokens, digest_size=16).digest()
+        end = start + self._block_size
+        key = blake2b(self._keys[-1] if self._keys else self._root, digest_size=16)
+        key.update(array("i", self.tokens[start:end]))
+        for span in self._images:
+            if start <= span.start < end:
+                key.update(span.key + span.start.to_bytes(4))
+        return key.digest()
+
+    def chunk(self, wanted: int, most: int) -> int:
+        """How many tokens to bring: `wanted`, unless that ends among patches that attend to each other."""
+        end = self.computed + min(wanted, self.pending)
+        for span in self._images:
+            if span.patches.bidirectional and span.start < end < span.end:
+                end = span.end if span.end - self.computed <= most else max(span.start, self.computed)
+        return end - self.computed
 
     def adopt_prefix(self) -> None:
         """Start from whatever the cache holds. The sequence has no blocks yet."""

@@ -140,10 +140,11 @@ class Stepper:
     def _feed(self, task: Task, count: int) -> Feed:
         sequence = task.sequence
         tokens = sequence.tokens[sequence.computed : sequence.computed + count]
-        if count < sequence.pending:
-            return Feed(tokens, sequence.computed, sequence.blocks, (), task.job.adapter)
-        rows = [count - 1 + stop for stop in task.draft.stops]
-        return Feed([*tokens, *task.draft.tokens], sequence.computed, sequence.blocks, rows, task.job.adapter)
+        rows: list[int] = []
+        if count == sequence.pending:
+            tokens += task.draft.tokens
+            rows = [count - 1 + stop for stop in task.draft.stops]
+        return Feed(tokens, sequence.computed, sequence.blocks, rows, task.job.adapter, task.job.images)
 
     def _sample(self, handle: object, tasks: list[Task]) -> None:
         late = self._masker.wait(tasks)

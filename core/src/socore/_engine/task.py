@@ -40,8 +40,9 @@ class Task:
 
     def abandon(self) -> None:
         self.writer.abandon()
-        for future in filter(None, (self.masks, self.errand)):
-            future.cancel()
+        for future in (self.masks, self.errand):
+            if future:
+                future.cancel()
 
     @contextmanager
     def isolated(self) -> Iterator[None]:

@@ -8,11 +8,12 @@ import torch
 import transformers
 from attrs import evolve
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
 from socore._errors import ConfigError
-from socore._models.experts import pack_experts
-from socore._models.model import Attend, Head, Linear, Model, Placement
+from socore._models.image_inputs import ImageInputs
+from socore._models.model import Attend, Head, Model, Placement, with_images
+from socore._models.placing import place
+from socore._models.vision import VISION_FAMILIES
 from socore._models.rope import longest_context
 from socore._models.spec import AttentionLayer
 from socore._models.weights import is_unneeded, unused_reason
@@ -37,12 +38,14 @@ class AdaptedModel(Model):
             whole = _load(checkpoint)
             config = whole.config.get_text_config()
             self._body = whole.base_model
+            if family := VISION_FAMILIES.get(whole.config.model_type):
+                self._body = getattr(self._body, family.decoder)
             with _in_float32(whole), _narrow_window(whole, config) as window:
                 layers = self._probe(whole, config)
             self.layers = tuple(
                 evolve(each, window=window) if each.window == _PROBE_WINDOW else each for each in layers
             )
-            _place(self._body, placement)  # first, so that a tied head shares the placed embedding
+            place(self._body, placement)  # first, so that a tied head shares the placed embedding
         except Exception as error:  # someone else's model code, run on a config that it may not fit
             config = checkpoint.config
             name = (config.get("architectures") or [config.get("model_type", "an unnamed architecture")])[0]
@@ -54,16 +57,20 @@ class AdaptedModel(Model):
         self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
         self._head = _head(whole, config, placement)
 
-    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
-        return self._run(tokens, positions, lambda index, qkv, _: attend(index, qkv))
+    def hidden(
+        self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None
+    ) -> Tensor:
+        return self._run(tokens, positions, lambda index, qkv, _: attend(index, qkv), images)
 
-    def _run(self, tokens: Tensor, positions: Tensor, attend: Any) -> Tensor:
+    def _run(self, tokens: Tensor, positions: Tensor, attend: Any, images: ImageInputs | None = None) -> Tensor:
         # All the sequences pass as one: only attention mixes tokens, and the platform keeps them apart.
+        given = {"input_ids": tokens[None].long()}
+        if images:
+            given = {"inputs_embeds": with_images(self._body.get_input_embeddings()(tokens), images)[None]}
+            if images.rope_positions is not None:
+                positions = torch.from_numpy(images.rope_positions).to(positions.device)
         output = self._body(
-            input_ids=tokens[None].long(),
-            position_ids=positions[None].long(),
-            use_cache=False,
-            socore_attend=attend,
+            **given, position_ids=positions.unsqueeze(-2).long(), use_cache=False, socore_attend=attend
         )
         hidden: Tensor = output.last_hidden_state[0]
         return hidden
@@ -228,33 +235,3 @@ def _head(whole: Any, config: Any, placement: Placement) -> Head:
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
     soft_cap = getattr(config, "final_logit_softcapping", None)
     return Head(placement.table(head.weight.data), head.bias, placement, scale=scale, soft_cap=soft_cap)
-
-
-class _Product(nn.Module):
-    def __init__(self, linear: Linear) -> None:
-        super().__init__()
-        self._linear = linear
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return self._linear(rows.flatten(0, -2)).view(*rows.shape[:-1], -1)
-
-
-def _place(body: nn.Module, placement: Placement) -> None:
-    if placement.make_linear:
-        pack_experts(body, placement)
-        for parent, name in list(_projections(body)):
-            module = getattr(parent, name)
-            weight = module.weight.T if isinstance(module, Conv1D) else module.weight
-            setattr(parent, name, _Product(placement.linear(weight.data, module.bias)))
-    # Buffers keep their type: rotary frequencies are wrong in 16 bits.
-    for parameter in body.parameters():
-        if parameter.is_floating_point():
-            parameter.data = parameter.data.to(placement.dtype)
-    body.to(placement.device)
-
-
-def _projections(body: nn.Module) -> Iterator[tuple[nn.Module, str]]:
-    for parent in body.modules():
-        for name, child in parent.named_children():
-            if type(child) in (nn.Linear, Conv1D):
-                yield parent, name

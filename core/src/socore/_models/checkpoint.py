@@ -13,6 +13,7 @@ from huggingface_hub import errors, snapshot_download
 from socore._config import EngineArgs
 from socore._config.files import read_json
 from socore._errors import ConfigError
+from socore._models.vision import PROCESSOR_FILES, VISION_FAMILIES, has_processor
 from socore._plugins.abilities import stored_quantization
 from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
@@ -25,6 +26,7 @@ _SMALL_FILES = (
     *_VOCABULARIES,
     *("config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "merges.txt", "chat_template.jinja", "additional_chat_templates/*.jinja"),
+    *("chat_template.json", *PROCESSOR_FILES),
 )
 _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 
@@ -58,6 +60,9 @@ def fetch_checkpoint(
             "Name a GGUF file as FILE.gguf or OWNER/REPO:Q4_K_M."
         )
     config = read_object(folder / "config.json")
+    if weights and config.get("model_type") in VISION_FAMILIES:
+        with suppress(ConfigError):  # A cache that was filled for text alone still serves text.
+            _fetch(args.model, args.revision, args, _SMALL_FILES, has_processor)
     if weights:
         stored = stored_quantization(Checkpoint(args.model, folder, config))
         if stored and stored not in abilities:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from socore._models.model import Attend, Head, Linear, Model, Placement
+from socore._models.image_inputs import ImageInputs
+from socore._models.model import Attend, Head, Linear, Model, Placement, with_images
 from socore._models.spec import DecoderSpec
 from socore._models.weights import BFLOAT16_BITS
 
@@ -66,12 +67,14 @@ class Decoder(Model):
                     self._head = Head(placement.table(weight), None, placement)
         self._blocks = [_Block(**block) for block in blocks]
 
-    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None) -> Tensor:
         size = self.layers[0].head_size
         turns = {each: self._rotation(positions, *arrays) for each, arrays in self._rotations.items()}
         state = self._embedding.index_select(0, tokens).to(self._dtype)  # [tokens, hidden]
         if self._spec.embedding_scale != 1:
             state = state * self._spec.embedding_scale
+        if images:
+            state = with_images(state, images)
         for index, block in enumerate(self._blocks):
             cos, sin = turns[self._spec.rotations[index]]
             qkv = block.qkv(self._norm(state, block.attention_norm)).view(len(state), -1, size)

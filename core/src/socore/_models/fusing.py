@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from socore._models.families import AROUND_LLAMA
 from socore._models.weights import WeightFiles, widened
+from socore._plugins.runner import Checkpoint
 
 if TYPE_CHECKING:
     from socore._models.spec import DecoderSpec
@@ -16,20 +18,27 @@ if TYPE_CHECKING:
 _Parts = dict[str, tuple[int, ...]]
 """The stored tensors that one fused weight stacks, with their shapes."""
 
-EMBEDDING, HEAD = "model.embed_tokens.weight", "lm_head.weight"
+EMBEDDING, HEAD = "embed_tokens.weight", "lm_head.weight"
+_TOWER = ("model.vision_model.", "model.connector.")
+
+
+def text_prefix(checkpoint: Checkpoint) -> str:
+    return "model.text_model" if checkpoint.config["model_type"] in AROUND_LLAMA else "model"
 
 
 def fused_weights(spec: DecoderSpec) -> Iterator[tuple[str, NDArray[Any]]]:
     files, config = WeightFiles(spec.checkpoint), spec.checkpoint.config
     table, layer_parts = (spec.vocab_size, spec.hidden_size), _layer_parts(spec)
-    fused: dict[str, _Parts] = {"embedding": {EMBEDDING: table}}
+    prefix = text_prefix(spec.checkpoint)
+    fused: dict[str, _Parts] = {"embedding": {f"{prefix}.{EMBEDDING}": table}}
     for index in range(len(spec.layers)):
         for name, parts in layer_parts.items():
-            fused[f"{index}.{name}"] = {f"model.layers.{index}.{key}": shape for key, shape in parts.items()}
-    fused["norm"] = {"model.norm.weight": (spec.hidden_size,)}
+            fused[f"{index}.{name}"] = {f"{prefix}.layers.{index}.{key}": shape for key, shape in parts.items()}
+    fused["norm"] = {f"{prefix}.norm.weight": (spec.hidden_size,)}
     if not spec.tied_head:
         fused["head"] = {HEAD: table}
-    files.refuse_others({HEAD, *(key for parts in fused.values() for key in parts)})
+    tower = _TOWER if config["model_type"] in AROUND_LLAMA else ()
+    files.refuse_others({HEAD, *(key for parts in fused.values() for key in parts)}, tower)
 
     for name, parts in fused.items():
         arrays = [files.read(key, shape) for key, shape in parts.items()]

@@ -9,6 +9,7 @@ from attrs import frozen
 from torch import Tensor
 from torch.nn import functional
 
+from socore._models.image_inputs import ImageInputs
 from socore._models.spec import AttentionLayer
 
 Linear: TypeAlias = Callable[[Tensor], Tensor]
@@ -79,13 +80,19 @@ class Model(ABC):
     _head: Head
 
     @abstractmethod
-    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None) -> Tensor:
         """Run a flat row of tokens through every layer, giving [tokens, hidden_size].
 
         `attend(layer, qkv)` gets [tokens, heads + 2 * kv_heads, head_size], contiguous: queries, keys,
-        then values. It stores the keys and values, and returns [tokens, heads * head_size].
+        then values. It stores the keys and values, and returns [tokens, heads * head_size]. With `images`, it
+        must let each token see up to its horizon.
         """
 
     def logits(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Give float32 [rows, vocab_size], or with `ids` only those columns."""
         return self._head(hidden, ids)
+
+
+def with_images(embedded: Tensor, images: ImageInputs) -> Tensor:
+    rows = torch.from_numpy(images.rows).to(embedded.device)
+    return embedded.index_copy(0, rows, torch.from_numpy(images.embeddings).to(embedded))

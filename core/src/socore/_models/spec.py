@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from socore._errors import ConfigError
 from socore._models import families
 from socore._models.checkpoint import weight_paths
-from socore._models.fusing import EMBEDDING, HEAD, fused_weights
+from socore._models.fusing import EMBEDDING, HEAD, fused_weights, text_prefix
 from socore._models.rope import Rotation, longest_context, rotation
 from socore._models.weights import WeightFiles, widened
 from socore._plugins.abilities import has_ability
@@ -80,10 +80,11 @@ class DecoderSpec:
     def from_checkpoint(cls, checkpoint: Checkpoint) -> DecoderSpec | None:
         """Describe a Llama, Mistral, Qwen2 or Qwen3 checkpoint. Any other gives None.
 
-        Those in `DECODER_FAMILIES` are described too, to a platform that has them among its abilities.
+        Those in `DECODER_FAMILIES` are described too, to a platform that has them among its abilities. So is
+        the text model of `family:idefics3` and `family:smolvlm`.
         """
         config = families.completed(checkpoint.config)
-        if config is None or not has_ability(checkpoint, f"family:{config['model_type']}"):
+        if config is None or not has_ability(checkpoint, f"family:{checkpoint.config['model_type']}"):
             return None
         try:
             return cls._from_config(checkpoint, config)
@@ -148,7 +149,7 @@ def _has_own_head(checkpoint: Checkpoint) -> bool:
     files = WeightFiles(checkpoint)
     if (shape := files.shape(HEAD)) is None:
         return False
-    return not np.array_equal(files.read(HEAD, shape), files.read(EMBEDDING, shape))
+    return not np.array_equal(files.read(HEAD, shape), files.read(f"{text_prefix(checkpoint)}.{EMBEDDING}", shape))
 
 
 def _layers(config: Mapping[str, Any]) -> tuple[AttentionLayer, ...]:

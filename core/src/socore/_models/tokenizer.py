@@ -42,6 +42,8 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
         backend: tokenizers.Tokenizer = hf.backend_tokenizer
     except Exception as error:  # tokenizers raises plain Exception
         raise _unreadable(folder, error) from error
+    # An older processor keeps its own template, and only that one is sure to know of images.
+    hf.chat_template = _optional(folder / "chat_template.json").get("chat_template", hf.chat_template)
     backend.no_truncation()
     backend.no_padding()
     vocabulary = _describe(backend, checkpoint, folder)

@@ -41,9 +41,10 @@ class WeightFiles:
     def shape(self, name: str) -> tuple[int, ...] | None:
         return self._tensors[name].shape if name in self._tensors else None
 
-    def refuse_others(self, used: Collection[str]) -> None:
+    def refuse_others(self, used: Collection[str], prefixes: tuple[str, ...]) -> None:
         """A tensor that nothing reads shows a model other than the one that config.json describes."""
-        if others := [name for name in self._tensors if name not in used and not is_unneeded(name)]:
+        rest = [name for name in self._tensors if name not in used and not name.startswith(prefixes)]
+        if others := [name for name in rest if not is_unneeded(name)]:
             raise ConfigError(f"{self._name} cannot be served: {unused_reason(others)}.")
 
     def read(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
+from socore._plugins.images import ImageSpan, Vision
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -69,6 +71,8 @@ class Batch:
     logit_rows: NDArray[np.int32]  # [rows], ascending indices into `tokens`; may be empty
     adapters: Sequence[str | None] = field(default=(), metadata={"feature": "lora"})
     """For each sequence, its name in `EngineArgs.adapters`. Empty if no sequence has an adapter."""
+    images: Sequence[Sequence[ImageSpan]] = field(default=(), metadata={"feature": "images"})
+    """For each sequence, all of its spans in order, in this step or not. Empty if no sequence has one."""
 
 
 @frozen(kw_only=True)
@@ -119,7 +123,10 @@ class Runner(ABC):
     draws, and answers as if that call were the first.
 
     `lora`: it applies `Batch.adapters`. Its platform declares the ability of the same name.
+
+    `images`: it has a `vision`, and applies `Batch.images`.
     """
+    vision: Vision | None = None
 
     @abstractmethod
     def forward(self, batch: Batch) -> object:

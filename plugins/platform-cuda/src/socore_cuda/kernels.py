@@ -34,6 +34,7 @@ def attend(
     qkv,  # [tokens, HEADS + 2 * KV_HEADS, HEAD_SIZE]
     cache,  # [slots, 2 * KV_HEADS, HEAD_SIZE]
     positions,  # [tokens]
+    horizons,  # [tokens]: the last position that each sees
     tiles,  # [tiles, 3]: first token, token count (0 when unused), start of the block table in `tables`
     tables,
     output,  # [tokens, HEADS, splits, HEAD_SIZE]
@@ -68,11 +69,11 @@ def attend(
     real_rows, real_dims = rows < count * GROUP, dims < HEAD_SIZE
     token = (first_token + tl.minimum(rows // GROUP, count - 1)).to(tl.int64)  # spare rows repeat the last
     head = kv_head * GROUP + rows % GROUP
-    position = tl.load(positions + token)
+    position, horizon = tl.load(positions + token), tl.load(horizons + token)
     query_at = (token * (HEADS + 2 * KV_HEADS) + head) * HEAD_SIZE
     queries = tl.load(qkv + query_at[:, None] + dims[None, :], mask=real_dims[None, :], other=0.0)
 
-    end = tl.load(positions + first_token + count - 1) + 1
+    end = tl.load(horizons + first_token + count - 1) + 1
     begin = end * 0
     if WINDOW > 0:
         begin = tl.maximum(tl.load(positions + first_token) - WINDOW + 1, 0)
@@ -96,7 +97,7 @@ def attend(
         scores = tl.dot(queries, tl.trans(keys)) * scale
         if SOFT_CAP > 0:
             scores = SOFT_CAP * (2 * tl.sigmoid(scores * (2 / SOFT_CAP)) - 1)  # tanh
-        seen = written[None, :] & (past[None, :] <= position[:, None])
+        seen = written[None, :] & (past[None, :] <= horizon[:, None])
         if WINDOW > 0:
             seen = seen & (past[None, :] > position[:, None] - WINDOW)
         scores = tl.where(seen, scores, float("-inf"))

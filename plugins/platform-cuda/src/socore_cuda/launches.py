@@ -48,6 +48,7 @@ def paged_attention(
             qkv,
             cache,
             inputs.positions,
+            inputs.horizons,
             inputs.tiles,
             inputs.tables,
             partials,

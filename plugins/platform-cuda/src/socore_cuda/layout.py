@@ -29,6 +29,7 @@ class StepInputs:
     slots: Tensor
     tiles: Tensor
     tables: Tensor
+    horizons: Tensor
 
 
 @frozen
@@ -70,7 +71,7 @@ class Layout:
         stride = _aligned(self.tokens)
         tokens, positions, slots = packed[: 3 * stride].view(3, stride)[:, : self.tokens]
         tiles = packed[3 * stride :][: 3 * self.tiles].view(-1, 3)
-        return StepInputs(tokens, positions, slots, tiles, packed[self.tables_start :])
+        return StepInputs(tokens, positions, slots, tiles, packed[self.tables_start :], horizons=positions)
 
     def _tiles(self, batch: Batch) -> NDArray[np.int64]:
         sequences, width = batch.block_tables.shape

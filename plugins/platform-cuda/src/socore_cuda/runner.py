@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from attrs import frozen
+from attrs import evolve, frozen
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -19,6 +19,8 @@ from socore.platform import (
     Draw,
     EngineArgs,
     Limits,
+    ImageInputs,
+    load_vision,
     Pick,
     Runner,
     TensorSampler,
@@ -36,6 +38,7 @@ _STEP_TOKENS = 4096
 _LOGIT_ROWS = 256
 _FREE_ROWS = 128  # 16-bit products are bound by memory up to about here
 _GRAPH_RESERVE = 512 * 2**20
+_VISION_RESERVE = 2 * 2**30
 _COSTLIEST_DRAW = Draw(
     temperature=1, top_p=0.9, repetition_penalty=1.1, repeated=[0], bias={0: 1}, logprobs=20
 )
@@ -48,8 +51,6 @@ class _Graph:
 
 
 class CudaRunner(Runner):
-    features = frozenset({"resample"})
-
     @torch.no_grad()
     def __init__(
         self, checkpoint: Checkpoint, args: EngineArgs, device: Device, *, max_graph_tokens: int
@@ -64,7 +65,8 @@ class CudaRunner(Runner):
             self._warm_up(tokens, rows)
 
         graphed = self._model.static and not args.enforce_eager
-        blocks, context = self._size_cache(args, reserve=_GRAPH_RESERVE if graphed else 0)
+        reserve = _GRAPH_RESERVE * graphed + _VISION_RESERVE * bool(self.vision)
+        blocks, context = self._size_cache(args, reserve=reserve)
         with fitting("the KV cache", "Lower --gpu-memory-utilization or --kv-cache-memory-bytes."):
             self._caches = self._allocate(blocks)
         self.limits = Limits(
@@ -87,7 +89,8 @@ class CudaRunner(Runner):
     @torch.no_grad()
     def forward(self, batch: Batch) -> Tensor:
         bucket = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
-        if bucket < len(self._graphs):
+        images = ImageInputs.of(batch)
+        if bucket < len(self._graphs) and not images:
             graph = self._graphs[bucket]
             packed = self._device.stage(graph.layout.pack(batch))
             self._graph_input[: len(packed)].copy_(packed, non_blocking=True)
@@ -95,7 +98,10 @@ class CudaRunner(Runner):
             hidden = self._graph_output
         else:
             layout = Layout.exact(batch, self._tile_tokens)
-            hidden = self._hidden(layout.unpack(self._device.upload(layout.pack(batch))))
+            inputs = layout.unpack(self._device.upload(layout.pack(batch)))
+            if images:
+                inputs = evolve(inputs, horizons=self._device.upload(images.horizons))
+            hidden = self._hidden(inputs, images)
         if not len(batch.logit_rows):
             return hidden[:0]
         return self._model.logits(hidden.index_select(0, self._device.upload(batch.logit_rows)))
@@ -108,18 +114,18 @@ class CudaRunner(Runner):
         return self._sampler(handle, draws)
 
     def close(self) -> None:
-        for name in ("_graphs", "_graph_input", "_graph_output", "_caches", "_model"):
+        for name in ("_graphs", "_graph_input", "_graph_output", "_caches", "_model", "vision"):
             vars(self).pop(name, None)
         self._device.release()
 
-    def _hidden(self, inputs: StepInputs) -> Tensor:
+    def _hidden(self, inputs: StepInputs, images: ImageInputs | None = None) -> Tensor:
         model, block_size, processors = self._model, self._block_size, self._device.processors
 
         def attend(index: int, qkv: Tensor) -> Tensor:
             cache, layer = self._caches[index], model.layers[index]
             return paged_attention(qkv, cache, inputs, layer, block_size=block_size, processors=processors)
 
-        return model.hidden(inputs.tokens, inputs.positions, attend)
+        return model.hidden(inputs.tokens, inputs.positions, attend, images)
 
     def _load(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         remedy = "Raise --gpu-memory-utilization, free the GPU, or use a smaller --model."
@@ -131,6 +137,8 @@ class CudaRunner(Runner):
             )
         with fitting("the weights", remedy):
             self._model = load_model(checkpoint, device=self._device.target, dtype=self._dtype)
+            self.vision = load_vision(checkpoint, args, device=self._device.target, dtype=self._dtype)
+        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
         self._tile_tokens = min(map(tile_tokens, self._model.layers))
         self._device.release()
 

@@ -25,7 +25,7 @@ def describe() -> Description:
     return Description(
         summary="Fused AVX2, AVX-512 and NEON kernels for dense decoders",
         priority=10,
-        abilities=DECODER_FAMILIES,
+        abilities=DECODER_FAMILIES | {"family:idefics3", "family:smolvlm"},
     )
 
 

@@ -45,7 +45,7 @@ class Step(Structure):
     _fields_ = _fields(
         (c_void_p, "tokens positions slots query_offsets page_tables logit_rows"),
         (c_int32, "token_count table_width logit_count"),
-        (c_void_p, "hidden"),
+        (c_void_p, "embeddings hidden"),
     )
 
 

@@ -14,6 +14,8 @@ from socore.platform import (
     Draw,
     EngineArgs,
     Limits,
+    ImageInputs,
+    load_vision,
     Pick,
     Runner,
     require_host_memory,
@@ -30,12 +32,12 @@ _TOKENS = 512
 class NativeRunner(Runner):
     """`forward` hands the step to the pool's workers and returns. The caller joins them in `sample`."""
 
-    features = frozenset({"resample"})
-
     def __init__(self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int) -> None:
         weight_bytes = 1 if args.quantization == "int8" else 2
         require_host_memory(spec.checkpoint, bytes_per_parameter=weight_bytes)
-        self._kernels, self._vocab_size = kernels, spec.vocab_size
+        self._kernels, self._vocab_size, self._hidden_size = kernels, spec.vocab_size, spec.hidden_size
+        self.vision = load_vision(spec.checkpoint, args)
+        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
         self._pool: int = kernels.pool_new(threads)
         if not self._pool:
             raise ConfigError(f"The native platform could not start {threads} threads.")
@@ -79,7 +81,7 @@ class NativeRunner(Runner):
         arrays = [np.array(array, np.int32, order="C") for array in given]
         self._held["step"] = (arrays, hidden)
         addresses = [array.ctypes.data for array in arrays]
-        step = Step(*addresses, len(batch.tokens), pages.shape[1], len(hidden), hidden.ctypes.data)
+        step = Step(*addresses, len(batch.tokens), pages.shape[1], len(hidden), self._embeddings(batch), hidden.ctypes.data)
         self._kernels.decoder_start(self._decoder, step)
         if not len(hidden):
             self._finish()
@@ -98,6 +100,16 @@ class NativeRunner(Runner):
         if not self._release.alive:
             raise RuntimeError("The runner is closed.")
         self._kernels.pool_finish(self._pool)
+
+    def _embeddings(self, batch: Batch) -> int | None:
+        """The address of a table that points to the embedding of each patch."""
+        if not (images := ImageInputs.of(batch)):
+            return None
+        vectors = np.ascontiguousarray(images.embeddings, np.float32).reshape(len(images.rows), self._hidden_size)
+        table = np.zeros(len(batch.tokens), np.uintp)
+        table[images.rows] = vectors.ctypes.data + np.arange(len(vectors)) * vectors[0].nbytes
+        self._held["images"] = (table, vectors)
+        return table.ctypes.data
 
     def _page_tables(self, block_tables: NDArray[np.int32]) -> NDArray[np.int32]:
         pages = self.limits.block_size // PAGE

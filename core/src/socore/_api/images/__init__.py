@@ -1,0 +1,1 @@
+"""A request's images: fetched, decoded, and turned into embeddings."""

@@ -1,0 +1,73 @@
+"""From an image's URL to the bytes of its file. No URL names a file on this machine."""
+
+import base64
+import binascii
+from urllib.parse import unquote_to_bytes
+
+import aiohttp
+from yarl import URL
+
+from socore._api.wire import refuse
+from socore._config import FrontendArgs
+
+FETCH_SECONDS = 10
+_REDIRECTS = 3
+
+
+def is_data_url(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def read_data_url(url: str, param: str) -> bytes:
+    """The media type is passed over, since clients often guess it wrongly."""
+    head, _, data = url.partition(",")
+    if not head.lower().endswith(";base64"):
+        refuse(param, "must have the form data:image/png;base64,DATA", "invalid_image")
+    try:
+        return base64.b64decode(unquote_to_bytes(data).translate(None, b" \t\r\n"), validate=True)
+    except binascii.Error as error:
+        refuse(param, f"is not valid base64: {error}", "invalid_image")
+
+
+async def fetch(url: str, param: str, frontend: FrontendArgs) -> bytes:
+    try:
+        target = URL(url)
+    except ValueError:
+        target = URL()
+    if target.scheme not in ("http", "https"):
+        refuse(param, "must be a data URL, such as data:image/png;base64,DATA", "invalid_image")
+    if not _is_allowed(target, frontend):
+        problem = "is on a host that the server's --allowed-media-domains does not list. Send a data URL"
+        refuse(param, problem, "image_url_not_allowed")
+    timeout = aiohttp.ClientTimeout(total=FETCH_SECONDS)
+    try:
+        async with aiohttp.ClientSession(timeout=timeout) as session:
+            for _ in range(_REDIRECTS + 1):
+                async with session.get(target, allow_redirects=False) as response:
+                    if response.status == 200:
+                        return await _read(response, param, frontend.max_body_size)
+                    if not (300 <= response.status < 400 and "location" in response.headers):
+                        refuse(param, f"was answered with HTTP {response.status}", "image_fetch_failed")
+                    target = target.join(URL(response.headers["location"]))
+                if not _is_allowed(target, frontend):
+                    problem = "redirects to a host that --allowed-media-domains does not list"
+                    refuse(param, problem, "image_url_not_allowed")
+    except TimeoutError:
+        refuse(param, f"was not fetched within {FETCH_SECONDS} seconds", "image_fetch_failed")
+    except (aiohttp.ClientError, ValueError) as error:
+        refuse(param, f"could not be fetched ({type(error).__name__})", "image_fetch_failed")
+    refuse(param, f"redirects more than {_REDIRECTS} times", "image_fetch_failed")
+
+
+def _is_allowed(url: URL, frontend: FrontendArgs) -> bool:
+    names = {url.host, f"{url.host}:{url.port}"} if url.host and url.scheme in ("http", "https") else set()
+    return any(listed.lower() in names for listed in frontend.allowed_media_domains)
+
+
+async def _read(response: aiohttp.ClientResponse, param: str, limit: int) -> bytes:
+    data = bytearray()
+    async for piece in response.content.iter_any():
+        data += piece
+        if max(len(data), response.content_length or 0) > limit:
+            refuse(param, f"is above the limit of {limit} bytes (--max-body-size)", "limit_exceeded")
+    return bytes(data)
