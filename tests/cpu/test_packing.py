@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from socore._models.packing import Packer
 from socore._cpu.runner import CpuRunner
+from socore._models.packing import Packer
 from socore.platform import ConfigError, Draw, EngineArgs
 from socore.testing._batches import Chunk, make_batch
 from socore.testing._tiny_models import TinyModel

@@ -12,13 +12,13 @@ from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
 
 if TYPE_CHECKING:
     from socore._models.image_inputs import ImageInputs
-    from socore._models.vision import load_vision
     from socore._models.loader import load_model
     from socore._models.memory import parameter_count, require_host_memory, size_cache, size_host_cache
     from socore._models.model import Model
     from socore._models.sampling import allowed_ids, pick
     from socore._models.spec import AttentionLayer, DecoderSpec
     from socore._models.tensor_sampling import TensorSampler
+    from socore._models.vision import load_vision
 else:
 
     def __getattr__(name: str) -> object:
@@ -53,15 +53,20 @@ __all__ = [
     "Description",
     "Draw",
     "EngineArgs",
+    "ImageInputs",
+    "ImageSpan",
     "Limits",
-"ImageInputs","ImageSpan","Patches","Picture","Vision","load_vision",
     "Model",
+    "Patches",
     "Pick",
+    "Picture",
     "Runner",
     "TensorSampler",
+    "Vision",
     "allowed_ids",
     "hookimpl",
     "load_model",
+    "load_vision",
     "parameter_count",
     "pick",
     "require_host_memory",

@@ -1,11 +1,13 @@
 """Generation in the caller's own process."""
 
 import asyncio
+import base64
 import json
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeAlias, cast, overload
 
 from attrs import evolve, field, fields_dict, frozen
@@ -28,7 +30,7 @@ _NOT_FOR_RESULTS = {
     *("logprobs", "top_logprobs", "tools", "tool_choice", "parallel_tool_calls", "withhold_repeated_tools"),
 }
 _FIELDS = fields_dict(ChatRequest).keys() - _NOT_FOR_RESULTS
-_CONSTRAINTS = {"schema", "regex", "choices", "grammar"}
+_OWN = {"schema", "regex", "choices", "grammar", "images"}
 
 
 @frozen(kw_only=True)
@@ -90,17 +92,20 @@ class LLM:
         regex: str | None = None,
         choices: Sequence[str] | None = None,
         grammar: str | None = None,
+        images: Sequence[str | PathLike[str] | bytes] = (),
         **fields: Any,
     ) -> Result | list[Result]:
         """Answer one prompt, or a list of them as one batch. A prompt is text or a list of chat messages.
 
         `schema` is a JSON schema or a Pydantic model. `fields` are those of a chat request, such as
         `max_tokens` and `temperature`. A failure raises the `CoreError` that the server would report.
+
+        `images` are files, by path or as bytes. They go before the text of each prompt.
         """
         if not self._close.alive:
             raise UnavailableError("This LLM has been closed.")
         for name in fields.keys() - _FIELDS:
-            refuse(name, f"is not an argument of `generate`. {nearest(name, _FIELDS | _CONSTRAINTS)}")
+            refuse(name, f"is not an argument of `generate`. {nearest(name, _FIELDS | _OWN)}")
         as_json = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
         constraint = {"json": as_json, "regex": regex, "choice": choices, "grammar": grammar}
         given = {kind: value for kind, value in constraint.items() if value is not None}
@@ -110,7 +115,16 @@ class LLM:
         fields["structured_outputs"] = {**options, **given}
 
         single = isinstance(prompts, str) or _is_conversation(prompts := list(prompts))
-        answering = self._answer_all([prompts] if single else prompts, fields)
+        prompts = [prompts] if single else prompts
+        if isinstance(images, str | PathLike | bytes):
+            refuse("images", "must be a list")
+        if parts := [_image_part(image, f"images[{index}]") for index, image in enumerate(images)]:
+            if not all(isinstance(prompt, str) for prompt in prompts):
+                refuse("images", "goes with prompts that are text. Messages take `image_url` parts")
+            prompts = [
+                [{"role": "user", "content": [*parts, {"type": "text", "text": text}]}] for text in prompts
+            ]
+        answering = self._answer_all(prompts, fields)
         future = asyncio.run_coroutine_threadsafe(answering, self._loop)
         try:
             results = [_result(reply, schema) for reply in future.result()]
@@ -144,6 +158,14 @@ class LLM:
         # By way of JSON, so that arguments are checked and converted exactly as a request's are.
         data = read_json(json.dumps(body, default=_plain), self._runtime.frontend.max_nesting)
         return cast(Json, await handler(RequestContext(self._runtime), data))
+
+
+def _image_part(image: str | PathLike[str] | bytes, param: str) -> Json:
+    try:
+        data = image if isinstance(image, bytes) else Path(image).read_bytes()
+    except OSError as error:
+        refuse(param, f"cannot be read: {error}")
+    return {"type": "image_url", "image_url": {"url": f"data:;base64,{base64.b64encode(data).decode()}"}}
 
 
 def _plain(value: object) -> Json:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from pathlib import Path
 from typing import Any
 
 from socore._cli.flags import add_flags, read_settings
@@ -15,6 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "%(prog)s PROMPT [--json-schema FILE | --regex PATTERN | --choice A B | --grammar FILE] [flags]"
     )
     parser.add_argument("prompt", metavar="PROMPT", help="The user's message, or - to read standard input.")
+    parser.add_argument(
+        "--image",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="An image to put before it. Repeat for more.",
+    )
     constraint = parser.add_argument_group("Constraint").add_mutually_exclusive_group()
     constraint.add_argument("--json-schema", metavar="FILE", help="Answer with JSON that fits this schema.")
     constraint.add_argument("--regex", metavar="PATTERN", help="Answer with text that matches this whole.")
@@ -34,6 +42,7 @@ def run(namespace: argparse.Namespace) -> int:
         "regex": namespace.regex,
         "choices": namespace.choice,
         "grammar": read_text(namespace.grammar) if namespace.grammar is not None else None,
+        "images": [_existing(path) for path in namespace.image],
         "max_tokens": namespace.max_tokens,
         "temperature": namespace.temperature,
     }
@@ -50,6 +59,12 @@ def run(namespace: argparse.Namespace) -> int:
         constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
         return 1 if constrained else 0
     return 0
+
+
+def _existing(path: str) -> str:
+    if not Path(path).is_file():
+        raise ConfigError(f"There is no file {path}.")
+    return path
 
 
 def _read_prompt() -> str:

@@ -71,7 +71,9 @@ class _Histories:
         self.cache_slots = len(cache.tensors[0])
         self.counts = np.diff(batch.query_offsets)  # [sequences]
         self.last = last  # [tokens]
-        self.first = np.maximum(batch.positions - layer.window + 1, 0) if layer.window else np.zeros_like(last)
+        self.first = (
+            np.maximum(batch.positions - layer.window + 1, 0) if layer.window else np.zeros_like(last)
+        )
 
     def slots(self, sequences: _Indices, positions: _Indices) -> _Indices:
         blocks, offsets = np.divmod(positions, self.block_size)

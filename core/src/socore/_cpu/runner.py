@@ -9,12 +9,12 @@ from torch import Tensor
 
 from socore._config import EngineArgs
 from socore._cpu.attention import PagedCache, StepAttention
-from socore._models.packing import Packer
 from socore._models.image_inputs import ImageInputs
-from socore._models.vision import load_vision
 from socore._models.loader import load_model
 from socore._models.memory import require_host_memory, size_host_cache
+from socore._models.packing import Packer
 from socore._models.sampling import allowed_ids, pick
+from socore._models.vision import load_vision
 from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
 
 _STEP_TOKENS = 512

@@ -13,9 +13,9 @@ from socore._errors import ConfigError
 from socore._models.image_inputs import ImageInputs
 from socore._models.model import Attend, Head, Model, Placement, with_images
 from socore._models.placing import place
-from socore._models.vision import VISION_FAMILIES
 from socore._models.rope import longest_context
 from socore._models.spec import AttentionLayer
+from socore._models.vision import VISION_FAMILIES
 from socore._models.weights import is_unneeded, unused_reason
 from socore._plugins.runner import Checkpoint
 
@@ -62,7 +62,9 @@ class AdaptedModel(Model):
     ) -> Tensor:
         return self._run(tokens, positions, lambda index, qkv, _: attend(index, qkv), images)
 
-    def _run(self, tokens: Tensor, positions: Tensor, attend: Any, images: ImageInputs | None = None) -> Tensor:
+    def _run(
+        self, tokens: Tensor, positions: Tensor, attend: Any, images: ImageInputs | None = None
+    ) -> Tensor:
         # All the sequences pass as one: only attention mixes tokens, and the platform keeps them apart.
         given = {"input_ids": tokens[None].long()}
         if images:

@@ -67,7 +67,9 @@ class Decoder(Model):
                     self._head = Head(placement.table(weight), None, placement)
         self._blocks = [_Block(**block) for block in blocks]
 
-    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None) -> Tensor:
+    def hidden(
+        self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None
+    ) -> Tensor:
         size = self.layers[0].head_size
         turns = {each: self._rotation(positions, *arrays) for each, arrays in self._rotations.items()}
         state = self._embedding.index_select(0, tokens).to(self._dtype)  # [tokens, hidden]

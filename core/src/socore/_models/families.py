@@ -60,7 +60,12 @@ def completed(config: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the config with its defaults, or None if it describes anything but a dense decoder."""
     family = config.get("model_type")
     if family in AROUND_LLAMA and (text := config.get("text_config") or {}).get("model_type") == "llama":
-        return _COMMON | DEFAULTS["llama"] | text | {"tie_word_embeddings": bool(config.get("tie_word_embeddings"))}
+        return (
+            _COMMON
+            | DEFAULTS["llama"]
+            | text
+            | {"tie_word_embeddings": bool(config.get("tie_word_embeddings"))}
+        )
     if family not in DEFAULTS or not (config.get("architectures") or ["ForCausalLM"])[0].endswith(
         "ForCausalLM"
     ):

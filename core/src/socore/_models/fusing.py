@@ -33,7 +33,9 @@ def fused_weights(spec: DecoderSpec) -> Iterator[tuple[str, NDArray[Any]]]:
     fused: dict[str, _Parts] = {"embedding": {f"{prefix}.{EMBEDDING}": table}}
     for index in range(len(spec.layers)):
         for name, parts in layer_parts.items():
-            fused[f"{index}.{name}"] = {f"{prefix}.layers.{index}.{key}": shape for key, shape in parts.items()}
+            fused[f"{index}.{name}"] = {
+                f"{prefix}.layers.{index}.{key}": shape for key, shape in parts.items()
+            }
     fused["norm"] = {f"{prefix}.norm.weight": (spec.hidden_size,)}
     if not spec.tied_head:
         fused["head"] = {HEAD: table}

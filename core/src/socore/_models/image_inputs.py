@@ -29,7 +29,9 @@ class ImageInputs:
         embeddings = []
         horizons, rope = batch.positions.copy(), np.tile(batch.positions, (3, 1))
         turned = False
-        for spans, first, end in zip(batch.images, batch.query_offsets, batch.query_offsets[1:], strict=False):
+        for spans, first, end in zip(
+            batch.images, batch.query_offsets, batch.query_offsets[1:], strict=False
+        ):
             positions = batch.positions[first:end]
             for span in spans:
                 inside = first + np.flatnonzero((span.start <= positions) & (positions < span.end))

@@ -80,7 +80,9 @@ class Model(ABC):
     _head: Head
 
     @abstractmethod
-    def hidden(self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None) -> Tensor:
+    def hidden(
+        self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None
+    ) -> Tensor:
         """Run a flat row of tokens through every layer, giving [tokens, hidden_size].
 
         `attend(layer, qkv)` gets [tokens, heads + 2 * kv_heads, head_size], contiguous: queries, keys,

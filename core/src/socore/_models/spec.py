@@ -149,7 +149,9 @@ def _has_own_head(checkpoint: Checkpoint) -> bool:
     files = WeightFiles(checkpoint)
     if (shape := files.shape(HEAD)) is None:
         return False
-    return not np.array_equal(files.read(HEAD, shape), files.read(f"{text_prefix(checkpoint)}.{EMBEDDING}", shape))
+    return not np.array_equal(
+        files.read(HEAD, shape), files.read(f"{text_prefix(checkpoint)}.{EMBEDDING}", shape)
+    )
 
 
 def _layers(config: Mapping[str, Any]) -> tuple[AttentionLayer, ...]:

@@ -30,7 +30,9 @@ class Tower(Vision):
         self._family, self._placement = family, placement
         self._lock = threading.Lock()  # A tokenizer cannot be shared between threads.
         device = placement.device
-        self._stream = torch.Stream(device) if device.type == "cuda" else None  # Steps do not queue behind it.
+        self._stream = (
+            torch.Stream(device) if device.type == "cuda" else None
+        )  # Steps do not queue behind it.
         try:
             self._processor = _processor(checkpoint, family, options)
             self._model = _tower(checkpoint, family)

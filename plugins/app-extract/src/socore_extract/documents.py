@@ -13,13 +13,14 @@ from attrs import evolve, field, frozen
 
 from socore import ConfigError
 from socore_extract.files import UNDECODED, RowError, is_text, logger, open_text
+from socore_extract.images import IMAGE_SUFFIXES
 from socore_extract.tables import CSV_SUFFIXES, JSON_LINES_SUFFIXES, Row, find_name, read_csv, read_json_lines
 
 FILE = "_file"
 PAGE_BREAK = "\f"
 MAX_FILE_BYTES = 2**28
 _TABLES = CSV_SUFFIXES + JSON_LINES_SUFFIXES
-_DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".pdf")
+_DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".pdf", *IMAGE_SUFFIXES)
 
 
 @frozen(kw_only=True)
@@ -44,15 +45,15 @@ class Document:
                 hashlib.file_digest(file, lambda: digest)
         return digest.digest()
 
-    def read(self, encoding: str | None) -> tuple[str, list[str]]:
-        """Return the text, and a message for anything of the document that is not in it."""
+    def read(self, encoding: str | None) -> tuple[str, list[int]]:
+        """Return the text, and the numbers of the pages that have only images. An image file is one such."""
         if isinstance(self.content, str):
-            text, losses = self.content, list[str]()
+            text, scans = self.content, list[int]()
         else:
-            text, losses = _read_file(self.content, encoding)
-        if not text.strip():
-            raise RowError("has no text. If it is a scan, run OCR on it" if self.has_pages else "has no text")
-        return text, losses
+            text, scans = _read_file(self.content, encoding)
+        if not (text.strip() or scans):
+            raise RowError("has no text")
+        return text, scans
 
 
 class Inputs:
@@ -150,12 +151,14 @@ def _is_pdf(path: Path) -> bool:
     return path.suffix.lower() == ".pdf"
 
 
-def _read_file(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+def _read_file(path: Path, encoding: str | None) -> tuple[str, list[int]]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise RowError(f"is above the limit of {MAX_FILE_BYTES >> 20} MiB")
         if _is_pdf(path):
             return _read_pdf(path)
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            return "", [1]
         with open_text(path, encoding) as file:
             text = file.read()
     except OSError as error:
@@ -167,19 +170,16 @@ def _read_file(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     return text, []
 
 
-def _read_pdf(path: Path) -> tuple[str, list[str]]:
+def _read_pdf(path: Path) -> tuple[str, list[int]]:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)  # It warns of every flaw that it reads past.
     try:
         pages = [(page.extract_text(), page) for page in pypdf.PdfReader(path).pages]
-        scans = [
-            str(number) for number, (text, page) in enumerate(pages, 1) if not text.strip() and page.images
-        ]
+        scans = [number for number, (text, page) in enumerate(pages, 1) if not text.strip() and page.images]
     except pypdf.errors.FileNotDecryptedError:
         raise RowError("needs a password") from None
     except Exception as error:  # A damaged file can raise nearly anything.
         raise RowError(f"is not a PDF that can be read: {error}") from None
     text = f"\n{PAGE_BREAK}".join(text.replace(PAGE_BREAK, "\n").strip() for text, _ in pages)
-    losses = [f"has only images on page {', '.join(scans)}"] if scans else []
-    return text.encode(errors="replace").decode(), losses
+    return text.encode(errors="replace").decode(), scans

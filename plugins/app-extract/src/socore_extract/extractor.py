@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from functools import partial
 from itertools import chain
+from pathlib import Path
 
 from attrs import define, field, frozen
 
@@ -10,7 +12,8 @@ from socore import ConfigError
 from socore_extract.client import Client, RefusedError, TooLongError
 from socore_extract.documents import PAGE_BREAK, Document
 from socore_extract.files import RowError
-from socore_extract.prompt import make_messages
+from socore_extract.images import read_image, render_page
+from socore_extract.prompt import make_image_messages, make_messages
 from socore_extract.schema import Json, Schema
 from socore_extract.settings import Settings
 from socore_extract.splitting import Span, halves, records, sections
@@ -59,11 +62,14 @@ class Extractor:
                 async with self._in_flight:
                     return Extraction(await self._ask(document.messages, schema, self._options, 0))
             async with self._in_flight:
-                text, errors = await asyncio.to_thread(document.read, self.settings.encoding)
+                text, scans = await asyncio.to_thread(document.read, self.settings.encoding)
         except RowError as error:
             return Extraction(None, [str(error)])
-        answers = await self._ask_about(text, sections(text, self.settings.split_on), schema)
-        errors += [answer for answer in answers if isinstance(answer, str)]
+        spans = sections(text, self.settings.split_on) if text.strip() else []
+        split = len(spans) + len(scans) > 1
+        answers = await self._ask_about(text, spans, schema, split=split)
+        answers += await asyncio.gather(*(self._scan(document, page, schema, split) for page in scans))
+        errors = [answer for answer in answers if isinstance(answer, str)]
         parts = [answer for answer in answers if isinstance(answer, Value)]
         if not parts:
             return Extraction(None, errors)
@@ -107,6 +113,18 @@ class Extractor:
         # A small model finds few of the records in a part that has several.
         cut = records if schema.is_list else halves
         return await self._ask_about(text, cut(text, span), schema, split=True)
+
+    async def _scan(self, document: Document, page: int, schema: Schema, split: bool) -> Value | str:
+        path = Path(document.content)
+        read = partial(render_page, path, page) if document.has_pages else partial(read_image, path)
+        try:
+            async with self._in_flight:
+                messages = make_image_messages(
+                    schema, self.settings.instructions, await asyncio.to_thread(read)
+                )
+                return await self._ask(messages, schema, self._options | {"confidence": split}, 0)
+        except RowError as error:
+            return f"has only images on page {page}: {error}" if document.has_pages else str(error)
 
     def _may_split(self, span: Span, error: RowError) -> bool:
         if isinstance(error, TooLongError):

@@ -14,7 +14,7 @@ _SCHEMA = "A JSON Schema in a JSON or YAML file, or module:PydanticModel."
 def add_extract_flags(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s INPUT... --schema FILE -o OUT [flags]"
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="Text, Markdown or PDF; tables; or folders.")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="Text, PDF or images; tables; or folders.")
     add("--schema", required=True, metavar="FILE", help=_SCHEMA)
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="A .csv or .jsonl file. Jobs resume.")
     add("--add", nargs="+", action="extend", default=[], choices=_ADDITIONS, help="More about each field.")

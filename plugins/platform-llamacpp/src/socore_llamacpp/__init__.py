@@ -34,7 +34,8 @@ def options_schema() -> Mapping[str, Any]:
         name: {"type": "integer", "minimum": least, "maximum": 1024, "default": default, "description": text}
         for name, (least, default, text) in options.items()
     }
-    return {"type": "object", "properties": properties}
+    projector = {"type": "string", "default": "", "description": "The projector file, for images."}
+    return {"type": "object", "properties": properties | {"mmproj": projector}}
 
 
 @hookimpl

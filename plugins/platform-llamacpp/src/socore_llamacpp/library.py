@@ -1,4 +1,4 @@
-"""libllama's models and contexts. No other file calls the library."""
+"""libllama's models and contexts. No other file calls that library."""
 
 import ctypes
 import logging
@@ -12,7 +12,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.platform import ConfigError
+from socore.platform import ConfigError, ImageSpan
 
 logger = logging.getLogger("socore.llamacpp")
 
@@ -31,12 +31,12 @@ def _log(level: int, text: bytes, _: object) -> None:
         _errors.append(line)
 
 
-_callback = _lib.llama_log_callback(_log)
-_lib.llama_log_set(_callback, None)
+log_callback = _lib.llama_log_callback(_log)
+_lib.llama_log_set(log_callback, None)
 _lib.llama_backend_init()
 
 
-def _made(what: str, make: Any, *arguments: Any) -> Any:
+def made(what: str, make: Any, *arguments: Any) -> Any:
     """Call a function that returns null on failure, and says why only in its log."""
     _errors.clear()
     if not (result := make(*arguments)):
@@ -51,11 +51,12 @@ class Model:
     def __init__(self, path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> None:
         settings = _lib.llama_model_default_params()
         settings.n_gpu_layers, settings.vocab_only = gpu_layers, vocabulary_only
-        self.pointer = _made(f"load {path}", _lib.llama_model_load_from_file, bytes(path), settings)
+        self.pointer = made(f"load {path}", _lib.llama_model_load_from_file, bytes(path), settings)
         self.close = weakref.finalize(self, _lib.llama_model_free, self.pointer)
         self.close.atexit = False  # A daemon thread may still be in a step.
         self._vocabulary = _lib.llama_model_get_vocab(self.pointer)
         self.width: int = _lib.llama_vocab_n_tokens(self._vocabulary)
+        self.embedding_width: int = _lib.llama_model_n_embd_inp(self.pointer)
         self.is_recurrent = bool(
             _lib.llama_model_is_recurrent(self.pointer) or _lib.llama_model_is_hybrid(self.pointer)
         )
@@ -74,9 +75,16 @@ class Model:
         count = _lib.llama_tokenize(self._vocabulary, data, len(data), tokens, len(tokens), with_start, True)
         return list(tokens[:count])
 
+    def text(self, tokens: Sequence[int]) -> str:
+        """With special tokens spelt out."""
+        buffer = ctypes.create_string_buffer(256)
+        write = _lib.llama_token_to_piece
+        sizes = (write(self._vocabulary, token, buffer, len(buffer), 0, True) for token in tokens)
+        return b"".join(buffer.raw[:size] for size in sizes).decode()
+
     def load_adapter(self, path: Path) -> Any:
         """The adapter lives as long as the model."""
-        return _made(f"load the adapter {path}", _lib.llama_adapter_lora_init, self.pointer, bytes(path))
+        return made(f"load the adapter {path}", _lib.llama_adapter_lora_init, self.pointer, bytes(path))
 
 
 class Run(NamedTuple):
@@ -84,7 +92,8 @@ class Run(NamedTuple):
 
     sequence: int
     start: int
-    tokens: NDArray[np.int32]
+    """The position of the first, which after an image need not be its index."""
+    tokens: NDArray[np.int64]
     logit_rows: Sequence[int] = ()
 
 
@@ -100,7 +109,7 @@ class Context:
         settings.n_threads = settings.n_threads_batch = threads
         settings.kv_unified = settings.swa_full = True  # so that any prefix can be shared
         self._model = model
-        self._pointer = _made("make a context", _lib.llama_init_from_model, model.pointer, settings)
+        self._pointer = made("make a context", _lib.llama_init_from_model, model.pointer, settings)
         self._memory = _lib.llama_get_memory(self._pointer)
         self._batch = _lib.llama_batch_init(tokens, 0, 1)
         self.close = weakref.finalize(self, _free, self._pointer, self._batch, model)
@@ -128,13 +137,43 @@ class Context:
         for row in rows:
             batch.logits[row] = True
         batch.n_tokens = at
-        _errors.clear()
-        if (status := _lib.llama_decode(self._pointer, batch)) == _NO_ROOM:
+        if not self._decode(batch):
             return None
-        if status:
-            raise RuntimeError(f"libllama failed on a step with the status {status}. {' '.join(_errors)}")
         pointers = (_lib.llama_get_logits_ith(self._pointer, row) for row in rows)
         return [np.ctypeslib.as_array(pointer, (self._model.width,)).copy() for pointer in pointers]
+
+    def decode_patches(self, sequence: int, start: int, span: ImageSpan, places: slice) -> bool | None:
+        """Compute these places of a span whose position is `start`. None if the cache has no room."""
+        embeddings = np.ascontiguousarray(span.embeddings[places])
+        offsets = span.patches.offsets
+        if offsets is None:
+            positions = start + np.arange(span.patches.count, dtype=np.int32)[places]
+        else:
+            positions = np.pad(start + offsets[:, places], ((0, 1), (0, 0)))  # A fourth axis is unused.
+        own = self._batch
+        for at in range(len(embeddings)):
+            own.n_seq_id[at], own.seq_id[at][0], own.logits[at] = 1, sequence, False
+        batch = _lib.llama_batch(
+            n_tokens=len(embeddings),
+            embd=embeddings.ctypes.data_as(ctypes.POINTER(ctypes.c_float)),
+            pos=positions.astype(np.int32, "C").ctypes.data_as(ctypes.POINTER(ctypes.c_int32)),
+            n_seq_id=own.n_seq_id,
+            seq_id=own.seq_id,
+            logits=own.logits,
+        )
+        if not span.patches.bidirectional:
+            return self._decode(batch) or None
+        _lib.llama_set_causal_attn(self._pointer, False)
+        try:
+            return self._decode(batch) or None
+        finally:
+            _lib.llama_set_causal_attn(self._pointer, True)
+
+    def _decode(self, batch: Any) -> bool:
+        _errors.clear()
+        if (status := _lib.llama_decode(self._pointer, batch)) not in (0, _NO_ROOM):
+            raise RuntimeError(f"libllama failed on a step with the status {status}. {' '.join(_errors)}")
+        return not status
 
     def truncate(self, sequence: int, length: int) -> bool:
         """False, with nothing changed, if a recurrent state cannot go back so far."""

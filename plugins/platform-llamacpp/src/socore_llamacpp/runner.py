@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,12 +20,14 @@ from socore.platform import (
     Limits,
     Pick,
     Runner,
+    Vision,
     allowed_ids,
     pick,
     size_host_cache,
 )
+from socore_llamacpp.chunk import Chunk, history
 from socore_llamacpp.library import Context, Model
-from socore_llamacpp.tracks import Chunk, Tracks
+from socore_llamacpp.tracks import Tracks
 
 logger = logging.getLogger("socore.llamacpp")
 
@@ -66,7 +69,9 @@ class LlamaRunner(Runner):
             self._context, count=tracks, idle=idle, step=tokens, recurrent=model.is_recurrent
         )
         self._tokens = np.zeros(blocks * args.block_size, np.int32)  # by slot
-        self.features = frozenset({"resample", "lora"})
+        if options["mmproj"] and args.max_images:
+            self.vision = _projector(model, args, options, threads)
+        self.features = frozenset({"resample", "lora", *["images"] * bool(self.vision)})
         self.limits = Limits(
             blocks=blocks,
             block_size=args.block_size,
@@ -108,7 +113,21 @@ class LlamaRunner(Runner):
             ]
             own = rows[(first <= rows) & (rows < end)] - first
             adapter = batch.adapters[index] if batch.adapters else None
-            yield Chunk(self._tokens[slots], slots, length - (end - first), own.tolist(), adapter)
+            images = batch.images[index] if batch.images else ()
+            tokens = history(self._tokens[slots], images)
+            yield Chunk(tokens, slots, length - (end - first), own.tolist(), adapter, images)
+
+
+def _projector(model: Model, args: EngineArgs, options: Mapping[str, Any], threads: int) -> Vision:
+    if not (path := Path(options["mmproj"]).expanduser()).is_file():
+        raise ConfigError(f"The projector {path} is not a file.")
+    if not find_spec("PIL"):
+        raise ConfigError("A projector needs the core's `images` extra.")
+    from socore_llamacpp.projector import Projector
+
+    return Projector(
+        path, model, args.mm_processor_kwargs, threads=threads, use_gpu=options["gpu_layers"] != 0
+    )
 
 
 def _gguf(path: str) -> Path:

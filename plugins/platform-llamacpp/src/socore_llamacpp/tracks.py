@@ -5,32 +5,25 @@ and a sequence is known by its history. It goes on in its own track, shares the 
 that history computed again. A track can be dropped at any time, and only speed is lost.
 """
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from attrs import define, field
 from numpy.typing import NDArray
 
+from socore_llamacpp.chunk import Chunk
 from socore_llamacpp.library import Context, Run
+
+T = TypeVar("T")
 
 _SNAPSHOT_EVERY = 32
 """Tokens. No rollback of a recurrent state has more than these to compute again, if it is a recent one."""
 _RECENT_SNAPSHOTS = 2
 
 
-class Chunk(NamedTuple):
-    """One sequence's part of a step."""
-
-    tokens: NDArray[np.int32]
-    """From position 0."""
-    slots: NDArray[np.int32]
-    start: int
-    logit_rows: Sequence[int]
-    adapter: str | None
-
-
-def _empty() -> NDArray[np.int32]:
+def _empty() -> NDArray[Any]:
     return np.zeros(0, np.int32)
 
 
@@ -39,7 +32,7 @@ class _Track:
     """One of libllama's sequences."""
 
     id: int
-    tokens: NDArray[np.int32] = field(factory=_empty)
+    tokens: NDArray[np.int64] = field(factory=_empty)
     slots: NDArray[np.int32] = field(factory=_empty)
     adapter: str | None = None
     snapshots: dict[int, Any] = field(factory=dict)
@@ -77,8 +70,9 @@ class Tracks:
         for track, _ in pairs:
             self._tracks.append(self._tracks.pop(self._tracks.index(track)))
         if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs):
-            runs = [Run(t.id, c.start, c.tokens[c.start :], c.logit_rows) for t, c in pairs]
-            if (logits := self._decode(runs, tracks)) is not None:
+            runs = [_text_run(track, chunk) for track, chunk in pairs if chunk.text_start < len(chunk.tokens)]
+            logits = self._with_room(partial(self._context.decode, runs), tracks) if runs else []
+            if logits is not None:
                 for track, chunk in pairs:
                     self._record(track, chunk, len(chunk.tokens))
                 return logits
@@ -102,7 +96,7 @@ class Tracks:
         self._clear(track)
         track.adapter = chunk.adapter
         if length:
-            self._context.share(source.id, track.id, length)
+            self._context.share(source.id, track.id, chunk.position(length))
             track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
             if self._recurrent:
                 track.snapshots = {length: source.snapshots[length]}
@@ -111,30 +105,43 @@ class Tracks:
 
     def _reusable(self, track: _Track, chunk: Chunk) -> int:
         common = track.in_common(chunk)
-        return max((at for at in track.snapshots if at <= common), default=0) if self._recurrent else common
+        if self._recurrent:
+            return max((at for at in track.snapshots if at == chunk.cut(at) <= common), default=0)
+        return chunk.cut(common)
 
     def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
-        """Make the track hold just the chunk's history. False if there is no room for that."""
+        """Make the track hold just what precedes the chunk's last text. False if there is no room for that."""
         if len(track.tokens) > chunk.start:
-            length = chunk.start
-            if not self._context.truncate(track.id, length):
+            length = chunk.cut(chunk.start)
+            if not self._context.truncate(track.id, chunk.position(length)):
                 if length := self._reusable(track, chunk):
                     self._context.restore(track.id, track.snapshots[length])
-                self._context.truncate(track.id, length)
+                self._context.truncate(track.id, chunk.position(length))
             track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
             track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
-        for start in range(len(track.tokens), chunk.start, self._step):
-            end = min(start + self._step, chunk.start)
-            if self._decode([Run(track.id, start, chunk.tokens[start:end])], busy) is None:
+        while (start := len(track.tokens)) < chunk.text_start:
+            end = min(start + self._step, chunk.text_start)
+            span = next((span for span in chunk.images if start < span.end and span.start < end), None)
+            decode: Callable[[], object]
+            if span and span.start <= start:
+                end = min(end, span.end)
+                places = slice(start - span.start, end - span.start)
+                decode = partial(
+                    self._context.decode_patches, track.id, chunk.position(span.start), span, places
+                )
+            else:
+                end = span.start if span else end
+                decode = partial(
+                    self._context.decode, [Run(track.id, chunk.position(start), chunk.tokens[start:end])]
+                )
+            if self._with_room(decode, busy) is None:
                 return False
             self._record(track, chunk, end, recomputed=end == chunk.start)
         return True
 
-    def _decode(
-        self, runs: Sequence[Run], busy: Collection[_Track | None]
-    ) -> list[NDArray[np.float32]] | None:
+    def _with_room(self, decode: Callable[[], T | None], busy: Collection[_Track | None]) -> T | None:
         others = (track for track in self._tracks if track not in busy and len(track.tokens))
-        while (logits := self._context.decode(runs)) is None and (track := next(others, None)):
+        while (logits := decode()) is None and (track := next(others, None)):
             self._clear(track)
         return logits
 
@@ -150,3 +157,9 @@ class Tracks:
         if len(track.tokens):
             self._context.truncate(track.id, 0)
             track.tokens, track.slots, track.snapshots = _empty(), _empty(), {}
+
+
+def _text_run(track: _Track, chunk: Chunk) -> Run:
+    start = chunk.text_start
+    rows = [row + chunk.start - start for row in chunk.logit_rows]
+    return Run(track.id, chunk.position(start), chunk.tokens[start:], rows)

@@ -13,11 +13,11 @@ from socore.platform import (
     DecoderSpec,
     Draw,
     EngineArgs,
-    Limits,
     ImageInputs,
-    load_vision,
+    Limits,
     Pick,
     Runner,
+    load_vision,
     require_host_memory,
     size_host_cache,
 )
@@ -81,7 +81,14 @@ class NativeRunner(Runner):
         arrays = [np.array(array, np.int32, order="C") for array in given]
         self._held["step"] = (arrays, hidden)
         addresses = [array.ctypes.data for array in arrays]
-        step = Step(*addresses, len(batch.tokens), pages.shape[1], len(hidden), self._embeddings(batch), hidden.ctypes.data)
+        step = Step(
+            *addresses,
+            len(batch.tokens),
+            pages.shape[1],
+            len(hidden),
+            self._embeddings(batch),
+            hidden.ctypes.data,
+        )
         self._kernels.decoder_start(self._decoder, step)
         if not len(hidden):
             self._finish()
@@ -105,7 +112,9 @@ class NativeRunner(Runner):
         """The address of a table that points to the embedding of each patch."""
         if not (images := ImageInputs.of(batch)):
             return None
-        vectors = np.ascontiguousarray(images.embeddings, np.float32).reshape(len(images.rows), self._hidden_size)
+        vectors = np.ascontiguousarray(images.embeddings, np.float32).reshape(
+            len(images.rows), self._hidden_size
+        )
         table = np.zeros(len(batch.tokens), np.uintp)
         table[images.rows] = vectors.ctypes.data + np.arange(len(vectors)) * vectors[0].nbytes
         self._held["images"] = (table, vectors)

@@ -28,4 +28,6 @@ def lay_out(
                 starts.append(len(tokens))
                 tokens += [filler] * piece.count
                 waiting = ""
+    if starts and not waiting:
+        refuse("messages", "must not end in an image, with no text after it to go on from")
     return (*tokens, *encode(waiting)), tuple(starts)

@@ -115,7 +115,9 @@ class ImageReader:
         try:
             picture = self._vision.read(image)
         except ValueError as error:
-            refuse(file.part.param, f"is an image that the model's processor refuses: {error}", "invalid_image")
+            refuse(
+                file.part.param, f"is an image that the model's processor refuses: {error}", "invalid_image"
+            )
         for piece in picture.pieces:
             if isinstance(piece, Patches) and piece.bidirectional and piece.count > self._step_tokens:
                 problem = f"needs a step of {piece.count} tokens, above the server's --max-num-batched-tokens"
