@@ -22,7 +22,7 @@ class Patches:
     bidirectional: bool = False
     """Each attends to all the others, so a step never ends among them."""
     offsets: NDArray[np.int32] | None = None
-    """[3, count]: for multimodal RoPE, the time, row and column of each. The text goes on after the largest."""
+    """[3, count]: the time, row and column of each, for multimodal RoPE. Text goes on after the largest."""
 
 
 @frozen(eq=False)

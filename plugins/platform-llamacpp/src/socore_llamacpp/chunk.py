@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
         return max([self.start, *(min(span.end, count) for span in self.images if span.start < count)])
 
     def position(self, index: int) -> int:
-        """libllama addresses KV by position, and under multimodal RoPE a span has fewer than it has places."""
+        """libllama addresses KV by position, and under multimodal RoPE a span has fewer of those."""
         passed = (span.patches for span in self.images if span.end <= index)
         return index + sum(int(p.offsets.max()) + 1 - p.count for p in passed if p.offsets is not None)
 

@@ -110,7 +110,7 @@ class Tracks:
         return chunk.cut(common)
 
     def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
-        """Make the track hold just what precedes the chunk's last text. False if there is no room for that."""
+        """Make the track hold just what precedes the chunk's last text. False if there is no room."""
         if len(track.tokens) > chunk.start:
             length = chunk.cut(chunk.start)
             if not self._context.truncate(track.id, chunk.position(length)):

@@ -1,5 +1,6 @@
 """From an image's URL to the bytes of its file. No URL names a file on this machine."""
 
+import asyncio
 import base64
 import binascii
 from urllib.parse import unquote_to_bytes
@@ -9,6 +10,7 @@ from yarl import URL
 
 from socore._api.wire import refuse
 from socore._config import FrontendArgs
+from socore._errors import RequestError
 
 FETCH_SECONDS = 10
 _REDIRECTS = 3
@@ -39,9 +41,8 @@ async def fetch(url: str, param: str, frontend: FrontendArgs) -> bytes:
     if not _is_allowed(target, frontend):
         problem = "is on a host that the server's --allowed-media-domains does not list. Send a data URL"
         refuse(param, problem, "image_url_not_allowed")
-    timeout = aiohttp.ClientTimeout(total=FETCH_SECONDS)
     try:
-        async with aiohttp.ClientSession(timeout=timeout) as session:
+        async with asyncio.timeout(FETCH_SECONDS), aiohttp.ClientSession() as session:
             for _ in range(_REDIRECTS + 1):
                 async with session.get(target, allow_redirects=False) as response:
                     if response.status == 200:
@@ -52,11 +53,12 @@ async def fetch(url: str, param: str, frontend: FrontendArgs) -> bytes:
                 if not _is_allowed(target, frontend):
                     problem = "redirects to a host that --allowed-media-domains does not list"
                     refuse(param, problem, "image_url_not_allowed")
+        problem = f"redirects more than {_REDIRECTS} times"
     except TimeoutError:
-        refuse(param, f"was not fetched within {FETCH_SECONDS} seconds", "image_fetch_failed")
+        problem = f"was not fetched within {FETCH_SECONDS} seconds"
     except (aiohttp.ClientError, ValueError) as error:
-        refuse(param, f"could not be fetched ({type(error).__name__})", "image_fetch_failed")
-    refuse(param, f"redirects more than {_REDIRECTS} times", "image_fetch_failed")
+        problem = f"could not be fetched ({type(error).__name__})"
+    raise RequestError(f"`{param}` {problem}.", param=param, code="image_fetch_failed")
 
 
 def _is_allowed(url: URL, frontend: FrontendArgs) -> bool:
