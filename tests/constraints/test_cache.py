@@ -117,3 +117,10 @@ def test_input_past_a_limit_never_reaches_a_worker(small, constraint, limit):
 
 def test_brackets_in_a_string_are_not_nesting(small):
     assert prepare(small, {"const": '\\"' + "[" * 1000}).backend == "only"
+
+
+def test_a_grammar_that_is_worn_out_is_compiled_afresh(small):
+    first = prepare(small, record(worn=STRING))
+    first.grammar.worn_out = True
+    second = prepare(small, record(worn=STRING))
+    assert second is not first and prepare(small, record(worn=STRING)) is second

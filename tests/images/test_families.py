@@ -10,7 +10,7 @@ import pytest
 
 from socore import ConfigError, EngineArgs, Service
 from tests.images.pictures import noise, user
-from tests.images.tiny import FAMILIES, TinyVisionModel
+from tests.images.tiny import FAMILIES, PATCH, TinyVisionModel
 from tests.platforms.test_cuda_runner import Rehearsed
 
 A, B, C = noise(0, (150, 70)), noise(1, (60, 120)), noise(2, (150, 70))
@@ -31,7 +31,7 @@ async def post(service, path, items, **fields):
 
 
 async def check(service, model, items, tolerance):
-    """Return how many tokens of the prompt were cached."""
+    """Return how many of the prompt's patches were cached."""
     fields = {
         "temperature": 0,
         "max_tokens": 3,
@@ -46,7 +46,7 @@ async def check(service, model, items, tolerance):
     for step, row in zip(steps, expected[:, LETTERS].log_softmax(1), strict=True):
         found = {ord(one["token"]) - ord("a"): one["logprob"] for one in step["top_logprobs"]}
         np.testing.assert_allclose(list(found.values()), row[list(found)], atol=tolerance)
-    return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+    return prompt[: reply["usage"]["prompt_tokens_details"]["cached_tokens"]].count(PATCH)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_log_probabilities_are_those_of_transformers(tiny, family, platform, tol
     async def run(service):
         await check(service, model, [A, "One\n", B, "two"], tolerance)
         if not on_cuda:  # Triton's interpreter is slow.
-            assert await check(service, model, [A, "One\n", B, "three"], tolerance) >= 48
+            assert await check(service, model, [A, "One\n", B, "three"], tolerance) >= 16
             assert await check(service, model, [C, "One\n", B, "two"], tolerance) == 0
             await asyncio.gather(
                 *(check(service, model, ["x" * n, B, A, "?"], tolerance) for n in (1, 9, 20))

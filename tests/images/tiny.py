@@ -5,6 +5,7 @@ import torch
 import transformers
 from tokenizers import decoders, models, pre_tokenizers
 
+PATCH = 258
 _TEXT = {
     "vocab_size": 320,
     "hidden_size": 64,
@@ -35,7 +36,7 @@ _GEMMA_NAMES = {
     "eoi_token": "<end_of_image>",
 }
 
-# The special tokens from id 258, the template's text for an image, the processor, and the config.
+# The special tokens from PATCH on, the template's text for an image, the processor, and the config.
 FAMILIES = {
     "idefics3": (
         ("<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"),
@@ -52,7 +53,7 @@ FAMILIES = {
             | {"head_dim": 32, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]},
             "vision_config": _SIGLIP | {"vision_use_head": False},
             "mm_tokens_per_image": 16,
-            "image_token_index": 258,
+            "image_token_index": PATCH,
         },
     ),
     "qwen2_vl": (
@@ -85,8 +86,8 @@ FAMILIES = {
 }
 _TEMPLATE = """{% for message in messages %}{{ message.role }}:
 {% if message.content is string %}{{ message.content }}{% else %}{% for part in message.content %}\
-{% if part.type == 'image' %}FRAME{% else %}{{ part.text }}{% endif %}{% endfor %}{% endif %}<end>{% endfor %}\
-assistant:"""
+{% if part.type == 'image' %}FRAME{% else %}{{ part.text }}{% endif %}{% endfor %}{% endif %}<end>\
+{% endfor %}assistant:"""
 
 
 class TinyVisionModel:
@@ -104,7 +105,7 @@ class TinyVisionModel:
         )
         self._processor.save_pretrained(folder)
 
-        config = transformers.AutoConfig.for_model(family, **settings, image_token_id=258)
+        config = transformers.AutoConfig.for_model(family, **settings, image_token_id=PATCH)
         self._model = (
             transformers.AutoModelForImageTextToText.from_config(config).eval().requires_grad_(False)
         )
@@ -117,7 +118,7 @@ class TinyVisionModel:
         self._model.save_pretrained(folder)
 
     def logprobs(self, items, reply):
-        """Return the prompt for these texts and images, and the log-probabilities before each token of `reply`."""
+        """Return the prompt for these texts and images, and log-probabilities for each token of `reply`."""
         parts = [
             {"type": "text", "text": one} if isinstance(one, str) else {"type": "image"} for one in items
         ]

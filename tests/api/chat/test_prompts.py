@@ -68,7 +68,7 @@ def test_content_shapes_and_extra_fields_give_the_plain_prompt(plain):
         ({"messages": []}, "messages"),
         ({"messages": [say("narrator", "Hi")]}, "messages[0].role"),
         ({"messages": [say("user", 3)]}, "messages[0].content"),
-        ({"messages": [say("user", [{"type": "image_url"}])]}, "messages[0].content[0].type"),
+        ({"messages": [say("user", [{"type": "input_audio"}])]}, "messages[0].content[0].type"),
         ({"messages": [say("user", [{"type": "text"}])]}, "messages[0].content[0].text"),
         ({"messages": [say("assistant", "", tool_calls=[{}])]}, "messages[0].tool_calls[0].function"),
         ({"continue_final_message": True}, "continue_final_message"),

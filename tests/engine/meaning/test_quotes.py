@@ -3,12 +3,13 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from socore._constraints.decoding.quotes.source import Passage, Source
 from socore._plugins.pointer import steps
 from tests.engine.meaning.intending import IntendingRunner
-from tests.engine.simulated import job, run, running
+from tests.engine.simulated import SimulatedRunner, job, run, running
 
 QUOTE = {"type": "string", "x-quote": True}
 NUMBER = {"type": "number", "x-quote": True}
@@ -134,3 +135,29 @@ def test_every_offset_is_exact(quote, seed):
         each["said"].casefold().split() for each in meant
     ]
     assert (list(document.sources), document.overridden) == (["/0/said", "/1/said", "/2/said"], ())
+
+
+@pytest.mark.parametrize(
+    ("behind", "on_override", "reply", "overridden"),
+    [
+        (1, "report", {"city": "Oslo"}, ("/city",)),
+        (3, "report", {}, ()),
+        (1, "error", {}, ()),
+    ],
+)
+def test_a_likely_second_choice_that_is_a_quote_beats_an_empty_field(
+    vocabulary, prepare, behind, on_override, reply, overridden
+):
+    class Torn(SimulatedRunner):
+        def _logits(self, history):
+            logits = super()._logits(history)
+            best = np.flatnonzero(logits > 990)
+            if len(best) and len(others := np.flatnonzero((logits > 900) & (logits < 990))):
+                logits[others] += logits[best].max() - logits[others].max() - behind
+            return logits
+
+    source = Source([Passage(0, "Send it to Oslo")])
+    fields = {"constraint": prepare(record("city", city=QUOTE)), "source": source, "on_override": on_override}
+    with running(Torn(vocabulary, ['{"city": "Paris"}', '{"city": "Oslo"}']), vocabulary) as engine:
+        [written] = run(engine, job(vocabulary, **fields))
+    assert (json.loads(written.text), written.end.documents[0].overridden) == (reply, overridden)

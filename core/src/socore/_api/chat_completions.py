@@ -1,10 +1,17 @@
 """POST /v1/chat/completions."""
 
+from contextlib import AbstractAsyncContextManager
+
+from attrs import evolve
+
 from socore._api.chat import CallArguments, CallStart, ChatPrompt, Content, Piece
 from socore._api.chat.custom import InputReader
+from socore._api.chat.messages import read_images
+from socore._api.chat.pictures import fill
 from socore._api.chat.tools import count_tools
 from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
+from socore._api.images.reader import Images
 from socore._api.jobs import check_limit, check_text_length, room_after
 from socore._api.logprobs import chat_logprobs
 from socore._api.output_spec import OutputSpec, read_output_spec
@@ -28,18 +35,19 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     if spec.answer is not None and not request.tools:
         await generation.start_compiling(spec.answer)
 
-    prepared = await context.work(lambda: chat_prompt(runtime, request, spec))
-    strip = runtime.tokenizer.adds_leading_space and not request.continue_final_message
-    room = room_after(runtime, prepared.prompt, "messages")
-    generation.add(
-        prepared.prompt,
-        room,
-        thinking=prepared.thinking,
-        strip_leading_space=strip,
-        prefill=prepared.prefill,
-        call_triggers=prepared.call_triggers,
-    )
-    await generation.constrain(prepared.constraint, lambda _: chat_source(request.messages, spec.source))
+    async with open_images(runtime, request) as images:
+        prepared = await context.work(lambda: chat_prompt(runtime, request, spec, images))
+        generation.add(
+            prepared.prompt,
+            room_after(runtime, prepared.prompt, "messages"),
+            thinking=prepared.thinking,
+            strip_leading_space=runtime.tokenizer.adds_leading_space and not request.continue_final_message,
+            prefill=prepared.prefill,
+            call_triggers=prepared.call_triggers,
+        )
+        await generation.constrain(prepared.constraint, lambda _: chat_source(request.messages, spec.source))
+        if spans := await images.spans(prepared.image_starts):
+            generation.jobs = [evolve(job, images=spans) for job in generation.jobs]
     if prepared.withheld_tools:
         generation.notes["withheld_tools"] = list(prepared.withheld_tools)
 
@@ -56,7 +64,11 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
     )
 
 
-def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> ChatPrompt:
+def open_images(runtime: Runtime, request: ChatRequest) -> AbstractAsyncContextManager[Images]:
+    return runtime.images.open(read_images(request.messages), request.cache_salt)
+
+
+def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec, images: Images) -> ChatPrompt:
     check_limit("tools", count_tools(request.tools or []), runtime.frontend.max_tools, "tools", "--max-tools")
     check_text_length(runtime, _characters([request.messages, request.tools]), "messages")
     variables = request.chat_template_kwargs
@@ -64,7 +76,7 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> Cha
         variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
     show_schema, new_turn = spec.show_schema, request.add_generation_prompt
     on_override = spec.on_override or runtime.args.structured_outputs_config.on_override
-    return runtime.chat.prepare(
+    prepared = runtime.chat.prepare(
         request.messages,
         tools=request.tools,
         tool_choice=request.tool_choice,
@@ -79,10 +91,15 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec) -> Cha
         add_generation_prompt=not request.continue_final_message if new_turn is None else new_turn,
         continue_final_message=request.continue_final_message,
         thinking_token_budget=request.thinking_token_budget,
+        images=images.pieces,
     )
+    prompt, starts = fill(prepared.prompt, prepared.image_starts, images.pieces, runtime.images.token)
+    return evolve(prepared, prompt=prompt, image_starts=starts)
 
 
 def _characters(value: object) -> int:
+    if isinstance(value, dict) and value.get("type") == "image_url":
+        return 0
     if isinstance(value, dict | list):
         return sum(map(_characters, value.values() if isinstance(value, dict) else value))
     return len(value) if isinstance(value, str) else 0

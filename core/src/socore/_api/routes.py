@@ -5,9 +5,10 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import TypeAlias
 
-from socore._api.chat_completions import chat_completions, chat_prompt
+from socore._api.chat_completions import chat_completions, chat_prompt, open_images
 from socore._api.completions import completions
 from socore._api.context import Chunks, RequestContext
+from socore._api.images.reader import Images
 from socore._api.jobs import check_text_length, token_ids
 from socore._api.output_spec import read_output_spec
 from socore._api.requests import CheckRequest, DetokenizeRequest, TokenizeRequest
@@ -53,7 +54,8 @@ async def check(context: RequestContext, body: Json) -> Json:
     spec = await context.work(lambda: read_output_spec(request, runtime))
     constraint = spec.answer
     if request.tools:
-        constraint = (await context.work(lambda: chat_prompt(runtime, request, spec))).constraint
+        async with open_images(runtime, request) as images:
+            constraint = (await context.work(lambda: chat_prompt(runtime, request, spec, images))).constraint
     if constraint is None:
         refuse("", "has no constraint to check. Give `schema`, `response_format` or `structured_outputs`")
     runtime.require_masks(constraint)
@@ -66,9 +68,9 @@ async def tokenize(context: RequestContext, body: Json) -> Json:
     if (request.prompt is None) == (not request.messages):
         refuse("", "must have either `prompt` or `messages`")
 
-    def describe() -> Json:
+    def describe(images: Images) -> Json:
         if request.prompt is None:
-            tokens = list(chat_prompt(runtime, request, read_output_spec(request, runtime)).prompt)
+            tokens = list(chat_prompt(runtime, request, read_output_spec(request, runtime), images).prompt)
         else:
             check_text_length(runtime, len(request.prompt), "prompt")
             tokens = runtime.encode(request.prompt, add_special_tokens=request.add_special_tokens)
@@ -80,7 +82,8 @@ async def tokenize(context: RequestContext, body: Json) -> Json:
             "token_strs": list(pieces) if request.return_token_strs else None,
         }
 
-    return await context.work(describe)
+    async with open_images(runtime, request) as images:
+        return await context.work(lambda: describe(images))
 
 
 async def detokenize(context: RequestContext, body: Json) -> Json:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from attrs import evolve
 
 from socore._api.chat import Chat
+from socore._api.images.reader import ImageReader
 from socore._api.metrics import Metrics
 from socore._config import EngineArgs, FrontendArgs
 from socore._constraints.compiling.compiler import Compiler
@@ -56,6 +57,8 @@ class Runtime:
             self.masks = bool(self.platform.call("supports_structured_output", runner=runner))
             self.engine = Engine(runner, self.vocabulary, args, on_death)
             started.callback(self.engine.close)
+            self.images = ImageReader(runner, self.platform.name, args, frontend)
+            started.callback(self.images.close)
             self.metrics.observe_engine(self.engine.stats)
             self._started = started.pop_all()
 

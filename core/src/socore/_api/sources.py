@@ -16,7 +16,7 @@ def chat_source(messages: list[Json], named: Named) -> Source:
     """Index the messages that are named, or else the user's and the tools'."""
     if isinstance(named, str):
         return _index([Passage(None, named)], PARAM)
-    read = read_messages(messages)
+    read = read_messages(messages, text_only=True)
     if named is None:
         chosen = [index for index, message in enumerate(read) if message["role"] in ("user", "tool")]
     else:

@@ -15,6 +15,7 @@ MODEL = "Model"
 SCHEDULING = "Memory and scheduling"
 PLATFORM = "Platform"
 CHAT = "Chat and tools"
+IMAGES = "Images"
 STRUCTURED = "Structured output"
 HTTP = "HTTP"
 LIMITS = "Request limits"
@@ -208,6 +209,13 @@ class EngineArgs(_Settings):
         'Let the model choose whether to call a tool. Off, `tool_choice: "auto"` is a 400.',
     )
 
+    limit_mm_per_prompt: Mapping[str, Any] = setting(
+        IMAGES, {}, Object(), 'The most images in one request, as `{"image": N}`. Unset, 16.'
+    )
+    mm_processor_kwargs: Mapping[str, Any] = setting(
+        IMAGES, {}, Object(), "Settings for the model's image processor, such as its resolution."
+    )
+
     structured_outputs_config: StructuredOutputsConfig = setting(  # noqa: RUF009
         STRUCTURED,
         StructuredOutputsConfig(),
@@ -225,6 +233,16 @@ class EngineArgs(_Settings):
             raise ConfigError("--lora-modules needs --enable-lora.")
         if len(self.adapters) < len(self.lora_modules) or not all((*self.adapters, *self.adapters.values())):
             raise ConfigError("--lora-modules takes NAME=PATH for each adapter, with a name of its own.")
+        for kind, count in self.limit_mm_per_prompt.items():
+            if type(count) is not int or count < 0 or (count and kind != "image"):
+                raise ConfigError(
+                    '--limit-mm-per-prompt takes {"image": N}, and 0 for any other kind of input.'
+                )
+
+    @property
+    def max_images(self) -> int:
+        """The most that one request may have."""
+        return int(self.limit_mm_per_prompt.get("image", 16))
 
     @property
     def adapters(self) -> dict[str, str]:
@@ -267,6 +285,14 @@ class FrontendArgs(_Settings):
         HTTP, "info", OneOf(("debug", "info", "warning", "error")), "The least level that `core serve` logs."
     )
     log_requests: bool = setting(HTTP, False, BOOLEAN, "Log request bodies, prompts included.")
+
+    allowed_media_domains: tuple[str, ...] = setting(
+        IMAGES,
+        (),
+        Texts("HOST"),
+        "The hosts that images may be fetched from. Unset, only data URLs are taken.",
+    )
+    max_image_pixels: int = setting(IMAGES, 64_000_000, COUNT, "The most pixels in one image.")
 
     max_body_size: int = setting(LIMITS, 2**24, BYTES, "The size of the largest request body.")
     max_nesting: int = setting(LIMITS, 256, COUNT, "The deepest nesting of arrays and objects in a body.")

@@ -1,5 +1,6 @@
 """Messages as clients send them, checked and brought into the shape that chat templates read."""
 
+import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
@@ -14,13 +15,30 @@ from socore._errors import RequestError
 Message: TypeAlias = dict[str, Any]
 """`role` and a string `content`; perhaps `name`, `reasoning_content`, `tool_calls` or `tool_call_id`."""
 
+IMAGE = str(10**29 + secrets.randbelow(10**29))
+"""Stands in a message's content for an image, until the prompt is tokens. It never leaves this process."""
+
 _ARGUMENTS_NESTING = 64
 
 
 @frozen
+class ImagePart:
+    url: str = field(repr=False)
+    param: str
+    low_detail: bool = False
+
+
+@frozen
+class _ImageUrl:
+    url: str
+    detail: Literal["auto", "low", "high", "original"] = "auto"
+
+
+@frozen
 class _Part:
-    type: Literal["text", "input_text", "output_text", "refusal"]
+    type: Literal["text", "input_text", "output_text", "refusal", "image_url"]
     text: str | None = None
+    image_url: str | _ImageUrl | None = None
     refusal: str | None = None
 
 
@@ -64,14 +82,14 @@ class Conversation:
     messages: list[_Message]
 
 
-def read_messages(wire: object) -> list[Message]:
+def read_messages(wire: object, *, text_only: bool = False) -> list[Message]:
     given = structure({"messages": wire}, Conversation).messages
     if not given:
         refuse("messages", "must hold at least one message")
     messages = []
     called: dict[str, str] = {}
     for index, one in enumerate(given):
-        message: Message = {"role": one.role, "content": _text(one, f"messages[{index}].content")}
+        message: Message = {"role": one.role, "content": _text(one, f"messages[{index}].content", text_only)}
         extras: Json = {"name": one.name}
         if one.role == "assistant":
             older = [_Call(one.function_call, id=f"call_{index}")] if one.function_call else []
@@ -92,10 +110,32 @@ def read_messages(wire: object) -> list[Message]:
     return messages
 
 
-def _text(message: _Message, param: str) -> str:
+def read_images(wire: Sequence[Json]) -> list[ImagePart]:
+    """List a conversation's images, in order."""
+    images = []
+    for index, message in enumerate(wire):
+        content = message.get("content")
+        for place, part in enumerate(content if isinstance(content, list) else ()):
+            if isinstance(part, dict) and part.get("type") == "image_url":
+                param = f"messages[{index}].content[{place}]"
+                if message.get("role") not in ("user", "tool"):
+                    refuse(param, "is an image, which only a user's or a tool's message can have")
+                given = structure(part, _Part, param).image_url or refuse(f"{param}.image_url", "is required")
+                given = _ImageUrl(given) if isinstance(given, str) else given
+                images.append(ImagePart(given.url, f"{param}.image_url.url", given.detail == "low"))
+    return images
+
+
+def _text(message: _Message, param: str, text_only: bool) -> str:
     if isinstance(message.content, str):
         return message.content or message.refusal
-    return "\n".join(_part_text(part, f"{param}[{index}]") for index, part in enumerate(message.content))
+    runs: list[list[str]] = [[]]
+    for index, part in enumerate(message.content):
+        if isinstance(part, str) or part.type != "image_url":
+            runs[-1].append(_part_text(part, f"{param}[{index}]"))
+        elif not text_only:
+            runs.append([])
+    return IMAGE.join(map("\n".join, runs))
 
 
 def _part_text(part: str | _Part, param: str) -> str:

@@ -1,4 +1,4 @@
-"""Lays a prompt's tokens out around its images."""
+"""Lays a prompt out around its images."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -10,24 +10,35 @@ from socore._plugins.images import Patches
 Pieces: TypeAlias = Sequence[str | Patches]
 
 
-def lay_out(
-    text: str, images: Sequence[Pieces], filler: int, encode: Callable[[str], list[int]]
-) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Return the tokens of a rendered prompt, and where each run of patches starts."""
-    waiting, *rest = text.split(IMAGE)
+def expand(text: str, images: Sequence[Pieces]) -> str:
+    """Write each image's pieces into a rendered prompt. Each run of patches leaves one mark."""
+    first, *rest = text.split(IMAGE)
     if len(rest) != len(images):
         refuse("messages", f"has {len(images)} images, and the model's chat template writes {len(rest)}")
-    tokens: list[int] = []
-    starts = []
-    for pieces, after in zip(images, rest, strict=True):
-        for piece in (*pieces, after):
-            if isinstance(piece, str):
-                waiting += piece
-            else:
-                tokens += encode(waiting)
-                starts.append(len(tokens))
-                tokens += [filler] * piece.count
-                waiting = ""
-    if starts and not waiting:
+    pieces = (piece for own, after in zip(images, rest, strict=True) for piece in (*own, after))
+    text = first + "".join(piece if isinstance(piece, str) else IMAGE for piece in pieces)
+    if text.endswith(IMAGE):
         refuse("messages", "must not end in an image, with no text after it to go on from")
-    return (*tokens, *encode(waiting)), tuple(starts)
+    return text
+
+
+def tokenize(text: str, encode: Callable[[str], list[int]]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the tokens of an expanded prompt, and the index before which each run of patches goes."""
+    tokens: list[int] = []
+    ends = []
+    for part in text.split(IMAGE):
+        tokens += encode(part)
+        ends.append(len(tokens))
+    return tuple(tokens), tuple(ends[:-1])
+
+
+def fill(
+    tokens: Sequence[int], gaps: Sequence[int], images: Sequence[Pieces], filler: int
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Put the runs of patches in. Return the tokens, and where each run starts."""
+    filled, starts = list(tokens), []
+    runs = (piece for pieces in images for piece in pieces if isinstance(piece, Patches))
+    for gap, patches in zip(gaps, runs, strict=True):
+        starts.append(start := gap + len(filled) - len(tokens))
+        filled[start:start] = [filler] * patches.count
+    return tuple(filled), tuple(starts)

@@ -12,6 +12,7 @@ from socore._api.chat.control import ControlTokens, unmark
 from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
 from socore._api.chat.loops import tools_to_withhold
 from socore._api.chat.messages import Message, instruct, read_messages
+from socore._api.chat.pictures import Pieces, expand, tokenize
 from socore._api.chat.reader import CallReader, ContentReader, WaryReader
 from socore._api.chat.schema_prompt import describe_answer
 from socore._api.chat.template import ChatTemplate, TemplateError
@@ -39,6 +40,8 @@ class ChatPrompt:
     """Makes the reader for one choice."""
     withheld_tools: tuple[str, ...] = ()
     prefill: str = ""
+    image_starts: tuple[int, ...] = ()
+    """Where in `prompt` each run of patches goes."""
     call_triggers: tuple[bytes, ...] = ()
 
 
@@ -96,6 +99,7 @@ class Chat:
         add_generation_prompt: bool = True,
         continue_final_message: bool = False,
         thinking_token_budget: int | None = None,
+        images: Sequence[Pieces] = (),
     ) -> ChatPrompt:
         """`answer` is the constraint on a reply that makes no call.
 
@@ -129,7 +133,7 @@ class Chat:
             toolbox = evolve(
                 toolbox, callable=tuple(one for one in toolbox.callable if one.name not in withheld)
             )
-        text = self._render(conversation, toolbox, dialect, variables | ending)
+        text = expand(self._render(conversation, toolbox, dialect, variables | ending), images)
 
         thinking = None
         constrained = answer is not None or bool(toolbox.callable)
@@ -233,8 +237,10 @@ class Chat:
         thinking: Thinking | None,
         reader: Callable[[], ContentReader],
     ) -> ChatPrompt:
-        prompt = tuple(self._control.encode(text))
-        return ChatPrompt(prompt=prompt, constraint=constraint, thinking=thinking, reader=reader)
+        prompt, gaps = tokenize(text, self._control.encode)
+        return ChatPrompt(
+            prompt=prompt, constraint=constraint, thinking=thinking, reader=reader, image_starts=gaps
+        )
 
 
 def _composes(registry: Registry, config: StructuredOutputsConfig) -> bool:

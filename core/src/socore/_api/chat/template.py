@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from socore._api.chat.control import unmark
-from socore._api.chat.messages import Message, as_user_turns
+from socore._api.chat.messages import IMAGE, Message, as_user_turns
 from socore._config.files import read_text
 from socore._errors import ConfigError, RequestError
 from socore._models.tokenizer import ModelTokenizer
@@ -38,6 +38,12 @@ class ChatTemplate:
         ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
         self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
         self._defaults: dict[str, Message] = {}  # by role
+        # The template of a model for images takes a list of parts, and may drop content that is a string.
+        self._needs_parts, self._image = False, ""
+        with_image = self.probe([_USER | {"content": _parts(f"{_PROBE}{IMAGE}{_PROBE}")}]).split(_PROBE)
+        if len(with_image) == 3 and "type" not in with_image[1]:  # Others print the list as it is.
+            self._image = with_image[1].strip()
+            self._needs_parts = bool(self._image) and _PROBE not in self.probe([_USER | {"content": _PROBE}])
         if not self.probe([_USER, _ASSISTANT, _USER]):  # Some refuse a past turn that shows no thinking.
             self._defaults = {"assistant": {"reasoning_content": ""}}
         opaque = not self.probe([_USER])  # It may need a variable from the request: leave its messages be.
@@ -90,10 +96,17 @@ class ChatTemplate:
         self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]
     ) -> str:
         messages = [self._defaults.get(message["role"], {}) | message for message in messages]
+        has_images = bool(self._image) and any(IMAGE in one["content"] for one in messages)
+        if has_images or self._needs_parts:
+            messages = [self._with_parts(one) for one in messages]
         text: str = self._hf.apply_chat_template(
             messages, tools=list(tools) or None, chat_template=self._chosen, tokenize=False, **variables
         )
-        return text
+        return text.replace(self._image, IMAGE) if has_images else text
+
+    def _with_parts(self, message: Message) -> Message:
+        content = message["content"]
+        return message | {"content": _parts(content)} if self._needs_parts or IMAGE in content else message
 
     def _fit_roles(self, messages: Sequence[Message]) -> Sequence[Message]:
         """Move instructions that the template would refuse or drop into the user's turns."""
@@ -105,6 +118,14 @@ class ChatTemplate:
             kept = 1 if messages[0]["role"] == "system" else 0
             return [*messages[:kept], *as_user_turns(messages[kept:], "system")]
         return messages
+
+
+def _parts(content: str) -> list[dict[str, str]]:
+    first, *others = content.split(IMAGE)
+    parts = [{"type": "text", "text": first}] if first or not others else []
+    for text in others:
+        parts += [{"type": "image"}, *[{"type": "text", "text": text}] * bool(text)]
+    return parts
 
 
 def _read_setting(setting: str) -> str:

@@ -13,6 +13,7 @@ from socore._api.images.encoder import Encoded, Encoder
 from socore._api.images.sources import fetch, is_data_url, read_data_url
 from socore._api.wire import refuse
 from socore._config import EngineArgs, FrontendArgs
+from socore._errors import ConfigError
 from socore._plugins.images import ImageSpan, Patches, Picture
 from socore._plugins.runner import Runner
 
@@ -59,6 +60,10 @@ class Images:
 class ImageReader:
     def __init__(self, runner: Runner, platform: str, args: EngineArgs, frontend: FrontendArgs) -> None:
         self._vision = runner.vision if "images" in runner.features else None
+        if args.mm_processor_kwargs and not self._vision:
+            raise ConfigError(
+                f"--mm-processor-kwargs has no use: {args.model} takes no images on {platform}."
+            )
         self.token = self._vision.token if self._vision else 0
         self._step_tokens = runner.limits.tokens
         self._platform, self._args, self._frontend = platform, args, frontend

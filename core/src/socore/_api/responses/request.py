@@ -46,7 +46,9 @@ class _Request:
 
 @frozen(kw_only=True)
 class _Part:
-    type: Literal["input_text", "output_text", "text", "reasoning_text", "refusal"]
+    type: Literal["input_text", "output_text", "text", "reasoning_text", "refusal", "input_image"]
+    image_url: str = ""
+    detail: str = "auto"
     text: str = ""
     refusal: str = ""
 
@@ -202,11 +204,15 @@ def _message(item: Json, param: str) -> Json:
             return _calling("custom", asdict(structure(item, _CustomCall, param)))
         case "function_call_output" | "custom_tool_call_output":
             result = structure(item, _CallOutput, param)
-            return {"role": "tool", "tool_call_id": result.call_id, "content": _text(result.output)}
+            return {
+                "role": "tool",
+                "tool_call_id": result.call_id,
+                "content": _content(result.output, f"{param}.output"),
+            }
         case "reasoning":
             return {"role": "assistant", "reasoning": _text(structure(item, _Thinking, param).content)}
     message = structure(item, _Message, param)
-    return {"role": message.role, "content": _text(message.content)}
+    return {"role": message.role, "content": _content(message.content, f"{param}.content")}
 
 
 def _calling(kind: str, call: Json) -> Json:
@@ -214,8 +220,22 @@ def _calling(kind: str, call: Json) -> Json:
     return {"role": "assistant", "tool_calls": [{"id": call["call_id"], kind: fields}]}
 
 
-def _text(content: str | list[_Part]) -> str:
-    return content if isinstance(content, str) else "\n".join(part.text or part.refusal for part in content)
+def _content(content: str | list[_Part], param: str) -> str | list[Json]:
+    if isinstance(content, str):
+        return content
+    parts: list[Json] = []
+    for index, part in enumerate(content):
+        if part.type != "input_image":
+            parts.append({"type": "text", "text": part.text or part.refusal})
+        elif part.image_url:
+            parts.append({"type": "image_url", "image_url": {"url": part.image_url, "detail": part.detail}})
+        else:
+            refuse(f"{param}[{index}].image_url", "is required: this server stores no files")
+    return parts
+
+
+def _text(content: list[_Part]) -> str:
+    return "\n".join(part.text or part.refusal for part in content)
 
 
 def _response_format(flat: Json) -> Json | None:
