@@ -47,6 +47,7 @@ def test_a_reply_is_that_of_chat(sdk, client, stream):
 def test_a_stop_sequence_ends_the_text(sdk, stream):
     reply = ask(sdk, CAPITAL, stop_sequences=["Berlin", " France"], stream=stream)
     assert reply.content[0].text == "The capital of"
+    assert (reply.stop_reason, reply.stop_sequence) == ("stop_sequence", " France")
 
 
 def test_a_last_assistant_message_is_continued(sdk):

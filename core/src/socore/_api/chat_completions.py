@@ -136,7 +136,7 @@ class _Choice:
             "index": self._index,
             "message": message,
             "logprobs": self._vocabulary and chat_logprobs(output.tokens, self._vocabulary),
-            "finish_reason": self._finish_reason(output),
+            **self._ending(output),
         }
 
     def chunks(self, new: JobOutput) -> list[Json]:
@@ -146,7 +146,7 @@ class _Choice:
             chunks = chunks or [self.chunk({})]
             chunks[-1]["logprobs"] = chat_logprobs(new.tokens, self._vocabulary)
         if new.finished:
-            chunks.append(self.chunk({}) | {"finish_reason": self._finish_reason(new)})
+            chunks.append(self.chunk({}) | self._ending(new))
         return chunks
 
     def chunk(self, delta: Json) -> Json:
@@ -155,9 +155,10 @@ class _Choice:
     def _read(self, output: JobOutput) -> list[Piece]:
         return self.reader.feed(output.text) + (self.reader.finish() if output.finished else [])
 
-    def _finish_reason(self, output: JobOutput) -> str | None:
-        reason = output.finished.reason if output.finished else None
-        return "tool_calls" if reason == "stop" and self.reader.called else reason
+    def _ending(self, output: JobOutput) -> Json:
+        reason, stop = (output.finished.reason, output.finished.stop) if output.finished else (None, None)
+        ending = {"finish_reason": "tool_calls" if reason == "stop" and self.reader.called else reason}
+        return ending | ({"stop_reason": stop} if stop else {})
 
     def _reasoning(self, output: JobOutput) -> Json:
         listed = self._with_reasoning and output.reasoning

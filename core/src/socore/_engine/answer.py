@@ -19,6 +19,8 @@ class Answer:
         self.ended = False
         self.ended_by_token = False
         """An end token is counted, though it is not in the output."""
+        self.stop: str | None = None
+        """The stop string that the last token completed, if that ended the answer."""
         self.attempt = 0
         """How often tokens were taken back."""
         self.repairs = 0
@@ -100,9 +102,12 @@ class Answer:
     def _append(self, token: Token, data: bytes) -> None:
         self._output.tokens.append(token.id)
         self.transcript.append(token, data)
+        self.stop = None
         if self._stops and len(self._output.tokens) > self._job.min_tokens:
             for start in self.transcript.find_new(self._stops):
                 if self._could_end_at(start):
+                    found = (stop for stop in self._stops if self.transcript.text.startswith(stop, start))
+                    self.stop = min(found, key=len).decode()
                     self.transcript.cut(start)
                     self.ended = True
                     return

@@ -210,6 +210,7 @@ class Completion(Writer):
         decided = self._decider.decided() if self._decider else []
         self.outcome = Finished(
             reason="stop" if answer.ended else "length",
+            stop=answer.stop if answer.ended and not answer.ended_by_token else None,
             completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
             reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
             repairs=answer.repairs,

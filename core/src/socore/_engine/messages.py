@@ -141,6 +141,8 @@ class Delta:
 class Finished:
     reason: Literal["stop", "length"]
     completion_tokens: int
+    stop: str | None = None
+    """The stop string that ended the job."""
     reasoning_tokens: int = 0
     cached_tokens: int = 0
     forward_passes: int = 0
