@@ -83,7 +83,7 @@ def llamacpp(session: nox.Session) -> None:
     """Build libllama, and test with its converter, its vocabularies and its collection of templates."""
     # The tests' models are small, and the C++ compiles far sooner without optimisation.
     session.env["CMAKE_ARGS"] = (
-        "-DLLAVA_BUILD=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O0 "
+        "-DCMAKE_CXX_FLAGS_RELEASE=-O0 "
         f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT / 'tests/llamacpp/library_only.cmake'}"
     )
     requirements = [LLAMA_CPP_PYTHON, "sentencepiece", *editable(ROOT / "core", LLAMACPP)]

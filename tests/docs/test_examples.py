@@ -12,7 +12,7 @@ from tests.support import MODEL, ROOT
 
 # Named one by one, because the examples of other pages install packages or start a cluster.
 MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "configuration"]
-MANUAL += ["operations"]
+MANUAL += ["operations", "anthropic"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in MANUAL)]
 
 

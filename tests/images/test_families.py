@@ -1,52 +1,23 @@
 """Tiny models of each family, from a chat request to its log-probabilities, against transformers."""
 
 import asyncio
-import json
 from contextlib import closing
 from functools import cache
 
-import numpy as np
 import pytest
 
 from socore import ConfigError, EngineArgs, Service
-from tests.images.pictures import noise, user
-from tests.images.tiny import FAMILIES, PATCH, TinyVisionModel
+from tests.images.checking import check
+from tests.images.pictures import noise
+from tests.images.tiny import FAMILIES, TinyVisionModel
 from tests.platforms.test_cuda_runner import Rehearsed
 
 A, B, C = noise(0, (150, 70)), noise(1, (60, 120)), noise(2, (150, 70))
-LETTERS = list(range(64, 90))
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     return cache(lambda family: TinyVisionModel(tmp_path_factory.mktemp(family), family))
-
-
-async def post(service, path, items, **fields):
-    reply = await service.handle(
-        "POST", path, {}, json.dumps({"messages": [user(*items)], **fields}).encode()
-    )
-    assert reply.status == 200, reply.body
-    return json.loads(reply.body)
-
-
-async def check(service, model, items, tolerance):
-    """Return how many of the prompt's patches were cached."""
-    fields = {
-        "temperature": 0,
-        "max_tokens": 3,
-        "logprobs": True,
-        "top_logprobs": 20,
-        "allowed_token_ids": LETTERS,
-    }
-    reply = await post(service, "/v1/chat/completions", items, **fields)
-    steps = reply["choices"][0]["logprobs"]["content"]
-    prompt, expected = model.logprobs(items, [ord(step["token"]) - 33 for step in steps])
-    assert (await post(service, "/tokenize", items))["tokens"] == prompt
-    for step, row in zip(steps, expected[:, LETTERS].log_softmax(1), strict=True):
-        found = {ord(one["token"]) - ord("a"): one["logprob"] for one in step["top_logprobs"]}
-        np.testing.assert_allclose(list(found.values()), row[list(found)], atol=tolerance)
-    return prompt[: reply["usage"]["prompt_tokens_details"]["cached_tokens"]].count(PATCH)
 
 
 @pytest.mark.parametrize(

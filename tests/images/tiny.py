@@ -47,7 +47,7 @@ FAMILIES = {
     "gemma3": (
         tuple(_GEMMA_NAMES.values()),
         "<start_of_image>",
-        ("Gemma3", {"size": {"height": 32, "width": 32}}),
+        ("Gemma3", {"size": {"height": 32, "width": 32}, "image_seq_length": 16}),
         {
             "text_config": _TEXT
             | {"head_dim": 32, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]},
@@ -117,8 +117,11 @@ class TinyVisionModel:
             )
         self._model.save_pretrained(folder)
 
-    def logprobs(self, items, reply):
-        """Return the prompt for these texts and images, and log-probabilities for each token of `reply`."""
+    def logprobs(self, items, reply, prompt=None):
+        """Return the prompt for these texts and images, and log-probabilities for each token of `reply`.
+
+        A `prompt` that is given stands in for the processor's.
+        """
         parts = [
             {"type": "text", "text": one} if isinstance(one, str) else {"type": "image"} for one in items
         ]
@@ -129,11 +132,11 @@ class TinyVisionModel:
         given = dict(
             self._processor(text=[text], images=[images], add_special_tokens=False, return_tensors="pt")
         )
-        prompt = given["input_ids"][0].tolist()
+        prompt = prompt or given["input_ids"][0].tolist()
         given["input_ids"] = torch.tensor([[*prompt, *reply]])
         del given["attention_mask"]
         for name in given.keys() & {"token_type_ids", "mm_token_type_ids"}:
-            given[name] = torch.nn.functional.pad(given[name], (0, len(reply)))
+            given[name] = (given["input_ids"] == PATCH).int()
         return prompt, self._model(**given, use_cache=False).logits[0, len(prompt) - 1 : -1].log_softmax(1)
 
 

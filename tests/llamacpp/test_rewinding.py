@@ -35,7 +35,7 @@ FAMILIES = {
         "linear_value_head_dim": 32,
     },
 }
-OPTIONS = {"threads": 1, "gpu_layers": 0, "idle_sequences": 2}
+OPTIONS = {"threads": 1, "gpu_layers": 0, "idle_sequences": 2, "mmproj": ""}
 
 
 @pytest.fixture(scope="module")

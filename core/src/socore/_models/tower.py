@@ -1,5 +1,6 @@
 """transformers' own image processor and vision tower, apart from the text model."""
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -90,7 +91,7 @@ class Tower(Vision):
 
 
 def _processor(checkpoint: Checkpoint, family: VisionFamily, options: Mapping[str, Any]) -> Any:
-    images: Any = AutoImageProcessor.from_pretrained(checkpoint.folder, **options)  # type: ignore[no-untyped-call]
+    images: Any = AutoImageProcessor.from_pretrained(checkpoint.folder, **options)
     known = images.valid_kwargs.__annotations__
     for name in options.keys() - known.keys():
         raise ConfigError(f"--mm-processor-kwargs: the processor has no `{name}`. {nearest(name, known)}")
@@ -109,9 +110,10 @@ def _tower(checkpoint: Checkpoint, family: VisionFamily) -> Any:
     config: Any = transformers.AutoConfig.from_pretrained(checkpoint.folder)
     config.text_config.num_hidden_layers = 0
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity(transformers.logging.ERROR)  # It would list the text layers as unused.
+    transformers.logging.set_verbosity(logging.ERROR)  # It would list the text layers as unused.
+    loader: Any = transformers.AutoModelForImageTextToText
     try:
-        whole, report = transformers.AutoModelForImageTextToText.from_pretrained(
+        whole, report = loader.from_pretrained(
             checkpoint.folder, config=config, dtype="auto", use_safetensors=True, output_loading_info=True
         )
     finally:

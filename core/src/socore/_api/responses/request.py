@@ -223,6 +223,8 @@ def _calling(kind: str, call: Json) -> Json:
 def _content(content: str | list[_Part], param: str) -> str | list[Json]:
     if isinstance(content, str):
         return content
+    if all(part.type != "input_image" for part in content):
+        return _text(content)
     parts: list[Json] = []
     for index, part in enumerate(content):
         if part.type != "input_image":
