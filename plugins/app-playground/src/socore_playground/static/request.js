@@ -32,11 +32,11 @@ export function freeRequest(work) {
   };
 }
 
-/** The text comes first, so that the offsets of quotes count from its start. */
+/** Images come first, so that another question about them starts from the prefix cache. */
 function content({ text, images }) {
   if (!images.length) return text;
   const pictures = images.map(({ url }) => ({ type: "image_url", image_url: { url } }));
-  return text ? [{ type: "text", text }, ...pictures] : pictures;
+  return text ? [...pictures, { type: "text", text }] : pictures;
 }
 
 const number = (text) => (text === "" ? undefined : Number(text));
