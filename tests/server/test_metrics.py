@@ -40,6 +40,18 @@ def test_token_counters_and_latencies_follow_usage(server, client):
     assert all(grown[4:])
 
 
+def test_cache_hits_have_queries_to_be_divided_by(server, client):
+    replies = []
+    grown = growth(
+        server,
+        lambda: replies.extend(ask(client, max_tokens=1).usage for _ in range(2)),
+        "vllm:prefix_cache_hits_total",
+        "vllm:prefix_cache_queries_total",
+    )
+    assert grown[0] == sum(usage.prompt_tokens_details.cached_tokens for usage in replies) > 0
+    assert grown[1] == sum(usage.prompt_tokens for usage in replies)
+
+
 def test_compiles_hits_fallbacks_and_refusals_are_counted_by_backend(server):
     def send(backend):
         body = chat_body(guided_grammar='root ::= "counted"', guided_decoding_backend=backend)

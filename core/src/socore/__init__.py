@@ -54,4 +54,5 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import_module("socore._config.system").require_posix()
         return getattr(import_module(f"socore._api.{_LAZY[name]}"), name)

@@ -259,3 +259,12 @@ def test_show_schema_adds_the_constraint_to_the_system_message(plain, tokenizer,
     assert words in system
     assert hidden.prompt == plain.prepare(messages).prompt
     assert shown.constraint is answer
+
+
+def test_the_servers_template_variables_yield_to_a_requests(make_chat, tokenizer):
+    source = "{{ messages[0].content }} {{ tone }} {{ length }}"
+    chat = make_chat(chat_template=source, default_chat_template_kwargs='{"tone": "dry", "length": "short"}')
+    prompt = chat.prepare([{"role": "user", "content": "Hi"}], template_kwargs={"length": "long"}).prompt
+    assert tokenizer.hf.decode(prompt) == "Hi dry long"
+    with pytest.raises(ConfigError, match="cannot set `messages`"):
+        make_chat(default_chat_template_kwargs={"messages": []})

@@ -37,6 +37,7 @@ class Metrics:
         self._prompt_tokens = self._counter("vllm:prompt_tokens", "Prompt tokens of finished sequences.")
         self._generated = self._counter("vllm:generation_tokens", "Tokens that finished sequences wrote.")
         self._cached_tokens = self._counter("vllm:prefix_cache_hits", "Prompt tokens found in the cache.")
+        self._looked_up = self._counter("vllm:prefix_cache_queries", "Prompt tokens looked for in the cache.")
         self._finished = self._counter("vllm:request_success", "Finished sequences.", "finished_reason")
         self._first_token = self._histogram("vllm:time_to_first_token_seconds", "Arrival to first token.")
         self._token_time = self._histogram(
@@ -49,7 +50,13 @@ class Metrics:
         self._fallbacks = self._counter("core_fallbacks", "Constraints taken over from another.", "backend")
         self._refusals = self._counter("core_refusals", "Constraints refused.", "backend")
         self._repairs = self._counter("core_repairs", "Values that failed a check and were drawn again.")
-        for counter in (self._prompt_tokens, self._generated, self._cached_tokens, self._repairs):
+        for counter in (
+            self._prompt_tokens,
+            self._generated,
+            self._cached_tokens,
+            self._looked_up,
+            self._repairs,
+        ):
             counter.labels(model_name)
 
     def observe_engine(self, stats: Callable[[], Stats]) -> None:
@@ -75,6 +82,7 @@ class Metrics:
         self._prompt_tokens.labels(model).inc(prompt_tokens)
         self._generated.labels(model).inc(event.completion_tokens)
         self._cached_tokens.labels(model).inc(event.cached_tokens)
+        self._looked_up.labels(model).inc(prompt_tokens)
         self._repairs.labels(model).inc(event.repairs)
         self._finished.labels(model, event.reason).inc()
         self._latency.labels(model).observe(now - arrived)

@@ -19,6 +19,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from socore._api import added_routes, replies
 from socore._api.context import Chunks, RequestContext
+from socore._api.openapi import describe_api
 from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
@@ -30,8 +31,9 @@ from socore._plugins.route import Reply, Route
 logger = logging.getLogger("socore.api")
 
 _MODELS = "/v1/models"
+_OPENAPI = "/openapi.json"
 _OPEN_ROUTES = ("/health", "/version", "/metrics")
-_METHODS = dict.fromkeys((*_OPEN_ROUTES, _MODELS), "GET") | dict.fromkeys(HANDLERS, "POST")
+_METHODS = dict.fromkeys((*_OPEN_ROUTES, _OPENAPI, _MODELS), "GET") | dict.fromkeys(HANDLERS, "POST")
 _REQUEST_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _CLIENT_GONE = 499  # nginx's status for it. It is never sent, only logged and counted.
 
@@ -176,6 +178,9 @@ class Service:
             return {"status": "ok"}
         if path == "/version":
             return {"version": self._version}
+        if path == _OPENAPI:
+            keyed = [route for route in _METHODS if self._keys and route not in _OPEN_ROUTES]
+            return describe_api(self._version, _METHODS, keyed)
         if _route(path) != _MODELS:
             raise replies.NotFoundError(f"There is no built-in JSON route GET {path[:200]}.")
         if name := path.removeprefix(_MODELS).removeprefix("/"):

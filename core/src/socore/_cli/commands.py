@@ -15,6 +15,7 @@ from typing import Any
 from socore._cli.flags import add_flags, read_flags
 from socore._cli.parser import Parser
 from socore._config import EngineArgs
+from socore._config.system import require_posix
 from socore._errors import CoreError
 from socore._plugins.command import Command
 from socore._plugins.registry import Registry
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # As JSON is, in any locale.
     try:
+        require_posix()
         words = sys.argv[1:] if argv is None else argv
         namespace = make_parser(_plugin_commands(words[0] if words else "")).parse_args(words)
         return int(namespace._run(namespace) or 0)

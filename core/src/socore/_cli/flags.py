@@ -11,10 +11,11 @@ from attrs import frozen
 
 from socore._cli.parser import Parser, Record
 from socore._config.fields import Setting, settings_of
+from socore._config.inert import INERT
 from socore._config.kinds import Boolean, Object, PluginOptions, Section, Texts
 from socore._config.legacy import ALIASES, SECTION, Alias
 from socore._config.resolve import resolve
-from socore._config.settings import CLASSES, STRUCTURED, StructuredOutputsConfig
+from socore._config.settings import CLASSES, STRUCTURED, EngineArgs, StructuredOutputsConfig
 from socore._config.sources import environment_entries, file_entries
 
 T = TypeVar("T")
@@ -76,6 +77,9 @@ def add_flags(parser: argparse.ArgumentParser, *classes: type, only: Collection[
         if flag.key.startswith(f"{SECTION}."):
             # The singular spelling has the same dotted keys, which need not fill the help twice.
             _add_flag(parser, Flag(flag.key.replace("outputs", "output"), flag.setting), argparse.SUPPRESS)
+    for name, inert in INERT.items() if only is None and EngineArgs in classes else ():
+        about = Setting("", None, inert.kind, "", short=inert.short)
+        _add_flag(parser, Flag(name, about), argparse.SUPPRESS)
     if isinstance(parser, Parser):
         option_flags = [flag.name for flag in flags if isinstance(flag.setting.kind, PluginOptions)]
         parser.more_help = partial(_plugin_help, option_flags)

@@ -21,6 +21,8 @@ class Setting:
     """A one-dash flag."""
     variable: str | None = None
     """An environment variable besides the one that is derived from the name."""
+    unset_by: tuple[str, ...] = ()
+    """Further values that stand for the default."""
 
     def read(self, value: Any, place: str) -> Any:
         """Return the checked value. `place` is how the user wrote the setting, for the error."""
@@ -33,6 +35,8 @@ class Setting:
             raise ConfigError(f"{place} must be {error}{given}.") from None
 
     def _unset(self, value: Any) -> bool:
+        if isinstance(value, int | str) and str(value).strip() in self.unset_by:
+            return True
         if self.default is None and isinstance(value, str):
             return value.lower() in (("",) if isinstance(self.kind, Text) else ("", "none", "null", "auto"))
         return value is None

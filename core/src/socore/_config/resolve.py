@@ -11,7 +11,8 @@ import attrs
 from attrs import frozen
 
 from socore._config.fields import Setting, settings_of
-from socore._config.kinds import Boolean, PluginOptions, Section, read_object
+from socore._config.inert import INERT, Inert
+from socore._config.kinds import Boolean, Object, PluginOptions, Section, read_object
 from socore._config.legacy import ALIASES, SECTION
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
@@ -52,10 +53,12 @@ def resolve(classes: Sequence[type], *sources: Iterable[Entry]) -> dict[str, Any
         leaves = [leaf for entry in source for leaf in _entry_leaves(entry, settings)]
         values |= _agreed_values(leaf for leaf in leaves if leaf.path not in values)
     nested: dict[str, Any] = {}
-    for (*parents, name), value in values.items():
+    for (*parents, name), value in sorted(values.items(), key=lambda item: len(item[0])):
         level = nested
         for parent in parents:
-            level = level.setdefault(parent, {})
+            inner = level.get(parent)
+            level[parent] = dict(inner) if isinstance(inner, Mapping) else {}
+            level = level[parent]
         level[name] = value
     return nested
 
@@ -78,11 +81,15 @@ def _agreed_values(leaves: Iterable[_Leaf]) -> dict[Path, Any]:
 
 def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
     name, value = _undot(entry.key, entry.value)
-    aliases = ALIASES if SECTION in settings else {}
+    aliases, inert = (ALIASES, INERT) if SECTION in settings else ({}, {})
+    if name in settings and isinstance(settings[name].kind, Object):
+        return _object_leaves(entry, settings[name])
     if name in settings:
         return list(_leaves((name,), value, entry.place, settings[name]))
-    if name.startswith("no_") and name.removeprefix("no_") in {*settings, *aliases}:
+    if name.startswith("no_") and name.removeprefix("no_") in {*settings, *aliases, *inert}:
         return _entry_leaves(_negated(entry), settings)
+    if name in inert:
+        return [] if value is None else _inert_leaves(inert[name], value, entry.place, settings)
     if name not in aliases:
         raise ConfigError(f"{entry.place}: unknown setting. {nearest(name, [*settings, *aliases])}")
     if value is None:
@@ -95,6 +102,33 @@ def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
     if aliases[name].deprecated:
         _warn_once(f"{entry.place} is deprecated. Use instead: {_replacement(leaves, entry.flag)}")
     return leaves
+
+
+def _object_leaves(entry: Entry, setting: Setting) -> list[_Leaf]:
+    """A dotted key sets one member. Its value is JSON, or else the text itself."""
+    name, *keys = entry.key.replace("-", "_").split(".")
+    if not keys:
+        members = setting.read(entry.value, entry.place)
+        return [_Leaf((name, key), value, entry.place, None) for key, value in members.items()]
+    return [_Leaf((name, *keys), _typed(entry.value), entry.place, None)]
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if isinstance(value, dict):
+        return {key: _typed(member) for key, member in value.items()}
+    try:
+        return json.loads(value.lower() if value in ("True", "False") else value)
+    except (TypeError, ValueError):
+        return value
+
+
+def _inert_leaves(flag: Inert, value: Any, place: str, settings: Mapping[str, Setting]) -> list[_Leaf]:
+    flag.check(value, place)
+    _warn_once(f"{place} changes nothing here: {flag.fact}.")
+    name, agreed = flag.agrees_with or ("", None)
+    return [_Leaf((name,), agreed, place, settings[name])] if name in settings else []
 
 
 def _negated(entry: Entry) -> Entry:

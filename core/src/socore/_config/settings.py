@@ -155,7 +155,21 @@ class EngineArgs(_Settings):
         MODEL, None, OneOf(("int8",)), "Quantise the weights as they load. This changes outputs.", short="-q"
     )
     max_model_len: int | None = setting(
-        MODEL, None, COUNT, "The most tokens in one prompt and its output. Unset, the model decides."
+        MODEL,
+        None,
+        COUNT,
+        "The most tokens in one prompt and its output. Unset or -1, as many as the model and memory allow.",
+        unset_by=("-1",),
+    )
+    hf_overrides: Mapping[str, Any] = setting(
+        MODEL, {}, Object(), "Values to use in place of those in the model's `config.json`."
+    )
+    generation_config: str = setting(
+        MODEL,
+        "auto",
+        Text("SOURCE"),
+        "Where sampling defaults come from: the model (`auto`), nowhere (`vllm`), or a folder's "
+        "`generation_config.json`.",
     )
     seed: int | None = setting(MODEL, None, Integer(None), "Seeds the requests that bring no seed.")
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
 from socore._config.fields import settings_of
 from socore._config.files import read_text
 from socore._config.kinds import Section
 from socore._config.resolve import Entry
+from socore._config.suggest import closest
 from socore._errors import ConfigError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def environment_entries(classes: Sequence[type], environ: Mapping[str, str]) -> 
             keys[setting.variable] = name
     # Other programs use the prefix too, so an unknown variable is no error.
     for unknown in environ.keys() - keys.keys():
-        if unknown.startswith(_PREFIX) and (close := get_close_matches(unknown, keys, n=1, cutoff=0.9)):
+        if unknown.startswith(_PREFIX) and (close := closest(unknown, keys, cutoff=0.9)):
             logger.warning("%s is not a setting. Did you mean %s?", unknown, close[0])
     return [Entry(key, environ[name].strip(), name) for name, key in keys.items() if environ.get(name)]
 

@@ -10,6 +10,7 @@ from attrs import evolve
 from torch import Tensor, nn
 
 from socore._errors import ConfigError
+from socore._models.checkpoint import transformers_config
 from socore._models.image_inputs import ImageInputs
 from socore._models.model import Attend, Head, Model, Placement, with_images
 from socore._models.placing import place
@@ -138,7 +139,7 @@ def _load(checkpoint: Checkpoint) -> Any:
             ", and its own code runs only with --trust-remote-code" if "auto_map" in checkpoint.config else ""
         )
         raise _Unsupported(f"transformers {transformers.__version__} does not know it{hint}")
-    config = transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=remote)
+    config = transformers_config(checkpoint)
     text_only = remote or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if config.is_encoder_decoder or not (
         text_only or type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING

@@ -3,8 +3,9 @@
 import logging
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def open_checkpoint(args: EngineArgs, registry: Registry, *, weights: bool = Tru
     """Fetch a model in a platform's own format, or else in Hugging Face's."""
     for platform in registry.platforms():
         if isinstance(checkpoint := platform.call("open_checkpoint", args=args), Checkpoint):
+            if args.hf_overrides:
+                raise ConfigError(f"--hf-overrides is for a config.json, and {args.model} has none.")
             return checkpoint
     abilities = {name for platform in registry.platforms() for name in platform.description.abilities}
     return fetch_checkpoint(args, weights=weights, abilities=abilities)
@@ -59,7 +62,7 @@ def fetch_checkpoint(
             f"{args.model} has no config.json, so it is not a model in Hugging Face's format. "
             "Name a GGUF file as FILE.gguf or OWNER/REPO:Q4_K_M."
         )
-    config = read_object(folder / "config.json")
+    config = _overridden(read_object(folder / "config.json"), args.hf_overrides)
     if weights and config.get("model_type") in VISION_FAMILIES:
         with suppress(ConfigError):  # A cache that was filled for text alone still serves text.
             _fetch(args.model, args.revision, args, _SMALL_FILES, has_processor)
@@ -88,6 +91,19 @@ def fetch_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> Path:
     return folder
 
 
+def transformers_config(checkpoint: Checkpoint) -> Any:
+    """The checkpoint's config as transformers holds it, with any `--hf-overrides`."""
+    import transformers
+
+    folder, given = checkpoint.folder, deepcopy(dict(checkpoint.config))
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=checkpoint.trust_remote_code)
+    if given == read_object(folder / "config.json"):
+        return config
+    family = given["model_type"]
+    kind = type(config) if family == config.model_type else transformers.CONFIG_MAPPING[family]
+    return kind.from_dict(given, name_or_path=str(folder))
+
+
 def weight_paths(folder: Path) -> list[Path]:
     index = folder / "model.safetensors.index.json"
     names = set(read_object(index).get("weight_map", {}).values()) if index.is_file() else ()
@@ -99,6 +115,24 @@ def read_object(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise ConfigError(f"{path} must hold a JSON object.")
     return content
+
+
+def _overridden(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """As in vLLM, a value is replaced whole unless it is a config of its own, such as `text_config`."""
+    changed = dict(config)
+    for key, value in overrides.items():
+        inner = key.endswith("_config") and isinstance(value, dict) and isinstance(config.get(key), dict)
+        changed[key] = _overridden(config[key], value) if inner else value
+    # Launch scripts use the older name, and newer configs keep the base frequency with the scaling.
+    if isinstance(rope := config.get("rope_parameters"), dict) and "rope_theta" in rope:
+        if "rope_scaling" in overrides:
+            kept = {key: rope[key] for key in ("rope_theta", "partial_rotary_factor") if key in rope}
+            changed["rope_parameters"] = kept | (changed.pop("rope_scaling") or {"rope_type": "default"})
+        if "rope_theta" in overrides:
+            changed["rope_parameters"] = changed["rope_parameters"] | {
+                "rope_theta": changed.pop("rope_theta")
+            }
+    return changed
 
 
 def _has_vocabulary(folder: Path) -> bool:

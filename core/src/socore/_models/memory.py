@@ -1,7 +1,6 @@
 """How much of a model's context and KV cache fits in memory."""
 
 import logging
-import resource
 from contextlib import suppress
 from pathlib import Path
 
@@ -80,6 +79,8 @@ def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int) -> 
 
 
 def _free_memory() -> int:
+    import resource  # Not at the top, so that plugins can import `socore.platform` on Windows too.
+
     free = int(psutil.virtual_memory().available)
     # Neither a container's limit nor `ulimit -v` shows in the machine's figures.
     for limit_file, usage_key in _CGROUP_LIMITS.items():

@@ -47,7 +47,7 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
     backend.no_truncation()
     backend.no_padding()
     vocabulary = _describe(backend, checkpoint, folder)
-    generation = _optional(checkpoint.folder / "generation_config.json")
+    generation = _generation_config(args.generation_config, checkpoint)
     word = b"".join(vocabulary.tokens[id_] for id_ in backend.encode("a", add_special_tokens=False).ids)
     return ModelTokenizer(
         hf=hf,
@@ -72,6 +72,22 @@ def load_vocabulary(args: EngineArgs) -> Vocabulary:
     except Exception as error:
         raise _unreadable(folder, error) from error
     return _describe(backend, checkpoint, folder)
+
+
+def _generation_config(source: str, checkpoint: Checkpoint) -> dict[str, Any]:
+    """Only sampling defaults are taken from `source`. End tokens are always the model's own."""
+    if source in ("auto", "vllm"):
+        return _optional(checkpoint.folder / "generation_config.json") if source == "auto" else {}
+    path = Path(source).expanduser() / "generation_config.json"
+    if not path.is_file():
+        raise ConfigError(f"--generation-config must be auto, vllm or a folder, and there is no {path}.")
+    config = read_object(path)
+    if config.get("max_new_tokens") is not None:
+        raise ConfigError(f"{path}: max_new_tokens is not supported. Set `max_tokens` in requests.")
+    for key in _SAMPLING_KEYS:
+        if type(value := config.get(key) or 0) not in (int, float) or value < -(key == "top_k"):
+            raise ConfigError(f"{path}: {key} must be a number of at least 0, not {value!r}.")
+    return config
 
 
 def _tokenizer_class(folder: Path) -> Any:

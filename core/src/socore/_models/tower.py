@@ -16,6 +16,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
+from socore._models.checkpoint import transformers_config
 from socore._models.model import Placement
 from socore._models.placing import place
 from socore._models.vision import VisionFamily
@@ -107,7 +108,7 @@ def _processor(checkpoint: Checkpoint, family: VisionFamily, options: Mapping[st
 
 def _tower(checkpoint: Checkpoint, family: VisionFamily) -> Any:
     """Load the base model with none of its text layers."""
-    config: Any = transformers.AutoConfig.from_pretrained(checkpoint.folder)
+    config = transformers_config(checkpoint)
     config.text_config.num_hidden_layers = 0
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity(logging.ERROR)  # It would list the text layers as unused.

@@ -16,6 +16,8 @@ _UNSUPPORTED = {
     "prompt": "this server stores no prompts, so send `instructions`",
     "messages": "send the conversation in `input`",
 }
+CHAT_ONLY = ("messages", "n", "best_of", "max_tokens", "max_completion_tokens", "stream_options")
+"""The fields of chat that a response has no use for."""
 _LOGPROBS = "message.output_text.logprobs"
 
 
@@ -31,7 +33,7 @@ class _Reasoning:
 
 
 @frozen(kw_only=True)
-class _Request:
+class ResponsesRequest:
     """The fields that chat names differently. The others, such as `temperature`, pass through."""
 
     input: str | list[Json] = field(factory=list)
@@ -110,7 +112,7 @@ def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
             refuse(name, f"is not supported: {advice}", "unsupported_parameter")
     if body.get("n") not in (None, 1):
         refuse("n", "is not supported: a response has one output", "unsupported_parameter")
-    request = structure(body, _Request)
+    request = structure(body, ResponsesRequest)
     messages, origins = _messages(request)
     translated = {
         "messages": messages,
@@ -125,7 +127,7 @@ def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
     }
     if translated["response_format"] and body.get("response_format"):
         refuse("response_format", "conflicts with `text.format`: a request can have only one constraint")
-    passed = {name: value for name, value in body.items() if name not in fields_dict(_Request)}
+    passed = {name: value for name, value in body.items() if name not in fields_dict(ResponsesRequest)}
     settings = {name: body.get(name) for name in ("instructions", "temperature", "top_p", "reasoning")} | {
         "max_output_tokens": request.max_output_tokens,
         "metadata": body.get("metadata") or {},
@@ -143,7 +145,7 @@ def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
 
 def relocate(error: CoreError, body: Json) -> None:
     """Make an error about the chat request name the field that the caller wrote."""
-    if error.param is None or error.param.partition(".")[0] in body.keys() - fields_dict(_Request):
+    if error.param is None or error.param.partition(".")[0] in body.keys() - fields_dict(ResponsesRequest):
         return
     param = re.sub(r"^messages.*", "input", error.param)
     param = re.sub(r"^response_format(\.json_schema)?", "text.format", param)
@@ -170,7 +172,7 @@ def _with_source(options: Any, origins: list[int | None]) -> Json | None:
     return {**options, "source": [origins.index(index) for index in named]}
 
 
-def _messages(request: _Request) -> tuple[list[Json], list[int | None]]:
+def _messages(request: ResponsesRequest) -> tuple[list[Json], list[int | None]]:
     messages: list[Json] = (
         [{"role": "system", "content": request.instructions}] if request.instructions else []
     )
