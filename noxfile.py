@@ -28,6 +28,7 @@ TORCH = "torch==2.13.0"
 TPU = ROOT / "plugins/platform-tpu"
 LLAMACPP = ROOT / "plugins/platform-llamacpp"
 LLAMA_CPP_PYTHON = "llama-cpp-python==0.3.38"
+APPS = ("api-anthropic", "app-extract", "app-playground")
 PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -56,7 +57,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def clients(session: nox.Session) -> None:
-    """Drive a live server with the OpenAI SDK, LangChain, instructor and pydantic-ai."""
+    """Drive a live server with the OpenAI SDK, LangChain, instructor, pydantic-ai and openai-agents."""
     # They pin their own versions of the SDK. The core is named again for its `core` command.
     libraries = (ROOT / "tests/clients/requirements.txt").read_text().splitlines()
     requirements = [*(line for line in libraries if line[:1].isalpha()), *editable(ROOT / "core")]
@@ -116,12 +117,17 @@ def install(session: nox.Session) -> None:
         Path("pins.txt").write_text("\n".join(pins))
         python = create(Path(folder, "wheels"), base=torch_alone(session))
         for backend in sorted(path.name for path in ROOT.glob("plugins/backend-*")):
-            pip(session, python, "-c", "pins.txt", "--find-links", "dist", "core", backend)
+            pip(session, python, "-c", "pins.txt", "--find-links", "dist", "core", backend, *APPS)
             serve(python, backend)
             session.run(python, "-m", "pip", "uninstall", "-q", "-y", backend)
 
         python = create(Path(folder, "git"), base=torch_alone(session))
-        paths = ("core", "plugins/backend-guidance", "plugins/platform-native")
+        paths = (
+            "core",
+            "plugins/backend-guidance",
+            "plugins/platform-native",
+            *(f"plugins/{app}" for app in APPS),
+        )
         pip(session, python, TORCH, *(f"git+{ROOT.as_uri()}#subdirectory={path}" for path in paths))
         serve(python, "backend-guidance")
 

@@ -7,7 +7,6 @@ from tokenizers import decoders, models, pre_tokenizers
 
 PATCH = 258
 _TEXT = {
-    "vocab_size": 320,
     "hidden_size": 64,
     "intermediate_size": 96,
     "num_hidden_layers": 2,
@@ -62,7 +61,7 @@ FAMILIES = {
         _QWEN_PIXELS,
         {
             "text_config": _TEXT | _MROPE,
-            "vision_config": {"depth": 1, "embed_dim": 32, "num_heads": 2, "hidden_size": 64},
+            "vision_config": {"depth": 3, "embed_dim": 32, "num_heads": 2, "hidden_size": 64},
             **_QWEN_IDS,
         },
     ),
@@ -105,6 +104,7 @@ class TinyVisionModel:
         )
         self._processor.save_pretrained(folder)
 
+        settings = settings | {"text_config": settings["text_config"] | {"vocab_size": len(tokenizer)}}
         config = transformers.AutoConfig.for_model(family, **settings, image_token_id=PATCH)
         self._model = (
             transformers.AutoModelForImageTextToText.from_config(config).eval().requires_grad_(False)

@@ -1,15 +1,16 @@
-"""`nox -s install` runs these against each clean environment: the core beside one backend."""
+"""`nox -s install` runs these against each clean environment: the core beside one backend and the apps."""
 
 import json
 import os
 import re
 import subprocess
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 
 from tests.live import running_server
-from tests.support import ROOT
+from tests.support import MODEL, ROOT
 
 FLAG = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 CONSTRAINTS = {
@@ -71,3 +72,13 @@ def test_it_serves_what_it_declares_and_refuses_the_rest_by_name(server, backend
         message = answer.json()["error"]["message"].lower()
         assert backend["name"] in message
         assert ability in message
+
+
+def test_the_apps_work_with_no_image_library(python, server):
+    assert "pillow" not in output(python, "-m", "pip", "list").lower()
+    assert "--schema" in output(python.with_name("core"), "extract", "--help")
+    page = re.search(r"http\S+(/playground\S*)", server.log())[1]
+    script = re.search(r'<script[^>]* src="([^"]+)"', server.request(page).text)[1]
+    assert "import" in server.request(urljoin(page, script)).text
+    body = {"model": MODEL, "max_tokens": 2, "messages": [{"role": "user", "content": "Hello."}]}
+    assert server.request("/v1/messages", body).json()["role"] == "assistant"

@@ -6,6 +6,7 @@ from itertools import groupby
 from unittest.mock import patch
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from socore import ConfigError, EngineArgs, Service
 from tests.images.checking import check, post
@@ -21,6 +22,16 @@ def converted(folder, family):
     from conversion.base import TextModel
 
     model = TinyVisionModel(folder, family)
+    # The converter knows Gemma's tower by the names that it was published under.
+    weights = load_file(stored := folder / "model.safetensors")
+    save_file(
+        {
+            name.replace("vision_tower.", "vision_tower.vision_model."): each.clone()
+            for name, each in weights.items()
+        },
+        folder / "new",
+    )
+    (folder / "new").replace(stored)
     with patch.object(TextModel, "get_vocab_base_pre", lambda *_: "gpt-2"):
         path = convert(folder, folder / "text.gguf", "--outtype", "f32")
     return model, path, convert(folder, folder / "mmproj.gguf", "--outtype", "f32", "--mmproj")

@@ -131,7 +131,9 @@ class Service:
         self, context: RequestContext, method: str, path: str, headers: Mapping[str, str]
     ) -> None:
         if context.route == "other":
-            known = ", ".join([*_METHODS, *self._added])
+            added = [route for by_method in self._added.values() for route in by_method.values()]
+            # An open route with no title is one of a page's files.
+            known = ", ".join(_METHODS | {route.path: "" for route in added if route.title or not route.open})
             raise replies.NotFoundError(f"There is no route {path[:200]}. These exist: {known}.")
         allowed = list(self._added.get(path) or [_METHODS[context.route]])
         if method not in allowed:
