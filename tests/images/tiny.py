@@ -49,7 +49,8 @@ FAMILIES = {
         ("Gemma3", {"size": {"height": 32, "width": 32}, "image_seq_length": 16}),
         {
             "text_config": _TEXT
-            | {"head_dim": 32, "sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]},
+            # llama.cpp takes for granted that every sixth layer sees all, and this scale of queries.
+            | {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 12, "num_hidden_layers": 6},
             "vision_config": _SIGLIP | {"vision_use_head": False},
             "mm_tokens_per_image": 16,
             "image_token_index": PATCH,
