@@ -8,8 +8,9 @@ static const float SMALLEST_SCALE = 0x1p-60f;
 INLINE float round_group(const float *values, int count, float scale, int16_t *integers) {
     scale = MAX(SMALLEST_SCALE, scale);
     const Floats factor = splat(1 / scale);
-    for (int index = 0; index < count; index += LANES)
-        store_shorts(integers + index, nearest(load(values + index) * factor));
+    int index = 0;
+    do store_shorts(integers + index, nearest(load(values + index) * factor));
+    while ((index += LANES) < count);
     return scale;
 }
 
@@ -34,14 +35,26 @@ INLINE float set_bytes(RowGroup *group, const float *values, int count) {
     return scale;
 }
 
+INLINE float set_shorts(RowGroup *group, const float *values, int count) {
+    int16_t integers[GROUP];
+    int16_t *rounded = SPLIT ? integers : group->shorts;
+    const float scale = round_group(values, count, activation_scale_16(values, count), rounded);
+    for (int index = 0; SPLIT && index < count; index++)
+        group->high[index] = integers[index] >> 8, group->low[index] = integers[index];
+    return scale;
+}
+
+INLINE int get_short(const RowGroup *group, int index) {
+    return SPLIT ? group->high[index] * 256 + group->low[index] : group->shorts[index];
+}
+
 void rows_set(const Rows *rows, int row, const float *values, int width) {
     for (int start = 0; start < width; start += GROUP, values += GROUP) {
         const int count = MIN(GROUP, width - start);
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
         RowGroup *group = rows->groups + place;
-        rows->scales[place] = rows->weight_bytes == 1
-                                  ? set_bytes(group, values, count)
-                                  : round_group(values, count, activation_scale_16(values, count), group->shorts);
+        rows->scales[place] =
+            rows->weight_bytes == 1 ? set_bytes(group, values, count) : set_shorts(group, values, count);
     }
 }
 
@@ -59,7 +72,8 @@ void rows_get(const Rows *rows, int row, float *values, int width) {
         const RowGroup *group = rows->groups + place;
         float stored[GROUP];
         for (int index = 0; index < GROUP; index++)
-            stored[index] = (rows->weight_bytes == 1 ? group->bytes[index] : group->shorts[index]) * rows->scales[place];
+            stored[index] =
+                (rows->weight_bytes == 1 ? group->bytes[index] : get_short(group, index)) * rows->scales[place];
         restore(stored, values + start, MIN(GROUP, width - start), rows->weight_bytes);
     }
 }
@@ -74,37 +88,48 @@ INLINE unsigned find_weight(unsigned output, unsigned input, const unsigned held
     return (input / held * PANEL + output % PANEL) * held + input % held;
 }
 
-static void pack_output(const Matrix *matrix, int output, const float *weights) {
-    for (int start = 0; start < matrix->inputs; start += GROUP, weights += GROUP) {
-        const int count = MIN(GROUP, matrix->inputs - start);
-        float *scales = find_group(matrix, output, start), turned[GROUP];
+INLINE void set_weight(const Matrix *matrix, float *group, int count, int output, int input, int integer) {
+    uint8_t *byte = (uint8_t *)(group + PANEL) + find_weight(output, input, 4);
+    if (matrix->weight_bytes == 1)
+        *byte = integer + WEIGHT_ZERO;
+    else if (SPLIT)
+        byte[0] = integer >> 8, byte[stored_inputs(count) * PANEL] = integer;
+    else
+        ((int16_t *)(group + PANEL))[find_weight(output, input, 2)] = integer;
+}
+
+INLINE int get_weight(const Matrix *matrix, const float *group, int count, int output, int input) {
+    const uint8_t *byte = (const uint8_t *)(group + PANEL) + find_weight(output, input, 4);
+    if (matrix->weight_bytes == 1)
+        return (int8_t)(*byte - WEIGHT_ZERO);
+    if (SPLIT)
+        return (int8_t)byte[0] * 256 + byte[stored_inputs(count) * PANEL];
+    return ((const int16_t *)(group + PANEL))[find_weight(output, input, 2)];
+}
+
+static void pack_output(const Matrix matrix, int output, const float *weights) {
+    for (int start = 0; start < matrix.inputs; start += GROUP, weights += GROUP) {
+        const int count = MIN(GROUP, matrix.inputs - start);
+        float *group = find_group(&matrix, output, start), turned[GROUP];
         int16_t integers[GROUP];
-        if (matrix->weight_bytes == 1) {
+        if (matrix.weight_bytes == 1) {
             turn(weights, turned, count);
-            scales[output % PANEL] = round_group(turned, count, weight_scale_8(turned, count), integers);
-            for (int input = 0; input < count; input++)
-                ((uint8_t *)(scales + PANEL))[find_weight(output, input, 4)] = integers[input] + WEIGHT_ZERO;
+            group[output % PANEL] = round_group(turned, count, weight_scale_8(turned, count), integers);
         } else {
-            scales[output % PANEL] = round_group(weights, count, weight_scale_16(weights, count), integers);
-            for (int input = 0; input < count; input++)
-                ((int16_t *)(scales + PANEL))[find_weight(output, input, 2)] = integers[input];
+            group[output % PANEL] = round_group(weights, count, weight_scale_16(weights, count), integers);
         }
+        for (int input = 0; input < count; input++)
+            set_weight(&matrix, group, count, output, input, integers[input]);
     }
 }
 
 void matrix_unpack(const Matrix *matrix, int output, float *weights) {
     for (int start = 0; start < matrix->inputs; start += GROUP) {
         const int count = MIN(GROUP, matrix->inputs - start);
-        const float *scales = find_group(matrix, output, start);
-        const void *integers = scales + PANEL;
+        const float *group = find_group(matrix, output, start);
         float stored[GROUP];
-        for (int input = 0; input < count; input++) {
-            const int integer =
-                matrix->weight_bytes == 1
-                    ? (int8_t)(((const uint8_t *)integers)[find_weight(output, input, 4)] - WEIGHT_ZERO)
-                    : ((const int16_t *)integers)[find_weight(output, input, 2)];
-            stored[input] = integer * scales[output % PANEL];
-        }
+        for (int input = 0; input < count; input++)
+            stored[input] = get_weight(matrix, group, count, output, input) * group[output % PANEL];
         restore(stored, weights + start, count, matrix->weight_bytes);
     }
 }
@@ -117,7 +142,7 @@ typedef struct {
 static void pack_panel(const void *job, int panel) {
     const Packing *packing = job;
     for (int output = panel * PANEL; output < (panel + 1) * PANEL; output++)
-        pack_output(packing->matrix, output, packing->weights + (size_t)output * packing->matrix->inputs);
+        pack_output(*packing->matrix, output, packing->weights + (size_t)output * packing->matrix->inputs);
 }
 
 void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights) {

@@ -14,9 +14,17 @@ enum {
     GROUP = 128,
     CHUNK = 32,        /* Every width is padded to a multiple of it. */
     PANEL = 2 * LANES, /* Outputs that are computed together. */
-    TILE = 6,          /* Rows that are computed together: 12 sums and 4 operands fill AVX2's registers. */
     MAX_RUN = 96,      /* Rows that meet a panel while it is in cache. */
+    LOOKAHEAD = 8192,  /* Bytes between the weights in use and those being fetched. */
 };
+
+/* Rows come best in multiples of RUN_UNIT. A group of weights is filled with zeros to a multiple of DEPTH.
+ * With SPLIT, 16-bit integers are stored as two arrays of bytes: the high, which are signed, and then the low. */
+#ifdef AMX
+enum { RUN_UNIT = 16, DEPTH = 64, SPLIT = true };
+#else
+enum { RUN_UNIT = 6, DEPTH = CHUNK, SPLIT = false };
+#endif
 
 /* A panel is its groups in turn. A group is float scales[PANEL], then integers[][PANEL][one lane's worth]. */
 typedef struct {
@@ -28,6 +36,10 @@ typedef struct {
 
 typedef union {
     int16_t shorts[GROUP];
+    struct {
+        int8_t high[GROUP];
+        uint8_t low[GROUP];
+    };
     struct {
         int8_t bytes[GROUP];
         /* The sums start from these, which cancel WEIGHT_ZERO: one for the group, or two int16 for a chunk. */
@@ -44,19 +56,21 @@ typedef struct {
     int weight_bytes;
 } Rows;
 
+INLINE int stored_inputs(int inputs) { return round_up(inputs, DEPTH); }
+
 INLINE size_t group_bytes(const Matrix *matrix, int inputs) {
     return PANEL * (sizeof(float) + (size_t)inputs * matrix->weight_bytes);
 }
 
 INLINE size_t panel_bytes(const Matrix *matrix) {
     const size_t scales = ceil_div(matrix->inputs, GROUP) * sizeof(float);
-    return PANEL * (scales + (size_t)matrix->inputs * matrix->weight_bytes);
+    return PANEL * (scales + (size_t)stored_inputs(matrix->inputs) * matrix->weight_bytes);
 }
 
 EXPORT int matrix_panel(void);
 EXPORT size_t matrix_bytes(const Matrix *matrix);
 
-/* Fill `matrix->panels` from weights[outputs][inputs]. */
+/* Fill `matrix->panels`, which are zeros, from weights[outputs][inputs]. */
 EXPORT void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights);
 
 /* Read back the weights of one output. */

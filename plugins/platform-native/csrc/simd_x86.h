@@ -56,8 +56,12 @@ INLINE PairSums add_pair_products(PairSums sums, Ints a, Ints b) {
     return sums;
 }
 
-/* x86 multiplies unsigned bytes by signed ones. */
+/* x86's vectors multiply unsigned bytes by signed ones. AMX takes either. */
+#ifdef AMX
+enum { WEIGHT_ZERO = 0 };
+#else
 enum { WEIGHT_ZERO = 128 };
+#endif
 
 INLINE Ints add_quad_products(Ints sums, Ints weights, Ints inputs) {
 #ifdef VNNI

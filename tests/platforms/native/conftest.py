@@ -40,8 +40,7 @@ def kernels(request, build, tmp_path_factory):
     path = tmp_path_factory.mktemp("kernels") / "paired.so"
     flags = [
         *build["AVX2"].split(),
-        "-DLANES=16",
-        *["-DVNNI"] * request.param.endswith("vnni"),
+        *(flag for flag in build["X86"][request.param].split() if flag.startswith("-D")),
         "-O0",
         "-Wno-psabi",
         f"-I{Path(__file__).parent / 'paired'}",

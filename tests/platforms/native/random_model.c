@@ -4,12 +4,14 @@
 #include <stdlib.h>
 
 #include "attention.c"
+#include "block_simd.c"
 #include "decoder.c"
 #include "head.c"
 #include "matrix.c"
+#include "multiply.c"
 #include "pool.c"
 #define Tile ProductTile
-#include "multiply.c"
+#include "panel_simd.c"
 
 enum { WIDTH = 160, GATES = 288, HEADS = 4, HEAD = 40, VOCABULARY = 1001, OUTPUTS = 1024, TOKENS = 150, ROWS = 13 };
 

@@ -9,7 +9,7 @@ from socore.platform import ConfigError
 
 FOLDER = Path(__file__).parent / "compiled"
 _ARM = platform.machine() in ("aarch64", "arm64")
-INSTRUCTION_SETS = ("neon",) if _ARM else ("avx512vnni", "avx512", "avx2")  # best first
+INSTRUCTION_SETS = ("neon",) if _ARM else ("amx", "avx512vnni", "avx512", "avx2")  # best first
 GROUP = 128
 CHUNK = 32
 PAGE = 16

@@ -1,7 +1,11 @@
 /* The AVX-512 intrinsics that the kernels use, each as two AVX2 halves.
- * With this folder on the include path, the 16-lane kernels run on a CPU that has only 8, and no VNNI. */
+ * With this folder on the include path, the 16-lane kernels run on a CPU that has only 8, and no VNNI or AMX. */
 #pragma once
 #include_next <immintrin.h>
+
+#ifdef AMX
+#include "matrix_registers.h"
+#endif
 
 #define PIN(value)
 

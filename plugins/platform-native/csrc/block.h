@@ -1,0 +1,51 @@
+/* The two products of attention, between a tile of queries and a block of the cache. */
+#pragma once
+
+#include "model.h"
+
+/* QUERIES are in a tile, and RUN in a task. */
+#ifdef AMX
+enum { QUERIES = 32, RUN = 256 };
+#else
+enum { QUERIES = REGISTERS > 16 ? 12 : 6, RUN = 48 }; /* A tile's sums fill the registers. */
+#endif
+
+enum {
+    BLOCK = 128,                    /* Positions. */
+    BLOCK_PAGES = BLOCK / PAGE + 2, /* Those past the block are fetched early. */
+    LINE_HALVES = CACHE_LINE / sizeof(Half),
+};
+
+typedef struct {
+    Floats totals[QUERIES];    /* Of the weights so far, lane by lane. */
+    float references[QUERIES]; /* A weight is 2^(score - reference). */
+    int positions[QUERIES];
+    int count;
+    /* Room for QUERIES * padded numbers of the queries, and then the weighted sums mixed[QUERIES][padded]. */
+    _Alignas(CACHE_LINE) float numbers[];
+} Tile;
+
+typedef struct {
+    _Alignas(CACHE_LINE) float scores[QUERIES][BLOCK];
+    int first, last;      /* The positions that any query of the task sees. */
+    int base, begin, end; /* The block's first position. A tile's queries see base + begin..end-1 between them. */
+    int head_size, padded;
+    int terms;                      /* On AMX: how many bfloat16 add up to each number. */
+    const Half *pages[BLOCK_PAGES]; /* The keys. Past the sequence's end, its last page stands in. */
+    _Alignas(CACHE_LINE) uint8_t scratch[];
+} Block;
+
+INLINE float *mixed_of(Tile *tile, int query, int padded) { return tile->numbers + (QUERIES + query) * padded; }
+
+size_t block_bytes(const Model *model);
+
+void tile_set_query(const Block *block, Tile *tile, int query, const float *values, float scale);
+
+/* Call it when `pages` have changed. */
+void block_open(Block *block);
+
+/* Fill `scores`, in whole panels from `begin` to `end`. */
+void block_score(Block *block, const Tile *tile);
+
+/* Add the values to `mixed`, weighted by `scores`. */
+void block_mix(Block *block, Tile *tile);

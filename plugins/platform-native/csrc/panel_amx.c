@@ -1,0 +1,148 @@
+/* multiply_panel on the matrix registers. Its sums are those of panel_simd.c, to the bit.
+ *
+ * They multiply bytes only, so a 16-bit product is four of them: high and low bytes by high and low bytes.
+ */
+#ifdef AMX
+#include "amx.h"
+#include "matrix.h"
+
+enum { WEIGHT_LINE = 4 * PANEL }; /* Bytes from four inputs to the next four. */
+
+typedef struct {
+    const uint8_t *next;
+    int lines; /* In each burst. */
+} Fetch;
+
+INLINE void fetch_ahead(Fetch *fetch) {
+    for (int line = 0; line < fetch->lines; line++, fetch->next += CACHE_LINE)
+        __builtin_prefetch(fetch->next, 0, 2);
+}
+
+INLINE void add_scaled(float *total, Ints whole, Floats columns, float row) {
+    store(total, fused(to_floats(whole), columns * row, load(total)));
+}
+
+/* Some rows of a group, whose integer sums are in `count` lines of `whole` from `line` on. */
+typedef struct {
+    const float *columns, *scales;
+    float (*sums)[PANEL];
+    int line, count;
+} Part;
+
+/* The last tile is moved back to end with the rows, so it may repeat some. */
+INLINE int top_row(Part all, int height, int tile) { return MIN(tile * height, all.count - height); }
+
+INLINE Part part_of(Part all, int height, int tile, int line) {
+    const int row = MIN(tile * height, all.count);
+    return (Part){all.columns, all.scales + row, all.sums + row, line + row - top_row(all, height, tile),
+                  MIN(height, all.count - row)};
+}
+
+INLINE void scale_bytes(int32_t whole[][PANEL], Part part) {
+    if (!part.count)
+        return;
+    const Floats left = load(part.columns), right = load(part.columns + LANES);
+    for (int row = 0; row < part.count; row++) {
+        const float scale = part.scales[row];
+        add_scaled(part.sums[row], load_ints(whole[part.line + row]), left, scale);
+        add_scaled(part.sums[row] + LANES, load_ints(whole[part.line + row] + LANES), right, scale);
+    }
+}
+
+INLINE void scale_shorts(int32_t whole[][PANEL], Part part, int side) {
+    if (!part.count)
+        return;
+    typedef uint32_t Wrapping __attribute__((vector_size(LANES * 4)));
+    const Floats columns = load(part.columns + side * LANES);
+    for (int row = 0; row < part.count; row++) {
+        const int32_t *upper = whole[part.line + row], *lower = whole[AMX_LINES + part.line + row];
+        const Wrapping high = ((Wrapping)load_ints(upper) << 8) + (Wrapping)load_ints(upper + LANES);
+        add_scaled(part.sums[row] + side * LANES, (Ints)((high << 8) + (Wrapping)load_ints(lower)), columns,
+                   part.scales[row]);
+    }
+}
+
+INLINE void multiply_bytes(const uint8_t *weights, const RowGroup *upper, const RowGroup *lower, int start) {
+    _tile_loadd(LEFT, weights + start * PANEL, WEIGHT_LINE);
+    _tile_loadd(UPPER, upper->bytes + start, sizeof(RowGroup));
+    _tile_dpbssd(UPPER_LEFT, UPPER, LEFT);
+    _tile_loadd(RIGHT, weights + start * PANEL + AMX_BYTES, WEIGHT_LINE);
+    _tile_dpbssd(UPPER_RIGHT, UPPER, RIGHT);
+    if (lower) {
+        _tile_loadd(LOWER, lower->bytes + start, sizeof(RowGroup));
+        _tile_dpbssd(LOWER_LEFT, LOWER, LEFT);
+        _tile_dpbssd(LOWER_RIGHT, LOWER, RIGHT);
+    }
+}
+
+/* The sums are worth 2^16 in UPPER_LEFT, 2^8 in UPPER_RIGHT and 1 in LOWER_LEFT. */
+INLINE void multiply_shorts(const uint8_t *high, const uint8_t *low, const RowGroup *rows, int start) {
+    _tile_loadd(LEFT, high + start * PANEL, WEIGHT_LINE);
+    _tile_loadd(UPPER, rows->high + start, sizeof(RowGroup));
+    _tile_dpbssd(UPPER_LEFT, UPPER, LEFT);
+    _tile_loadd(LOWER, rows->low + start, sizeof(RowGroup));
+    _tile_dpbusd(UPPER_RIGHT, LOWER, LEFT);
+    _tile_loadd(RIGHT, low + start * PANEL, WEIGHT_LINE);
+    _tile_dpbsud(UPPER_RIGHT, UPPER, RIGHT);
+    _tile_dpbuud(LOWER_LEFT, LOWER, RIGHT);
+}
+
+void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
+                    float sums[][PANEL]) {
+    const int tiles = ceil_div(count, AMX_LINES), height = ceil_div(count, tiles);
+    const int bursts = 2 * (matrix->weight_bytes == 1 ? ceil_div(tiles, 2) : 2 * tiles);
+    const uint8_t *group = matrix->panels + panel * panel_bytes(matrix);
+    _Alignas(CACHE_LINE) int32_t whole[2 * AMX_LINES][PANEL];
+    Part earlier[2] = {0}; /* Sums in `whole` are scaled while the next are being multiplied. */
+    memset(sums, 0, count * sizeof *sums);
+    amx_shape(height);
+
+    for (int start = 0; start < matrix->inputs; start += GROUP) {
+        const size_t place = (size_t)(start / GROUP) * rows->count + first;
+        const int inputs = stored_inputs(MIN(GROUP, matrix->inputs - start));
+        const float *columns = (const float *)group;
+        const uint8_t *weights = (const uint8_t *)(columns + PANEL);
+        Fetch fetch = {group + LOOKAHEAD, ceil_div(group_bytes(matrix, inputs) / CACHE_LINE, bursts)};
+        group += group_bytes(matrix, inputs);
+        const Part all = {columns, rows->scales + place, sums, 0, count};
+
+        if (matrix->weight_bytes == 1)
+            for (int tile = 0; tile < tiles; tile += 2) {
+                const bool both = tile + 1 < tiles;
+                const RowGroup *upper = rows->groups + place + top_row(all, height, tile);
+                const RowGroup *lower = both ? rows->groups + place + top_row(all, height, tile + 1) : NULL;
+                amx_clear(both);
+                for (int half = 0; half < 2; half++) {
+                    if (half * AMX_BYTES < inputs)
+                        multiply_bytes(weights, upper, lower, half * AMX_BYTES);
+                    fetch_ahead(&fetch);
+                    scale_bytes(whole, earlier[half]);
+                }
+                amx_store(whole, sizeof *whole, both);
+                earlier[0] = part_of(all, height, tile, 0), earlier[1] = part_of(all, height, tile + 1, AMX_LINES);
+            }
+        else
+            for (int tile = 0; tile < tiles; tile++)
+                for (int side = 0; side < 2; side++) {
+                    const uint8_t *high = weights + side * AMX_BYTES;
+                    const RowGroup *upper = rows->groups + place + top_row(all, height, tile);
+                    _tile_zero(UPPER_LEFT);
+                    _tile_zero(UPPER_RIGHT);
+                    _tile_zero(LOWER_LEFT);
+                    for (int half = 0; half < 2; half++) {
+                        if (half * AMX_BYTES < inputs)
+                            multiply_shorts(high, high + inputs * PANEL, upper, half * AMX_BYTES);
+                        fetch_ahead(&fetch);
+                    }
+                    scale_shorts(whole, earlier[0], !side);
+                    amx_store(whole, sizeof *whole, false);
+                    _tile_stored(LOWER_LEFT, whole[AMX_LINES], sizeof *whole);
+                    earlier[0] = part_of(all, height, tile, 0);
+                }
+    }
+    if (matrix->weight_bytes == 1)
+        scale_bytes(whole, earlier[0]), scale_bytes(whole, earlier[1]);
+    else
+        scale_shorts(whole, earlier[0], 1);
+}
+#endif
