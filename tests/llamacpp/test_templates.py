@@ -56,6 +56,11 @@ def chats():
     return tokenizer, chats
 
 
+def test_only_those_that_need_more_than_a_conversation_fail_to_render(chats):
+    failed = {path.stem for path in TEMPLATES if not path.stem.endswith("-tts")} - chats[1].keys()
+    assert failed == {"fireworks-ai-llama-3-firefunction-v2", "google-translategemma-4b-it"}
+
+
 def test_nothing_of_a_conversation_is_lost(chats):
     tokenizer, chats = chats
     result = {"role": "tool", "tool_call_id": CALL["id"], "content": "Drizzle."}

@@ -16,6 +16,7 @@ _PROBE = "Probe 4f1c"
 _USER = {"role": "user", "content": "Hello."}
 _ASSISTANT = {"role": "assistant", "content": "Hello."}
 _SYSTEM = {"role": "system", "content": _PROBE}
+_TOOL = {"type": "function", "function": {"name": "f", "description": "", "parameters": {"properties": {}}}}
 _FUNCTION = {"id": "0" * 9, "type": "function", "function": {"name": "f", "arguments": {}}}
 _CALL = {"role": "assistant", "content": "", "tool_calls": [_FUNCTION]}
 _RESULT = {"role": "tool", "content": "Done.", "name": "f", "tool_call_id": _FUNCTION["id"]}
@@ -38,8 +39,11 @@ class ChatTemplate:
         ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
         self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
         self._defaults: dict[str, Message] = {}  # by role
-        # The template of a model for images takes a list of parts, and may drop content that is a string.
         self._needs_parts, self._image = False, ""
+        self._no_tools: list[Any] | None = None
+        if not isinstance(found, dict) and not self.probe([_USER]) and self.probe([_USER], [_TOOL]):
+            self._no_tools = []  # One that was written for tools alone loops over them.
+        # The template of a model for images takes a list of parts, and may drop content that is a string.
         with_image = self.probe([_USER | {"content": _parts(f"{_PROBE}{IMAGE}{_PROBE}")}]).split(_PROBE)
         if len(with_image) == 3 and "type" not in with_image[1]:  # Others print the list as it is.
             self._image = with_image[1].strip()
@@ -100,7 +104,11 @@ class ChatTemplate:
         if has_images or self._needs_parts:
             messages = [self._with_parts(one) for one in messages]
         text: str = self._hf.apply_chat_template(
-            messages, tools=list(tools) or None, chat_template=self._chosen, tokenize=False, **variables
+            messages,
+            tools=list(tools) or self._no_tools,
+            chat_template=self._chosen,
+            tokenize=False,
+            **variables,
         )
         return text.replace(self._image, IMAGE) if has_images else text
 
