@@ -92,8 +92,9 @@ def test_a_comma_before_the_end_is_dropped(write, prepare):
     assert (written.text, overridden(written)) == ('{"a": 1}', [])
 
 
-def test_a_string_that_cannot_end_yet_is_closed_soon(write, prepare):
-    sentence = record(v={"type": "string", "pattern": r"^[a-z ]+\.$"})
+@pytest.mark.parametrize("pattern", [r"^[a-z ]+\.$", r"INV-\d{6}", r"\.(pdf|docx)$", "\0z"])
+def test_a_string_that_cannot_end_yet_is_closed_soon(write, prepare, pattern):
+    sentence = record(v={"type": "string", "pattern": pattern})
     written = write(
         '{"v": "oak"}', '{"v": "oak' + " and oak" * 40, constraint=prepare(sentence), max_tokens=99
     )

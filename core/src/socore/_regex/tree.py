@@ -239,6 +239,22 @@ def nullable(expr: Expr) -> bool:
     return False
 
 
+def example(expr: Expr, limit: int) -> str:
+    """Return the first `limit` characters of a short text that matches, unless an assertion forbids it."""
+    match expr:
+        case Chars(ranges) if ranges:
+            return next((usual for usual in "0aA " if ord(usual) in expr), chr(ranges[0][0]))
+        case Seq(parts):
+            return "".join(example(part, limit) for part in parts)[:limit]
+        case Alt(options):
+            return min((example(option, limit) for option in options), key=len, default="")
+        case Repeat(body, least):
+            return (example(body, limit) * min(least, limit))[:limit]
+        case Group(body):
+            return example(body, limit)
+    return ""
+
+
 @lru_cache(maxsize=1024)
 def length_range(expr: Expr) -> tuple[float, float]:
     """Return bounds on the length of the texts that a tree without assertions matches."""

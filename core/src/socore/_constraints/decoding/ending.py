@@ -11,7 +11,8 @@ import string
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import compress, groupby, islice
 from typing import NamedTuple
 
@@ -24,14 +25,19 @@ from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.prepared import Prepared, encode_bytes, single_bytes
 from socore._constraints.decoding.repair.variants import words
+from socore._errors import ConstraintError
 from socore._plugins.constraint import Constraint, Grammar, JsonSchema, Literal, Regex, nodes
 from socore._plugins.subschemas import walk
 from socore._plugins.vocabulary import Vocabulary
+from socore._regex.parser import parse
+from socore._regex.tree import example
 
 _MAX_SECONDS = 0.5
 """Of this thread's processor time. Ordinary endings take a hundredth of it."""
 _MAX_BYTES_PER_TOKEN = 16
 _MAX_PHRASES = 500
+_MAX_PATTERNS = 64
+_MAX_EXAMPLE = 64
 _FREE_TEXT = 64
 """With this many bytes to choose from, the text is taken to be free."""
 
@@ -194,7 +200,7 @@ class _Walk:
 
 
 def _phrases(constraint: Constraint) -> list[bytes]:
-    """Texts that a single byte gives no hint of: the keys that are needed, and the shortest constants."""
+    """Texts that a single byte gives no hint of: the needed keys, the constants, a match of each pattern."""
     keys: list[bytes] = []
     texts: list[bytes] = []
     for node in nodes(constraint):
@@ -203,13 +209,23 @@ def _phrases(constraint: Constraint) -> list[bytes]:
                 needed = (one["required"] for _, one in walk(schema) if isinstance(one.get("required"), list))
                 keys += [*_EMPTY_VALUES, *(as_json(name) for names in needed for name in names)]
                 texts += map(as_json, constants(schema))
+                patterns = (one["pattern"] for _, one in walk(schema) if isinstance(one.get("pattern"), str))
+                # Each ends a string that is already open.
+                texts += (as_json(match)[1:] for match in _examples(patterns))
             case Literal(text):
                 texts.append(text.encode())
             case Regex(pattern):
-                texts += map(str.encode, words(pattern))
+                texts += map(str.encode, (*words(pattern), *_examples([pattern])))
             case Grammar(source):
                 texts += map(str.encode, _QUOTED.findall(source))
     return list(dict.fromkeys([*keys, *sorted(texts, key=len)]))[:_MAX_PHRASES]
+
+
+def _examples(patterns: Iterable[str]) -> Iterator[str]:
+    for pattern in islice(dict.fromkeys(patterns), _MAX_PATTERNS):
+        with suppress(ConstraintError):  # One in a definition that nothing refers to was never parsed.
+            if text := example(parse(pattern), _MAX_EXAMPLE):
+                yield text
 
 
 def _merged(ending: Sequence[int], vocabulary: Vocabulary) -> Iterator[int]:

@@ -26,7 +26,8 @@ from socore._plugins.vocabulary import Vocabulary
 
 _MAX_OVERRUN = 16
 """The tokens that a value may run on for, once the model has tried to end it, before it is closed."""
-_MAX_CLOSING = 8
+_MAX_CLOSING = 32
+"""In bytes. A value that lacks more than this is left to the model."""
 
 
 class FaithfulAnswer(GuidedAnswer):
@@ -241,10 +242,10 @@ class FaithfulAnswer(GuidedAnswer):
             or ()
         )
         ahead = b""
-        for count, token in enumerate(ending[: min(_MAX_CLOSING, self._room)], 1):
+        for count, token in enumerate(ending[: max(self._room, 0)], 1):
             ahead += self._vocabulary.tokens[token]
             after = guide.json_place(ahead)
-            if not self._is_welcome(token):
+            if len(ahead) > _MAX_CLOSING or not self._is_welcome(token):
                 break
             if not (place and after and after.value_start == place.value_start):
                 return ending[:count]
