@@ -18,6 +18,7 @@ enum { SUMS = 12, TURNS = 20000000 };
             _Pragma("omp parallel") {                                                                        \
                 Sum sums[SUMS] = {0};                                                                        \
                 Operand a = {0}, b = {0};                                                                    \
+                PIN(b); /* Or the compiler drops the products with a zero. */                                \
                 for (int turn = 0; turn < TURNS; turn++)                                                     \
                     UNROLL for (int index = 0; index < SUMS; index++) {                                      \
                         PIN(a);                                                                              \
