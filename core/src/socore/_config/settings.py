@@ -135,7 +135,10 @@ class EngineArgs(_Settings):
     """The model, its scheduling and its structured output. Values may be given as text, as in flags."""
 
     model: str = setting(
-        MODEL, "HuggingFaceTB/SmolLM2-360M-Instruct", Text("MODEL"), "A Hugging Face name or a folder."
+        MODEL,
+        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        Text("MODEL"),
+        "A Hugging Face name, a folder or a GGUF file.",
     )
     tokenizer: str | None = setting(
         MODEL, None, Text("MODEL"), "Take the tokenizer from this name or folder instead of the model's."
