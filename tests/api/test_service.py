@@ -1,17 +1,23 @@
 """The service as a host other than our own server uses it, in set-ups that lack something."""
 
 import asyncio
+import gc
 import json
 from contextlib import aclosing, closing
+from itertools import pairwise
 
 import pytest
 
 from socore import ConfigError, EngineArgs, Service
+from socore._api.context import RequestContext
+from socore._engine.messages import Job
 from socore._plugins.registry import Registry
+from tests.live import wait_until
 from tests.server import faulty_platform
 from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, FRUIT, chat_body
 from tests.support import MODEL
 
+QUOTE = {"type": "string", "x-quote": True}
 TOOLS = [{"type": "function", "function": {"name": "note", "parameters": FRUIT}}]
 
 
@@ -101,3 +107,55 @@ def test_a_reader_that_falls_behind_gets_fewer_and_longer_chunks(without_backend
     chunks = [json.loads(line[6:]) for line in b"".join(writes).splitlines() if line.startswith(b"data: {")]
     assert len(writes) == 3
     assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == "a" * 30
+
+
+def test_a_burst_begins_one_request_in_each_turn_of_any_loop(without_backends):
+    async def most_in_one_turn():
+        burst = [
+            asyncio.create_task(send(without_backends, "/tokenize", {"prompt": "Hi"})) for _ in range(20)
+        ]
+        done = [0]
+        while done[-1] < len(burst):
+            await asyncio.sleep(0)
+            done.append(sum(task.done() for task in burst))
+        assert {task.result().status for task in burst} == {200}
+        return max(after - before for before, after in pairwise(done))
+
+    assert [asyncio.run(most_in_one_turn()) for _ in range(2)] == [1, 1]
+
+
+@pytest.fixture(scope="module")
+def with_weights():
+    with closing(Service(EngineArgs(model=MODEL, kv_cache_memory_bytes=2**26))) as service:
+        yield service
+
+
+@pytest.mark.parametrize(
+    ("status", "fields"),
+    [
+        (200, {}),
+        (200, {"guided_json": FRUIT}),
+        (200, {"guided_json": FRUIT, "max_tokens": 3}),
+        (200, {"guided_json": FRUIT, "n": 2, "logprobs": True}),
+        (200, {"structured_outputs": {"json": FRUIT, "decide": True, "confidence": True}}),
+        (200, {"guided_json": FRUIT | {"properties": {"fruit": QUOTE, "ripe": QUOTE}}}),
+        (200, {"guided_regex": "[a-z]{3}"}),
+        (200, {"guided_choice": ["yes", "no"]}),
+        (200, {"tools": TOOLS, "tool_choice": "required", "parallel_tool_calls": False}),
+        (400, {"temperature": True}),
+        (400, {"max_tokens": 10**9}),
+        (400, {"guided_regex": "(open"}),
+    ],
+)
+def test_a_request_is_freed_when_it_ends_with_no_garbage_collection(with_weights, status, fields):
+    def alive():
+        return sum(type(each) in (Job, RequestContext) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        assert post(with_weights, CHAT, chat_body(**fields))[0] == status
+        wait_until(lambda: alive() <= before)
+    finally:
+        gc.enable()

@@ -66,6 +66,7 @@ class Service:
         self._created = int(time.time())
         self._open: set[RequestContext] = set()
         self._idle = asyncio.Event()
+        self._entrance = asyncio.Lock()
         self._draining = False
         logger.info("Loaded %s: %s", engine_args.model, json.dumps(self._runtime.describe()))
 
@@ -150,7 +151,7 @@ class Service:
     ) -> Reply:
         posted = (added.method if added else _METHODS[context.route]) == "POST"
         if posted or (added and not added.open):
-            self._admit(context)
+            await self._admit(context)
         data = await self._read(context, body) if posted else {}
         if added:
             result = await added_routes.answer(added, context, headers, data, partial(self._get, context))
@@ -241,7 +242,7 @@ class Service:
         if not self._runtime.engine.alive:
             raise UnavailableError("The engine has stopped.")
 
-    def _admit(self, context: RequestContext) -> None:
+    async def _admit(self, context: RequestContext) -> None:
         self._check_serving()
         limit = self._runtime.frontend.max_queued_requests
         if sum(other.places for other in self._open) >= self._runtime.args.max_num_seqs + limit:
@@ -249,7 +250,12 @@ class Service:
                 f"The queue is at its limit of {limit} (--max-queued-requests). Try again shortly.",
                 code="overloaded",
             )
+        if not self._open:
+            self._entrance = asyncio.Lock()  # One that was waited for is bound to its event loop.
         self._open.add(context)
+        # One request begins in each turn of the loop, so that a burst holds up no stream and no /health.
+        async with self._entrance:
+            await asyncio.sleep(0)
 
     async def _finish(self, context: RequestContext, status: int, added: Route | None) -> None:
         try:

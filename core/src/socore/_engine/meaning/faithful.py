@@ -1,7 +1,9 @@
 """An answer under a constraint that is drawn with no mask first, so that the model's own choice is known."""
 
 import math
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from attrs import evolve
 
@@ -43,7 +45,9 @@ class FaithfulAnswer(GuidedAnswer):
         super().__init__(job, vocabulary, output, prepared, max_repairs)
         guide = self.guide
         self._overrides = Overrides(job, guide)
-        self._json = JsonRefusals(guide, self._overrides, vocabulary, self.can_write, self._budget)
+        # A cycle would keep the whole request, matcher and all, until a full garbage collection.
+        can_write = partial(FaithfulAnswer.can_write, weakref.proxy(self))
+        self._json = JsonRefusals(guide, self._overrides, vocabulary, can_write, self._budget)
         one_text = is_one_text(prepared.constraint)
         self._text = TextRefusals(guide, self._overrides, prepared) if one_text else None
         # A token that the request pushes for, or has asked to ignore, says nothing of what the model meant.
