@@ -219,7 +219,7 @@ static size_t lay_out(Decoder *decoder, uint8_t *memory) {
     const size_t rows = model->max_tokens, column = rows * sizeof(float);
     const int groups = ceil_div(MAX(layer->qkv.inputs, MAX(layer->output.inputs, layer->down.inputs)), GROUP);
     size_t used = 0;
-    decoder->rows.groups = take(memory, &used, rows * groups * sizeof(RowGroup));
+    decoder->rows.groups = take(memory, &used, rows * groups * sizeof(ShortGroup));
     decoder->rows.scales = take(memory, &used, column * groups);
     decoder->state = take(memory, &used, column * layer->qkv.inputs);
     decoder->qkv = take(memory, &used, column * layer->qkv.outputs);

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     const float *hidden;   /* [count][exact.inputs] */
     const uint32_t *masks; /* [count][words], or NULL */
-    RowGroup *groups;      /* Scratch for two of `Rows`. */
+    ShortGroup *groups;    /* Scratch for two of `Rows`. */
     float *scales;
     int32_t count;
 } Question;

@@ -14,7 +14,7 @@ INLINE float round_group(const float *values, int count, float scale, int16_t *i
     return scale;
 }
 
-INLINE float set_bytes(RowGroup *group, const float *values, int count) {
+INLINE float set_bytes(ByteGroup *group, const float *values, int count) {
     float turned[GROUP];
     int16_t integers[GROUP];
     turn(values, turned, count);
@@ -35,7 +35,7 @@ INLINE float set_bytes(RowGroup *group, const float *values, int count) {
     return scale;
 }
 
-INLINE float set_shorts(RowGroup *group, const float *values, int count) {
+INLINE float set_shorts(ShortGroup *group, const float *values, int count) {
     int16_t integers[GROUP];
     int16_t *rounded = SPLIT ? integers : group->shorts;
     const float scale = round_group(values, count, activation_scale_16(values, count), rounded);
@@ -44,7 +44,7 @@ INLINE float set_shorts(RowGroup *group, const float *values, int count) {
     return scale;
 }
 
-INLINE int get_short(const RowGroup *group, int index) {
+INLINE int get_short(const ShortGroup *group, int index) {
     return SPLIT ? group->high[index] * 256 + group->low[index] : group->shorts[index];
 }
 
@@ -52,9 +52,8 @@ void rows_set(const Rows *rows, int row, const float *values, int width) {
     for (int start = 0; start < width; start += GROUP, values += GROUP) {
         const int count = MIN(GROUP, width - start);
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
-        RowGroup *group = rows->groups + place;
-        rows->scales[place] =
-            rows->weight_bytes == 1 ? set_bytes(group, values, count) : set_shorts(group, values, count);
+        rows->scales[place] = rows->weight_bytes == 1 ? set_bytes(bytes_of(rows) + place, values, count)
+                                                      : set_shorts(shorts_of(rows) + place, values, count);
     }
 }
 
@@ -69,67 +68,67 @@ static void restore(const float *stored, float *values, int count, int weight_by
 void rows_get(const Rows *rows, int row, float *values, int width) {
     for (int start = 0; start < width; start += GROUP) {
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
-        const RowGroup *group = rows->groups + place;
         float stored[GROUP];
         for (int index = 0; index < GROUP; index++)
-            stored[index] =
-                (rows->weight_bytes == 1 ? group->bytes[index] : get_short(group, index)) * rows->scales[place];
+            stored[index] = rows->scales[place] * (rows->weight_bytes == 1 ? bytes_of(rows)[place].bytes[index]
+                                                                           : get_short(shorts_of(rows) + place, index));
         restore(stored, values + start, MIN(GROUP, width - start), rows->weight_bytes);
     }
 }
 
-INLINE float *find_group(const Matrix *matrix, int output, int start) {
-    const size_t offset = output / PANEL * panel_bytes(matrix) + start / GROUP * group_bytes(matrix, GROUP);
-    return (float *)(matrix->panels + offset);
-}
-
-/* Where a weight is among the integers of its group, of which a lane has `held`. */
+/* Where a weight is among the integers of its slab, of which a lane has `held`. */
 INLINE unsigned find_weight(unsigned output, unsigned input, const unsigned held) {
-    return (input / held * PANEL + output % PANEL) * held + input % held;
+    return (input % DEPTH / held * PANEL + output % PANEL) * held + input % held;
 }
 
-INLINE void set_weight(const Matrix *matrix, float *group, int count, int output, int input, int integer) {
-    uint8_t *byte = (uint8_t *)(group + PANEL) + find_weight(output, input, 4);
+INLINE void set_weight(const Matrix *matrix, uint8_t *slab, int output, int input, int integer) {
+    uint8_t *byte = slab + find_weight(output, input, 4);
     if (matrix->weight_bytes == 1)
         *byte = integer + WEIGHT_ZERO;
     else if (SPLIT)
-        byte[0] = integer >> 8, byte[stored_inputs(count) * PANEL] = integer;
+        byte[0] = integer >> 8, byte[DEPTH * PANEL] = integer;
     else
-        ((int16_t *)(group + PANEL))[find_weight(output, input, 2)] = integer;
+        ((int16_t *)slab)[find_weight(output, input, 2)] = integer;
 }
 
-INLINE int get_weight(const Matrix *matrix, const float *group, int count, int output, int input) {
-    const uint8_t *byte = (const uint8_t *)(group + PANEL) + find_weight(output, input, 4);
+INLINE int get_weight(const Matrix *matrix, const uint8_t *slab, int output, int input) {
+    const uint8_t *byte = slab + find_weight(output, input, 4);
     if (matrix->weight_bytes == 1)
         return (int8_t)(*byte - WEIGHT_ZERO);
     if (SPLIT)
-        return (int8_t)byte[0] * 256 + byte[stored_inputs(count) * PANEL];
-    return ((const int16_t *)(group + PANEL))[find_weight(output, input, 2)];
+        return (int8_t)byte[0] * 256 + byte[DEPTH * PANEL];
+    return ((const int16_t *)slab)[find_weight(output, input, 2)];
 }
 
 static void pack_output(const Matrix matrix, int output, const float *weights) {
     for (int start = 0; start < matrix.inputs; start += GROUP, weights += GROUP) {
         const int count = MIN(GROUP, matrix.inputs - start);
-        float *group = find_group(&matrix, output, start), turned[GROUP];
+        float *scale = find_scales(&matrix, output / PANEL, start) + output % PANEL, turned[GROUP];
         int16_t integers[GROUP];
         if (matrix.weight_bytes == 1) {
             turn(weights, turned, count);
-            group[output % PANEL] = round_group(turned, count, weight_scale_8(turned, count), integers);
+            *scale = round_group(turned, count, weight_scale_8(turned, count), integers);
         } else {
-            group[output % PANEL] = round_group(weights, count, weight_scale_16(weights, count), integers);
+            *scale = round_group(weights, count, weight_scale_16(weights, count), integers);
         }
-        for (int input = 0; input < count; input++)
-            set_weight(&matrix, group, count, output, input, integers[input]);
+        for (int chunk = 0; chunk < count; chunk += CHUNK) {
+            uint8_t *slab = find_slab(&matrix, output / PANEL, start + chunk);
+            for (int input = chunk; input < chunk + CHUNK; input++)
+                set_weight(&matrix, slab, output, input, integers[input]);
+        }
     }
 }
 
 void matrix_unpack(const Matrix *matrix, int output, float *weights) {
     for (int start = 0; start < matrix->inputs; start += GROUP) {
         const int count = MIN(GROUP, matrix->inputs - start);
-        const float *group = find_group(matrix, output, start);
+        const float scale = find_scales(matrix, output / PANEL, start)[output % PANEL];
         float stored[GROUP];
-        for (int input = 0; input < count; input++)
-            stored[input] = get_weight(matrix, group, count, output, input) * group[output % PANEL];
+        for (int chunk = 0; chunk < count; chunk += CHUNK) {
+            const uint8_t *slab = find_slab(matrix, output / PANEL, start + chunk);
+            for (int input = chunk; input < chunk + CHUNK; input++)
+                stored[input] = get_weight(matrix, slab, output, input) * scale;
+        }
         restore(stored, weights + start, count, matrix->weight_bytes);
     }
 }
@@ -137,17 +136,23 @@ void matrix_unpack(const Matrix *matrix, int output, float *weights) {
 typedef struct {
     const Matrix *matrix;
     const float *weights;
+    int first;
 } Packing;
 
 static void pack_panel(const void *job, int panel) {
     const Packing *packing = job;
-    for (int output = panel * PANEL; output < (panel + 1) * PANEL; output++)
-        pack_output(*packing->matrix, output, packing->weights + (size_t)output * packing->matrix->inputs);
+    const Matrix *matrix = packing->matrix;
+    for (int row = panel * PANEL; row < (panel + 1) * PANEL; row++)
+        pack_output(*matrix, packing->first + row, packing->weights + (size_t)row * matrix->inputs);
 }
 
-void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights) {
-    pool_run(pool, pack_panel, &(Packing){matrix, weights}, matrix->outputs / PANEL);
+void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights, int first, int count) {
+    pool_run(pool, pack_panel, &(Packing){matrix, weights, first}, count / PANEL);
 }
 
 int matrix_panel(void) { return PANEL; }
-size_t matrix_bytes(const Matrix *matrix) { return matrix->outputs / PANEL * panel_bytes(matrix); }
+
+size_t matrix_bytes(const Matrix *matrix) {
+    const size_t scales = (size_t)matrix->outputs * ceil_div(matrix->inputs, GROUP);
+    return STREAMS * stream_bytes(matrix) + scales * sizeof(float);
+}

@@ -15,10 +15,11 @@ enum {
     CHUNK = 32,        /* Every width is padded to a multiple of it. */
     PANEL = 2 * LANES, /* Outputs that are computed together. */
     MAX_RUN = 96,      /* Rows that meet a panel while it is in cache. */
-    LOOKAHEAD = 8192,  /* Bytes between the weights in use and those being fetched. */
+    STREAMS = 4,       /* A core fetches memory faster from several places at once than from one. */
+    LOOKAHEAD = 128 * LANES, /* Bytes in a stream between the weights in use and those being fetched. */
 };
 
-/* Rows come best in multiples of RUN_UNIT. A group of weights is filled with zeros to a multiple of DEPTH.
+/* Rows come best in multiples of RUN_UNIT. Weights are filled with zeros to a multiple of DEPTH inputs.
  * With SPLIT, 16-bit integers are stored as two arrays of bytes: the high, which are signed, and then the low. */
 #ifdef AMX
 enum { RUN_UNIT = 16, DEPTH = 64, SPLIT = true };
@@ -26,9 +27,10 @@ enum { RUN_UNIT = 16, DEPTH = 64, SPLIT = true };
 enum { RUN_UNIT = 6, DEPTH = CHUNK, SPLIT = false };
 #endif
 
-/* A panel is its groups in turn. A group is float scales[PANEL], then integers[][PANEL][one lane's worth]. */
+/* A slab is DEPTH inputs of a panel, as integers[][PANEL][one lane's worth]. The slabs, panel after panel, are
+ * dealt out to STREAMS arrays. After those come float scales[panel][group][PANEL]. */
 typedef struct {
-    uint8_t *panels;
+    uint8_t *memory;
     const float *bias; /* [outputs], or NULL */
     int32_t inputs, outputs;
     int32_t weight_bytes; /* 2 or 1 */
@@ -40,38 +42,71 @@ typedef union {
         int8_t high[GROUP];
         uint8_t low[GROUP];
     };
-    struct {
-        int8_t bytes[GROUP];
-        /* The sums start from these, which cancel WEIGHT_ZERO: one for the group, or two int16 for a chunk. */
-        int32_t start;
-        int16_t chunk_starts[GROUP / CHUNK][2];
-    };
-} RowGroup;
+} ShortGroup;
+
+typedef struct {
+    _Alignas(DEPTH) int8_t bytes[GROUP];
+    /* The sums start from these, which cancel WEIGHT_ZERO: one for the group, or two int16 for a chunk. */
+    int32_t start;
+    int16_t chunk_starts[GROUP / CHUNK][2];
+} ByteGroup;
 
 /* The input of a product, in the format of its matrix. */
 typedef struct {
-    RowGroup *groups; /* [group][count] */
-    float *scales;    /* [group][count] */
+    void *groups;  /* [group][count] of ShortGroup, or of the smaller ByteGroup */
+    float *scales; /* [group][count] */
     int count;
     int weight_bytes;
 } Rows;
 
-INLINE int stored_inputs(int inputs) { return round_up(inputs, DEPTH); }
+INLINE ShortGroup *shorts_of(const Rows *rows) { return rows->groups; }
+INLINE ByteGroup *bytes_of(const Rows *rows) { return rows->groups; }
 
-INLINE size_t group_bytes(const Matrix *matrix, int inputs) {
-    return PANEL * (sizeof(float) + (size_t)inputs * matrix->weight_bytes);
+INLINE size_t slab_bytes(const Matrix *matrix) { return DEPTH * PANEL * matrix->weight_bytes; }
+
+INLINE size_t slab_number(const Matrix *matrix, size_t panel, unsigned input) {
+    return panel * ceil_div(matrix->inputs, DEPTH) + input / DEPTH;
 }
 
-INLINE size_t panel_bytes(const Matrix *matrix) {
-    const size_t scales = ceil_div(matrix->inputs, GROUP) * sizeof(float);
-    return PANEL * (scales + (size_t)stored_inputs(matrix->inputs) * matrix->weight_bytes);
+/* An odd number of slabs, so that the streams do not compete for the same sets of a cache. */
+INLINE size_t stream_bytes(const Matrix *matrix) {
+    return ((slab_number(matrix, matrix->outputs / PANEL, 0) / STREAMS + 1) | 1) * slab_bytes(matrix);
+}
+
+INLINE uint8_t *find_slab(const Matrix *matrix, int panel, int input) {
+    const size_t slab = slab_number(matrix, panel, input);
+    return matrix->memory + slab % STREAMS * stream_bytes(matrix) + slab / STREAMS * slab_bytes(matrix);
+}
+
+INLINE float *find_scales(const Matrix *matrix, size_t panel, unsigned input) {
+    const size_t group = panel * ceil_div(matrix->inputs, GROUP) + input / GROUP;
+    return (float *)(matrix->memory + STREAMS * stream_bytes(matrix)) + group * PANEL;
+}
+
+/* The weights to come: a place in the first stream, which stands for that place in each. */
+typedef struct {
+    const uint8_t *next;
+    size_t stride, step;
+} Fetch;
+
+/* Begin LOOKAHEAD after the group that starts at `input`. */
+INLINE Fetch fetch_from(const Matrix *matrix, int panel, int input, int step) {
+    const size_t place = slab_number(matrix, panel, input) * slab_bytes(matrix) / STREAMS;
+    __builtin_prefetch(find_scales(matrix, panel, input) + 4 * PANEL);
+    return (Fetch){matrix->memory + place + LOOKAHEAD, stream_bytes(matrix), step};
+}
+
+INLINE void fetch_ahead(Fetch *fetch) {
+    UNROLL for (int stream = 0; stream < STREAMS; stream++)
+        __builtin_prefetch(fetch->next + stream * fetch->stride, 0, 2);
+    fetch->next += fetch->step;
 }
 
 EXPORT int matrix_panel(void);
 EXPORT size_t matrix_bytes(const Matrix *matrix);
 
-/* Fill `matrix->panels`, which are zeros, from weights[outputs][inputs]. */
-EXPORT void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights);
+/* Store weights[count][inputs] as the outputs from `first` on, in whole panels. The memory starts as zeros. */
+EXPORT void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights, int first, int count);
 
 /* Read back the weights of one output. */
 void matrix_unpack(const Matrix *matrix, int output, float *weights);

@@ -8,14 +8,9 @@
 
 enum { WEIGHT_LINE = 4 * PANEL }; /* Bytes from four inputs to the next four. */
 
-typedef struct {
-    const uint8_t *next;
-    int lines; /* In each burst. */
-} Fetch;
-
-INLINE void fetch_ahead(Fetch *fetch) {
-    for (int line = 0; line < fetch->lines; line++, fetch->next += CACHE_LINE)
-        __builtin_prefetch(fetch->next, 0, 2);
+INLINE void fetch_burst(Fetch *fetch, int lines) {
+    for (int line = 0; line < lines; line++)
+        fetch_ahead(fetch);
 }
 
 INLINE void add_scaled(float *total, Ints whole, Floats columns, float row) {
@@ -62,27 +57,27 @@ INLINE void scale_shorts(int32_t whole[][PANEL], Part part, int side) {
     }
 }
 
-INLINE void multiply_bytes(const uint8_t *weights, const RowGroup *upper, const RowGroup *lower, int start) {
-    _tile_loadd(LEFT, weights + start * PANEL, WEIGHT_LINE);
-    _tile_loadd(UPPER, upper->bytes + start, sizeof(RowGroup));
+INLINE void multiply_bytes(const uint8_t *slab, const ByteGroup *upper, const ByteGroup *lower, int start) {
+    _tile_loadd(LEFT, slab, WEIGHT_LINE);
+    _tile_loadd(UPPER, upper->bytes + start, sizeof(ByteGroup));
     _tile_dpbssd(UPPER_LEFT, UPPER, LEFT);
-    _tile_loadd(RIGHT, weights + start * PANEL + AMX_BYTES, WEIGHT_LINE);
+    _tile_loadd(RIGHT, slab + AMX_BYTES, WEIGHT_LINE);
     _tile_dpbssd(UPPER_RIGHT, UPPER, RIGHT);
     if (lower) {
-        _tile_loadd(LOWER, lower->bytes + start, sizeof(RowGroup));
+        _tile_loadd(LOWER, lower->bytes + start, sizeof(ByteGroup));
         _tile_dpbssd(LOWER_LEFT, LOWER, LEFT);
         _tile_dpbssd(LOWER_RIGHT, LOWER, RIGHT);
     }
 }
 
 /* The sums are worth 2^16 in UPPER_LEFT, 2^8 in UPPER_RIGHT and 1 in LOWER_LEFT. */
-INLINE void multiply_shorts(const uint8_t *high, const uint8_t *low, const RowGroup *rows, int start) {
-    _tile_loadd(LEFT, high + start * PANEL, WEIGHT_LINE);
-    _tile_loadd(UPPER, rows->high + start, sizeof(RowGroup));
+INLINE void multiply_shorts(const uint8_t *high, const ShortGroup *rows, int start) {
+    _tile_loadd(LEFT, high, WEIGHT_LINE);
+    _tile_loadd(UPPER, rows->high + start, sizeof(ShortGroup));
     _tile_dpbssd(UPPER_LEFT, UPPER, LEFT);
-    _tile_loadd(LOWER, rows->low + start, sizeof(RowGroup));
+    _tile_loadd(LOWER, rows->low + start, sizeof(ShortGroup));
     _tile_dpbusd(UPPER_RIGHT, LOWER, LEFT);
-    _tile_loadd(RIGHT, low + start * PANEL, WEIGHT_LINE);
+    _tile_loadd(RIGHT, high + DEPTH * PANEL, WEIGHT_LINE);
     _tile_dpbsud(UPPER_RIGHT, UPPER, RIGHT);
     _tile_dpbuud(LOWER_LEFT, LOWER, RIGHT);
 }
@@ -91,7 +86,7 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
                     float sums[][PANEL]) {
     const int tiles = ceil_div(count, AMX_LINES), height = ceil_div(count, tiles);
     const int bursts = 2 * (matrix->weight_bytes == 1 ? ceil_div(tiles, 2) : 2 * tiles);
-    const uint8_t *group = matrix->panels + panel * panel_bytes(matrix);
+    const int lines = ceil_div(GROUP * PANEL * matrix->weight_bytes / (STREAMS * CACHE_LINE), bursts);
     _Alignas(CACHE_LINE) int32_t whole[2 * AMX_LINES][PANEL];
     Part earlier[2] = {0}; /* Sums in `whole` are scaled while the next are being multiplied. */
     memset(sums, 0, count * sizeof *sums);
@@ -99,23 +94,21 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
 
     for (int start = 0; start < matrix->inputs; start += GROUP) {
         const size_t place = (size_t)(start / GROUP) * rows->count + first;
-        const int inputs = stored_inputs(MIN(GROUP, matrix->inputs - start));
-        const float *columns = (const float *)group;
-        const uint8_t *weights = (const uint8_t *)(columns + PANEL);
-        Fetch fetch = {group + LOOKAHEAD, ceil_div(group_bytes(matrix, inputs) / CACHE_LINE, bursts)};
-        group += group_bytes(matrix, inputs);
-        const Part all = {columns, rows->scales + place, sums, 0, count};
+        const int inputs = matrix->inputs - start;
+        const uint8_t *slabs[2] = {find_slab(matrix, panel, start), find_slab(matrix, panel, start + DEPTH)};
+        Fetch fetch = fetch_from(matrix, panel, start, CACHE_LINE);
+        const Part all = {find_scales(matrix, panel, start), rows->scales + place, sums, 0, count};
 
         if (matrix->weight_bytes == 1)
             for (int tile = 0; tile < tiles; tile += 2) {
                 const bool both = tile + 1 < tiles;
-                const RowGroup *upper = rows->groups + place + top_row(all, height, tile);
-                const RowGroup *lower = both ? rows->groups + place + top_row(all, height, tile + 1) : NULL;
+                const ByteGroup *upper = bytes_of(rows) + place + top_row(all, height, tile);
+                const ByteGroup *lower = both ? bytes_of(rows) + place + top_row(all, height, tile + 1) : NULL;
                 amx_clear(both);
                 for (int half = 0; half < 2; half++) {
                     if (half * AMX_BYTES < inputs)
-                        multiply_bytes(weights, upper, lower, half * AMX_BYTES);
-                    fetch_ahead(&fetch);
+                        multiply_bytes(slabs[half], upper, lower, half * AMX_BYTES);
+                    fetch_burst(&fetch, lines);
                     scale_bytes(whole, earlier[half]);
                 }
                 amx_store(whole, sizeof *whole, both);
@@ -124,15 +117,14 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
         else
             for (int tile = 0; tile < tiles; tile++)
                 for (int side = 0; side < 2; side++) {
-                    const uint8_t *high = weights + side * AMX_BYTES;
-                    const RowGroup *upper = rows->groups + place + top_row(all, height, tile);
+                    const ShortGroup *upper = shorts_of(rows) + place + top_row(all, height, tile);
                     _tile_zero(UPPER_LEFT);
                     _tile_zero(UPPER_RIGHT);
                     _tile_zero(LOWER_LEFT);
                     for (int half = 0; half < 2; half++) {
                         if (half * AMX_BYTES < inputs)
-                            multiply_shorts(high, high + inputs * PANEL, upper, half * AMX_BYTES);
-                        fetch_ahead(&fetch);
+                            multiply_shorts(slabs[half] + side * AMX_BYTES, upper, half * AMX_BYTES);
+                        fetch_burst(&fetch, lines);
                     }
                     scale_shorts(whole, earlier[0], !side);
                     amx_store(whole, sizeof *whole, false);

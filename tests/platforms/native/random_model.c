@@ -27,8 +27,8 @@ static float *randoms(size_t count, float middle, float spread) {
 
 static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, int weight_bytes) {
     Matrix matrix = {.inputs = inputs, .outputs = outputs, .weight_bytes = weight_bytes};
-    matrix.panels = zeros(matrix_bytes(&matrix));
-    matrix_pack(pool, &matrix, weights);
+    matrix.memory = zeros(matrix_bytes(&matrix));
+    matrix_pack(pool, &matrix, weights, 0, outputs);
     return matrix;
 }
 

@@ -20,7 +20,7 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 class Matrix(Structure):
-    _fields_ = _fields((c_void_p, "panels bias"), (c_int32, "inputs outputs weight_bytes"))
+    _fields_ = _fields((c_void_p, "memory bias"), (c_int32, "inputs outputs weight_bytes"))
 
 
 class Layer(Structure):
@@ -63,7 +63,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "pool_free": (None, [c_void_p]),
     "matrix_panel": (c_int, []),
     "matrix_bytes": (c_size_t, [POINTER(Matrix)]),
-    "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p]),
+    "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p, c_int, c_int]),
     "decoder_bytes": (c_size_t, [c_void_p, POINTER(Model)]),
     "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),
     "decoder_start": (None, [c_void_p, POINTER(Step)]),

@@ -80,12 +80,10 @@ class Packer:
     def _matrix(self, weights: NDArray[Any], weight_bytes: int, bias: int | None = None) -> Matrix:
         outputs, inputs = map(self.padded, weights.shape)
         matrix = Matrix(bias=bias, inputs=inputs, outputs=outputs, weight_bytes=weight_bytes)
-        matrix.panels = address = self._arena.take(self._kernels.matrix_bytes(matrix))
+        matrix.memory = self._arena.take(self._kernels.matrix_bytes(matrix))
         for start in range(0, outputs, _SLICE):
             floats = self._pad(weights[start : start + _SLICE])
-            part = Matrix(panels=address, inputs=inputs, outputs=len(floats), weight_bytes=weight_bytes)
-            self._kernels.matrix_pack(self._pool, part, floats.ctypes.data)
-            address += self._kernels.matrix_bytes(part)
+            self._kernels.matrix_pack(self._pool, matrix, floats.ctypes.data, start, len(floats))
         return matrix
 
     def _pad(self, values: NDArray[Any]) -> NDArray[np.float32]:
