@@ -23,7 +23,7 @@ KERNELS = sorted(set(SOURCES.glob("*.c")) - {DETECTOR})
 
 # Contraction is off so that every copy of a loop rounds alike, whatever the shape of the batch.
 COMMON = "-std=c11 -O3 -ffp-contract=off -fno-math-errno -fvisibility=hidden -fPIC -shared -pthread -Wall"
-AVX2 = "-mavx2 -mfma -mf16c"
+AVX2 = "-mavx2 -mfma"
 AVX512 = f"{AVX2} -mavx512f -mavx512bw -mprefer-vector-width=512 -DLANES=16"
 X86 = {
     "avx2": f"{AVX2} -DLANES=8",

@@ -5,6 +5,7 @@
  */
 #include "attention.h"
 #include "block.h"
+#include "shorts.h"
 
 enum { HEADROOM = 12 }; /* A score may pass its query's reference by this much, in bits. */
 
@@ -14,27 +15,31 @@ INLINE size_t tile_bytes(const Model *model) {
 
 size_t attention_bytes(const Model *model) { return RUN / QUERIES * tile_bytes(model) + block_bytes(model); }
 
+size_t cache_bytes(const Model *model, int pages) {
+    return (size_t)pages * model->layer_count * model->kv_heads * page_bytes(model);
+}
+
 void cache_token(const Model *model, int layer, int slot, const float *keys) {
-    const int size = model->head_size, padded = round_up(size, CHUNK);
-    float floats[padded];
-    Half halves[padded];
-    memset(floats, 0, sizeof floats);
-    for (int head = 0; head < 2 * model->kv_heads; head++) {
-        memcpy(floats, keys + head * size, size * sizeof(float));
-        for (int dim = 0; dim < padded; dim += LANES)
-            store_halves(halves + dim, within(load(floats + dim), 65504));
-        Half *page = find_keys(model, slot / PAGE, layer, head % model->kv_heads);
-        if (head < model->kv_heads)
-            for (int dim = 0; dim < size; dim++)
-                page[dim * PAGE + slot % PAGE] = halves[dim];
-        else
-            memcpy(page + page_halves(model) + slot % PAGE * padded, halves, sizeof halves);
+    const int size = model->head_size, padded = round_up(size, CHUNK), token = slot % PAGE;
+    float key[padded], value[padded];
+    int16_t integers[padded];
+    memset(key, 0, sizeof key), memset(value, 0, sizeof value);
+    for (int head = 0; head < model->kv_heads; head++) {
+        Page *page = find_page(model, slot / PAGE, layer, head);
+        memcpy(key, keys + head * size, size * sizeof(float));
+        page->key_scales[token] = round_group(key, padded, length_of(key, padded) / WEIGHT_LENGTH, integers);
+        for (int dim = 0; dim < padded; dim += 2)
+            memcpy(page->shorts + find_key(token, dim), integers + dim, 2 * sizeof(int16_t));
+        memcpy(value, keys + (model->kv_heads + head) * size, size * sizeof(float));
+        page->value_scales[token] = round_group(value, padded, activation_scale_16(value, padded), integers);
+        for (int dim = 0; dim < padded; dim++)
+            page->shorts[find_value(token, dim, padded)] = integers[dim];
     }
 }
 
 /* Turn one query's scores into weights, which are zero outside its window. */
 INLINE void soften(Block *block, Tile *tile, int query, int window) {
-    const int from = block->begin / PANEL * PANEL, to = round_up(block->end, PANEL);
+    const int from = block->begin / SPAN * SPAN, to = round_up(block->end, SPAN);
     const int after = tile->positions[query] + 1 - block->base;
     float *scores = block->scores[query];
     for (int at = from; at < MIN(after - window, to); at++)
@@ -62,6 +67,16 @@ INLINE void soften(Block *block, Tile *tile, int query, int window) {
         totals += weights;
     }
     tile->totals[query] = totals;
+}
+
+static void gather_scales(Block *block) {
+    for (int at = 0; at < BLOCK; at += LANES) {
+        const Page *page = block->pages[at / PAGE];
+        const Ints positions = block->base + at + lane_numbers();
+        const Ints seen = (positions >= block->first) & (positions <= block->last);
+        store(block->key_scales + at, where(seen, load(page->key_scales + at % PAGE), splat(0)));
+        store(block->value_scales + at, where(seen, load(page->value_scales + at % PAGE), splat(0)));
+    }
 }
 
 static void attend_block(Block *block, Tile *tile, int window) {
@@ -100,13 +115,17 @@ static void attend_run(const void *job, int index) {
     const int size = model->head_size, padded = round_up(size, CHUNK);
     Block *block = find_tile(attention, RUN);
     block->head_size = size, block->padded = padded, block->terms = layer->qkv.weight_bytes;
+    float scaled[padded];
+    memset(scaled, 0, sizeof scaled);
     for (int query = 0; query < run->count; query++) {
         const Place place = find_query(model, run, query);
         const size_t token = attention->rows[place.row];
         const float *given = attention->qkv + token * layer->qkv.outputs + place.column;
+        for (int dim = 0; dim < size; dim++)
+            scaled[dim] = given[dim] * (model->attention_scale * LOG2_E);
         Tile *tile = find_tile(attention, query);
         const int own = query % QUERIES;
-        tile_set_query(block, tile, own, given, model->attention_scale * LOG2_E);
+        tile_set_query(block, tile, own, scaled);
         memset(mixed_of(tile, own, padded), 0, padded * sizeof(float));
         tile->totals[own] = splat(0);
         tile->references[own] = -1e30f;
@@ -120,8 +139,9 @@ static void attend_run(const void *job, int index) {
     for (block->base = block->first / BLOCK * BLOCK; block->base <= block->last; block->base += BLOCK) {
         for (int page = 0; page < BLOCK_PAGES; page++) {
             const int own = table[MIN(block->base / PAGE + page, block->last / PAGE)];
-            block->pages[page] = find_keys(model, own, attention->layer, run->kv_head);
+            block->pages[page] = find_page(model, own, attention->layer, run->kv_head);
         }
+        gather_scales(block);
         block_open(block);
         for (int query = 0; query < run->count; query += QUERIES)
             attend_block(block, find_tile(attention, query), layer->window);

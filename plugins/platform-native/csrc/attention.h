@@ -23,6 +23,8 @@ typedef struct {
 
 size_t attention_bytes(const Model *model);
 
+EXPORT size_t cache_bytes(const Model *model, int pages);
+
 /* Write one token's keys[kv_heads][head_size] and the values that follow them. */
 void cache_token(const Model *model, int layer, int slot, const float *keys);
 

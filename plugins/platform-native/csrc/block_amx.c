@@ -1,7 +1,7 @@
 /* block.h on the matrix registers, which multiply bfloat16 and add in float32.
  *
- * With two terms, a number is its nearest bfloat16 plus that of what remains, which holds the cache's float16
- * exactly, and a product leaves out only the two remainders' share. A block is converted once for all of a task.
+ * With two terms, a number is its nearest bfloat16 plus that of what remains, which is about as exact as the
+ * cache, and a product leaves out only the two remainders' share. A block is converted once for all of a task.
  */
 #ifdef AMX
 #include "amx.h"
@@ -39,21 +39,24 @@ INLINE void split(Floats left, Floats right, Pairs *first, Pairs *second, int te
         *second = rounded(left - (Floats)rounded(left)) >> 16 | rounded(right - (Floats)rounded(right));
 }
 
-void tile_set_query(const Block *block, Tile *tile, int query, const float *values, float scale) {
-    float padded[block->padded];
-    memcpy(padded, values, block->head_size * sizeof(float));
-    memset(padded + block->head_size, 0, (block->padded - block->head_size) * sizeof(float));
+void tile_set_query(const Block *block, Tile *tile, int query, const float *values) {
     Lines *lines = (Lines *)tile->numbers;
     for (int dim = 0; dim < block->padded; dim += CHUNK, lines++)
-        split(load(padded + dim) * scale, load(padded + dim + LANES) * scale, &(*lines)[0][query],
-              &(*lines)[1][query], block->terms);
+        split(load(values + dim), load(values + dim + LANES), &(*lines)[0][query], &(*lines)[1][query], block->terms);
 }
 
-/* A weight of zero would not hide a NaN that another sequence left in the page. */
-INLINE Floats seen_values(const Block *block, int at, int dim) {
-    if (block->base + at < block->first || block->base + at > block->last)
-        return splat(0);
-    return load_halves(block->pages[at / PAGE] + (PAGE + at % PAGE) * block->padded + dim);
+/* Every other integer, from `place` on. */
+INLINE Floats load_alternate(const Page *page, unsigned place) {
+    const Pairs pairs = (Pairs)load_ints(page->shorts + place / 2 * 2);
+    return to_floats((Ints)(place % 2 ? pairs : pairs << 16) >> 16);
+}
+
+INLINE Floats load_keys(const Block *block, int at, int dim) {
+    return load_alternate(block->pages[at / PAGE], find_key(0, dim)) * load(block->key_scales + at);
+}
+
+INLINE Floats load_values(const Block *block, int at, int dim) {
+    return load_alternate(block->pages[at / PAGE], find_value(at % PAGE, dim, block->padded)) * block->value_scales[at];
 }
 
 void block_open(Block *block) {
@@ -63,16 +66,16 @@ void block_open(Block *block) {
         for (int dim = 0; dim < padded; dim += CHUNK) {
             Columns *keys = keys_of(block, at) + dim / CHUNK, *values = values_of(block, dim) + at / CHUNK;
             for (int side = 0; side < 2; side++) {
-                const Half *page = block->pages[at / PAGE + side] + dim * PAGE;
                 /* Pages are scattered, so the CPU cannot guess the next. */
-                const Half *wanted = block->pages[at / PAGE + side + 2] + 2 * dim * PAGE;
+                const int16_t *wanted = block->pages[at / PAGE + side + 2]->shorts + 2 * dim * PAGE;
                 for (int line = 0; line < AMX_LINES; line++) {
-                    __builtin_prefetch(wanted + 2 * line * LINE_HALVES, 0, 2);
-                    __builtin_prefetch(wanted + (2 * line + 1) * LINE_HALVES, 0, 2);
-                    split(load_halves(page + line * PAGE), load_halves(page + (line + LANES) * PAGE),
-                          &(*keys)[0][side][line], &(*keys)[1][side][line], terms);
-                    split(seen_values(block, at + line, dim + side * LANES),
-                          seen_values(block, at + line + LANES, dim + side * LANES), &(*values)[0][side][line],
+                    __builtin_prefetch(wanted + 2 * line * LINE_SHORTS, 0, 2);
+                    __builtin_prefetch(wanted + (2 * line + 1) * LINE_SHORTS, 0, 2);
+                    split(load_keys(block, at + side * PAGE, dim + line),
+                          load_keys(block, at + side * PAGE, dim + line + LANES), &(*keys)[0][side][line],
+                          &(*keys)[1][side][line], terms);
+                    split(load_values(block, at + line, dim + side * LANES),
+                          load_values(block, at + line + LANES, dim + side * LANES), &(*values)[0][side][line],
                           &(*values)[1][side][line], terms);
                 }
             }

@@ -16,20 +16,23 @@
 /* Rounding adds at most 2 to a strand's length, and 160 * 204 is under 2^15. */
 static const float ACTIVATION_STRAND = 158, WEIGHT_STRAND = 202;
 
-INLINE void turn_block(const float *restrict values, float *restrict turned, const int size) {
-    float buffers[2][GROUP];
-    int stages = __builtin_ctz(size);
-    const float *from = values;
-    UNROLL while (stages--) {
-        float *to = buffers[stages % 2];
-        for (int index = 0; index < size / 2; index++) {
-            to[index] = from[2 * index] + from[2 * index + 1];
-            to[index + size / 2] = from[2 * index] - from[2 * index + 1];
+INLINE void turn_block(const float *values, float *turned, const int size) {
+    Floats parts[GROUP / LANES];
+    UNROLL for (int part = 0; part < size / LANES; part++) {
+        Floats value = load(values + part * LANES) * (1 / sqrtf(size));
+        UNROLL for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
+            const Floats signs = where((lane_numbers() & 1 << bit) != 0, splat(-1), splat(1));
+            value = fused(value, signs, swapped(value, 1 << bit));
         }
-        from = to;
+        parts[part] = value;
     }
-    for (int index = 0; index < size; index++)
-        turned[index] = from[index] * (1 / sqrtf(size));
+    UNROLL for (int bit = 0; bit < __builtin_ctz(size / LANES); bit++)
+        UNROLL for (int part = 0; part < size / LANES; part++)
+            if (part >> bit & 1) {
+                const Floats low = parts[part ^ 1 << bit], high = parts[part];
+                parts[part ^ 1 << bit] = low + high, parts[part] = low - high;
+            }
+    UNROLL for (int part = 0; part < size / LANES; part++) store(turned + part * LANES, parts[part]);
 }
 
 /* It is its own inverse. A group that is not full is turned chunk by chunk. */
@@ -41,26 +44,28 @@ static void turn(const float *restrict values, float *restrict turned, int count
             turn_block(values + start, turned + start, CHUNK);
 }
 
+/* Give each lane the sum of the lanes in its strand. */
+INLINE Floats strand_sums(Floats sums) {
+    UNROLL for (int bit = 0; bit < __builtin_ctz(LANES); bit++)
+        if (bit != 1)
+            sums += swapped(sums, 1 << bit);
+    return sums;
+}
+
 /* The least scale that keeps every strand within `length`, and every value within a byte.
  * With `paired`, two neighbours must fit in a byte together: x86 saturates the sum of their two products. */
 INLINE float scale_8(const float *values, int count, float length, const bool paired) {
-    float longest = 0;
-    Four peaks = {0};
+    Floats longest = splat(0), peaks = splat(0);
     for (int start = 0; start < count; start += CHUNK) {
-        Four squares = {0};
-        UNROLL for (int index = 0; index < CHUNK; index += 4) {
-            const Four value = *(const Four *)(values + start + index);
-            Four size = (Four)((FourInts)value & INT32_MAX);
-            squares += value * value;
-            if (paired)
-                size += (Four){size[1], size[0], size[3], size[2]};
-            peaks = larger_four(peaks, size);
+        Floats squares = splat(0);
+        UNROLL for (int index = 0; index < CHUNK; index += LANES) {
+            const Floats size = magnitude(load(values + start + index));
+            squares = fused(size, size, squares);
+            peaks = larger(peaks, paired ? size + swapped(size, 1) : size);
         }
-        const float strand = MAX(squares[0] + squares[1], squares[2] + squares[3]);
-        longest = MAX(longest, strand); /* A NaN is in every value by now, so it stays. */
+        longest = larger(longest, strand_sums(squares)); /* A NaN is in every value by now, so it stays. */
     }
-    const float least = MAX(MAX(peaks[0], peaks[1]), MAX(peaks[2], peaks[3])) / INT8_MAX;
-    const float scale = sqrtf(longest) / length;
+    const float least = lane_max(peaks) / INT8_MAX, scale = sqrtf(lane_max(longest)) / length;
     return MAX(least, scale);
 }
 

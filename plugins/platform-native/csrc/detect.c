@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 EXPORT bool runs_avx2(void) {
-    /* Every CPU with these two has F16C, which older compilers cannot ask about. */
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 

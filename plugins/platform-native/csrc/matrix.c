@@ -2,32 +2,21 @@
 #include "bytes.h"
 #include "shorts.h"
 
-static const float SMALLEST_SCALE = 0x1p-60f;
-
-/* Returns the scale that it used. */
-INLINE float round_group(const float *values, int count, float scale, int16_t *integers) {
-    scale = MAX(SMALLEST_SCALE, scale);
-    const Floats factor = splat(1 / scale);
-    int index = 0;
-    do store_shorts(integers + index, nearest(load(values + index) * factor));
-    while ((index += LANES) < count);
-    return scale;
-}
-
 INLINE float set_bytes(ByteGroup *group, const float *values, int count) {
     float turned[GROUP];
     int16_t integers[GROUP];
     turn(values, turned, count);
     const float scale = round_group(turned, count, activation_scale_8(turned, count), integers);
+    const Floats factor = splat(1 / scale);
     group->start = 0;
     for (int start = 0; start < count; start += CHUNK) {
-        typedef int16_t Quad __attribute__((vector_size(8), aligned(2), may_alias));
-        Quad sums = {0};
+        Ints parts = {0};
+        UNROLL for (int index = 0; index < CHUNK; index += LANES) parts += nearest(load(turned + start + index) * factor);
+        const Ints sums = nearest(strand_sums(to_floats(parts)));
         for (int index = start; index < start + CHUNK; index++)
             group->bytes[index] = (int8_t)integers[index];
-        UNROLL for (int index = 0; index < CHUNK; index += 4) sums += *(const Quad *)(integers + start + index);
         for (int strand = 0; strand < 2; strand++) {
-            const int excess = WEIGHT_ZERO * (sums[2 * strand] + sums[2 * strand + 1]);
+            const uint32_t excess = WEIGHT_ZERO * (uint32_t)sums[2 * strand];
             group->chunk_starts[start / CHUNK][strand] = (int16_t)-excess; /* It wraps, as the sums do. */
             group->start -= excess;
         }

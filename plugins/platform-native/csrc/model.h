@@ -3,9 +3,15 @@
 
 #include "matrix.h"
 
-/* Tokens in one page of the KV cache. For each layer and KV head, a page holds the float16 arrays
- * keys[head_size][PAGE] and values[PAGE][head_size], with head_size padded to a multiple of CHUNK. */
-enum { PAGE = 16 };
+enum { PAGE = 16 }; /* Tokens in one page of the KV cache. */
+
+/* One layer's and KV head's part of a page. A token's key is 16-bit integers with one scale, as is its value.
+ * A lane holds two integers that are summed over: two dimensions of a key, or a dimension of two values. */
+typedef struct {
+    float key_scales[PAGE], value_scales[PAGE];
+    /* keys[size / 2][PAGE][2], then values[PAGE / 2][size][2], where size is head_size padded to CHUNK. */
+    int16_t shorts[];
+} Page;
 
 typedef struct {
     const float *attention_norm, *mlp_norm;
@@ -21,7 +27,7 @@ typedef struct {
     const Layer *layers;
     const float *norm;
     const float *rotations; /* [rotation][frequencies, scales][head_size / 2] */
-    Half *cache;            /* [page][layer][kv_head][keys, values] */
+    uint8_t *cache;         /* [page][layer][kv_head] of Page */
     int32_t layer_count, hidden_size, heads, kv_heads, head_size;
     int32_t context, max_tokens, rotation_count;
     int32_t gelu; /* In place of SiLU. */
@@ -36,10 +42,18 @@ typedef struct {
     float *hidden; /* The result: [logit_count][embedding.inputs], after the final norm. */
 } Step;
 
-INLINE size_t page_halves(const Model *model) { return (size_t)PAGE * round_up(model->head_size, CHUNK); }
+INLINE size_t page_bytes(const Model *model) {
+    return sizeof(Page) + 2 * PAGE * round_up(model->head_size, CHUNK) * sizeof(int16_t);
+}
 
-/* The values follow `page_halves` later. */
-INLINE Half *find_keys(const Model *model, int page, int layer, int kv_head) {
+INLINE Page *find_page(const Model *model, int page, int layer, int kv_head) {
     const size_t index = ((size_t)page * model->layer_count + layer) * model->kv_heads + kv_head;
-    return model->cache + index * 2 * page_halves(model);
+    return (Page *)(model->cache + index * page_bytes(model));
+}
+
+/* Places in a page's `shorts`. */
+INLINE unsigned find_key(unsigned token, unsigned dim) { return (dim / 2 * PAGE + token) * 2 + dim % 2; }
+
+INLINE unsigned find_value(unsigned token, unsigned dim, unsigned padded) {
+    return PAGE * padded + (token / 2 * padded + dim) * 2 + token % 2;
 }

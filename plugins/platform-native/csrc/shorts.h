@@ -1,4 +1,4 @@
-/* The scales of the 16-bit format.
+/* The scales of the 16-bit format, and rounding to a scale.
  *
  * A group of weights is scaled to a Euclidean length under 2^15 and a group of activations to one under
  * 2^16, so by the Cauchy-Schwarz inequality every partial sum of their product fits in an int32.
@@ -10,6 +10,18 @@
 /* Short of 2^15 and 2^16 by more than rounding can add to a group's length. */
 static const float WEIGHT_LENGTH = 32700, ACTIVATION_LENGTH = 65400;
 
+static const float SMALLEST_SCALE = 0x1p-60f;
+
+/* Returns the scale that it used. */
+INLINE float round_group(const float *values, int count, float scale, int16_t *integers) {
+    scale = MAX(SMALLEST_SCALE, scale);
+    const Floats factor = splat(1 / scale);
+    int index = 0;
+    do store_shorts(integers + index, nearest(load(values + index) * factor));
+    while ((index += LANES) < count);
+    return scale;
+}
+
 INLINE float length_of(const float *values, int count) {
     Floats squares = splat(0);
     for (int index = 0; index < count; index += LANES)
@@ -17,11 +29,15 @@ INLINE float length_of(const float *values, int count) {
     return sqrtf(lane_sum(squares));
 }
 
-INLINE float activation_scale_16(const float *values, int count) {
+INLINE float peak_of(const float *values, int count) {
     Floats peaks = splat(0);
     for (int index = 0; index < count; index += LANES)
-        peaks = larger(peaks, larger(load(values + index), -load(values + index)));
-    const float least = lane_max(peaks) / INT16_MAX, scale = length_of(values, count) / ACTIVATION_LENGTH;
+        peaks = larger(peaks, magnitude(load(values + index)));
+    return lane_max(peaks);
+}
+
+INLINE float activation_scale_16(const float *values, int count) {
+    const float least = peak_of(values, count) / INT16_MAX, scale = length_of(values, count) / ACTIVATION_LENGTH;
     return MAX(least, scale);
 }
 

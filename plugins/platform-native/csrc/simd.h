@@ -14,11 +14,10 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-typedef uint16_t Half;
 typedef float Floats __attribute__((vector_size(LANES * 4)));
 typedef int32_t Ints __attribute__((vector_size(LANES * 4)));
 
@@ -50,6 +49,19 @@ INLINE Ints lane_numbers(void) {
     return load_ints(numbers);
 }
 
+/* Lane i takes the value of lane i ^ distance. */
+INLINE Floats swapped(Floats value, const int distance) {
+#define FOUR(first) value[(first) ^ distance], value[(first + 1) ^ distance], value[(first + 2) ^ distance], value[(first + 3) ^ distance]
+#if LANES == 4
+    return (Floats){FOUR(0)};
+#elif LANES == 8
+    return (Floats){FOUR(0), FOUR(4)};
+#else
+    return (Floats){FOUR(0), FOUR(4), FOUR(8), FOUR(12)};
+#endif
+}
+
+INLINE Floats magnitude(Floats value) { return (Floats)((Ints)value & INT32_MAX); }
 INLINE Floats within(Floats value, float limit) { return smaller(splat(limit), larger(splat(-limit), value)); }
 
 /* Four floats, which every instruction set can hold. */

@@ -5,8 +5,6 @@
 
 #define PIN(value) __asm__("" : "+w"(value))
 
-enum { REGISTERS = 32 };
-
 INLINE void spin(void) { __asm__ volatile("isb"); }
 INLINE Floats splat(float value) { return vdupq_n_f32(value); }
 INLINE Ints splat_ints(int32_t value) { return vdupq_n_s32(value); }
@@ -15,9 +13,7 @@ INLINE Floats larger(Floats a, Floats b) { return vmaxq_f32(a, b); }
 INLINE Floats smaller(Floats a, Floats b) { return vminq_f32(a, b); }
 INLINE bool any_greater(Floats a, Floats b) { return vmaxvq_u32(vcgtq_f32(a, b)); }
 INLINE Ints nearest(Floats value) { return vcvtnq_s32_f32(value); }
-INLINE Floats load_halves(const Half *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
 INLINE void store_shorts(int16_t *to, Ints value) { vst1_s16(to, vqmovn_s32(value)); }
-INLINE void store_halves(Half *to, Floats value) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(value))); }
 
 /* Each of the eight products has a sum of its own, and neighbours are added at the end. */
 typedef struct {

@@ -7,7 +7,6 @@
 #define WIDE(name) _mm512_##name
 typedef __m512i Wide;
 typedef __m256i Narrow;
-#define load_narrow(from) _mm256_loadu_si256((const Narrow *)(from))
 #define store_narrow(to, value) _mm256_storeu_si256((Narrow *)(to), value)
 #define narrow_ints(value) _mm512_cvtsepi32_epi16(value)
 #define greater_bits(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
@@ -15,7 +14,6 @@ typedef __m256i Narrow;
 #define WIDE(name) _mm256_##name
 typedef __m256i Wide;
 typedef __m128i Narrow;
-#define load_narrow(from) _mm_loadu_si128((const Narrow *)(from))
 #define store_narrow(to, value) _mm_storeu_si128((Narrow *)(to), value)
 #define narrow_ints(value) _mm_packs_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256(value, 1))
 #define greater_bits(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ))
@@ -25,8 +23,6 @@ typedef __m128i Narrow;
 #define PIN(value) __asm__("" : "+v"(value))
 #endif
 
-enum { REGISTERS = 2 * LANES };
-
 INLINE void spin(void) { _mm_pause(); }
 INLINE Floats splat(float value) { return WIDE(set1_ps)(value); }
 INLINE Ints splat_ints(int32_t value) { return (Ints)WIDE(set1_epi32)(value); }
@@ -35,12 +31,7 @@ INLINE Floats larger(Floats a, Floats b) { return WIDE(max_ps)(a, b); }
 INLINE Floats smaller(Floats a, Floats b) { return WIDE(min_ps)(a, b); }
 INLINE bool any_greater(Floats a, Floats b) { return greater_bits(a, b); }
 INLINE Ints nearest(Floats value) { return (Ints)WIDE(cvtps_epi32)(value); }
-INLINE Floats load_halves(const Half *from) { return WIDE(cvtph_ps)(load_narrow(from)); }
 INLINE void store_shorts(int16_t *to, Ints value) { store_narrow(to, narrow_ints((Wide)value)); }
-
-INLINE void store_halves(Half *to, Floats value) {
-    store_narrow(to, WIDE(cvtps_ph)(value, _MM_FROUND_TO_NEAREST_INT));
-}
 
 typedef Ints PairSums;
 

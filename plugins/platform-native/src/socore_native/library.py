@@ -64,6 +64,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "matrix_panel": (c_int, []),
     "matrix_bytes": (c_size_t, [POINTER(Matrix)]),
     "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p, c_int, c_int]),
+    "cache_bytes": (c_size_t, [POINTER(Model), c_int]),
     "decoder_bytes": (c_size_t, [c_void_p, POINTER(Model)]),
     "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),
     "decoder_start": (None, [c_void_p, POINTER(Step)]),

@@ -50,10 +50,10 @@ class NativeRunner(Runner):
         packer = Packer(kernels, self._pool, arena)
         model, head = packer.pack(spec, weight_bytes=weight_bytes)
         token_bytes = (
-            2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.float16().nbytes
+            2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.int16().nbytes
         )
         blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
-        model.cache = arena.take(blocks * args.block_size * token_bytes)
+        model.cache = arena.take(kernels.cache_bytes(model, blocks * args.block_size // PAGE))
         model.max_tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
         self._held["model"] = model
         self._decoder = arena.take(kernels.decoder_bytes(self._pool, model))

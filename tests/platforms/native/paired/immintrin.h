@@ -23,7 +23,6 @@ typedef union {
 
 #define FLOATS(value) ((Whole){.floats = (value)}).half_floats[half]
 #define INTS(value) ((Whole){.ints = (value)}).half_ints[half]
-#define PACKED(value) ((Packed){.ints = (value)}).half_ints[half]
 #define HALVES(Union, member, expression)                                                                    \
     ({                                                                                                       \
         Union joined;                                                                                        \
@@ -38,8 +37,6 @@ typedef union {
 #define _mm512_max_ps(a, b) HALVES(Whole, floats, _mm256_max_ps(FLOATS(a), FLOATS(b)))
 #define _mm512_min_ps(a, b) HALVES(Whole, floats, _mm256_min_ps(FLOATS(a), FLOATS(b)))
 #define _mm512_cvtps_epi32(a) HALVES(Whole, ints, _mm256_cvtps_epi32(FLOATS(a)))
-#define _mm512_cvtph_ps(a) HALVES(Whole, floats, _mm256_cvtph_ps(PACKED(a)))
-#define _mm512_cvtps_ph(a, rounding) HALVES(Packed, ints, _mm256_cvtps_ph(FLOATS(a), rounding))
 #define _mm512_cvtsepi32_epi16(a)                                                                            \
     HALVES(Packed, ints, _mm_packs_epi32(_mm256_castsi256_si128(INTS(a)), _mm256_extracti128_si256(INTS(a), 1)))
 #define _mm512_madd_epi16(a, b) HALVES(Whole, ints, _mm256_madd_epi16(INTS(a), INTS(b)))
