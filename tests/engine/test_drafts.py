@@ -2,8 +2,13 @@ import json
 
 import pytest
 
+from socore._engine.drafts.guesser import Guesser
 from socore._engine.drafts.layout import Layout
+from socore._engine.drafts.precedents import Precedents
+from socore._engine.drafts.repeats import string_guesses
+from socore._engine.drafts.source import Source
 from socore._engine.messages import Sampling
+from socore._plugins.constraint import Choice, Concat, JsonSchema, Literal
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
 PROMPT = "Parcel id: PX-20931. The courier name is Harbour Freight Ltd. Weight = 12.5\nfragile: true"
@@ -107,3 +112,39 @@ def test_a_prediction_is_followed_past_an_edit_and_changes_nothing(write):
     assert exact.end.forward_passes < edited.end.forward_passes < plain.end.forward_passes * 0.6
     assert exact.end.predicted[0] > edited.end.predicted[0] > wrong.end.predicted[0] == 0
     assert exact.end.predicted[1] < edited.end.predicted[1]
+
+
+@pytest.mark.parametrize(
+    ("written", "guessed"),
+    [
+        (b"4", b"5/QZ/17 of box 345"),  # where a word begins, though a later 4 lies inside one
+        (b"Unit 7,", b" Quay Yard,"),
+        (b"Unit 7, Quay Yard, Leit", b"h"),
+        (b"Quay Yard, Leith", b'"'),
+        (b"Glasgow", b'"'),
+        (b"Glasgow-", None),
+        (b"", None),
+    ],
+)
+def test_a_string_is_guessed_to_go_on_as_in_the_prompt_or_to_end(vocabulary, written, guessed):
+    source = Source(
+        vocabulary.encode("Code 45/QZ/17 of box 345\nUnit 7,\nQuay Yard,\nLeith\nby noon"), vocabulary
+    )
+    source.set_reply(0, b'{"to": "' + written)
+    guesses = string_guesses(source, written, lambda kind: 0.5, quotes=False)
+    assert next((guess.text for guess in guesses), None) == guessed
+
+
+def test_the_text_around_json_is_guessed(vocabulary, prepare):
+    calls = Choice(tuple(Concat((Literal(f"<call>{name} "), JsonSchema(SCHEMA))) for name in "ab"))
+    framed = job(vocabulary, constraint=prepare(Concat((calls, Literal("\n</call>")))))
+
+    def best(written):
+        guesser = Guesser(framed, Source((), vocabulary), Precedents(), guided=True)
+        return next(guesser.guesses(guesser.follow(written), b"", lambda kind: 0.5)).text
+
+    assert [best(text) for text in (b"", b"<call>b {}", b"<call>b {}\n<")] == [
+        b"<call>a ",
+        b"\n</call>",
+        b"/call>",
+    ]

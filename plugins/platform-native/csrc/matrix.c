@@ -11,7 +11,8 @@ INLINE float set_bytes(ByteGroup *group, const float *values, int count) {
     group->start = 0;
     for (int start = 0; start < count; start += CHUNK) {
         Ints parts = {0};
-        UNROLL for (int index = 0; index < CHUNK; index += LANES) parts += nearest(load(turned + start + index) * factor);
+        UNROLL for (int index = 0; index < CHUNK; index += LANES)
+            parts += nearest(load(turned + start + index) * factor);
         const Ints sums = nearest(strand_sums(to_floats(parts)));
         for (int index = start; index < start + CHUNK; index++)
             group->bytes[index] = (int8_t)integers[index];

@@ -12,10 +12,10 @@
 
 enum {
     GROUP = 128,
-    CHUNK = 32,        /* Every width is padded to a multiple of it. */
-    PANEL = 2 * LANES, /* Outputs that are computed together. */
-    MAX_RUN = 96,      /* Rows that meet a panel while it is in cache. */
-    STREAMS = 4,       /* A core fetches memory faster from several places at once than from one. */
+    CHUNK = 32,              /* Every width is padded to a multiple of it. */
+    PANEL = 2 * LANES,       /* Outputs that are computed together. */
+    MAX_RUN = 96,            /* Rows that meet a panel while it is in cache. */
+    STREAMS = 4,             /* A core fetches memory faster from several places at once than from one. */
     LOOKAHEAD = 128 * LANES, /* Bytes in a stream between the weights in use and those being fetched. */
 };
 

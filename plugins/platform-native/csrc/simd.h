@@ -51,14 +51,15 @@ INLINE Ints lane_numbers(void) {
 
 /* Lane i takes the value of lane i ^ distance. */
 INLINE Floats swapped(Floats value, const int distance) {
-#define FOUR(first) value[(first) ^ distance], value[(first + 1) ^ distance], value[(first + 2) ^ distance], value[(first + 3) ^ distance]
+#define TWO(first) value[(first) ^ distance], value[((first) + 1) ^ distance]
 #if LANES == 4
-    return (Floats){FOUR(0)};
+    return (Floats){TWO(0), TWO(2)};
 #elif LANES == 8
-    return (Floats){FOUR(0), FOUR(4)};
+    return (Floats){TWO(0), TWO(2), TWO(4), TWO(6)};
 #else
-    return (Floats){FOUR(0), FOUR(4), FOUR(8), FOUR(12)};
+    return (Floats){TWO(0), TWO(2), TWO(4), TWO(6), TWO(8), TWO(10), TWO(12), TWO(14)};
 #endif
+#undef TWO
 }
 
 INLINE Floats magnitude(Floats value) { return (Floats)((Ints)value & INT32_MAX); }

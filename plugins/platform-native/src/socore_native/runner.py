@@ -49,6 +49,7 @@ class NativeRunner(Runner):
 
         packer = Packer(kernels, self._pool, arena)
         model, head = packer.pack(spec, weight_bytes=weight_bytes)
+        # The cache's scales are not counted, so that a size holds as many tokens as on other platforms.
         token_bytes = (
             2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.int16().nbytes
         )

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from socore._engine.drafts.guesses import Guess, Guesser
+from socore._engine.drafts.guess import PRIORS, Guess
+from socore._engine.drafts.guesser import Guesser
 from socore._engine.drafts.precedents import Precedents
 from socore._engine.drafts.source import Source
 from socore._engine.guided import GuidedAnswer
@@ -10,27 +11,6 @@ from socore._engine.messages import Job
 from socore._engine.writer import Allowance, Draft
 from socore._plugins.vocabulary import Vocabulary
 
-# The chance that a token is accepted, before this reply has shown its own: for the token that begins a
-# guess, and for each later token of it.
-_PRIORS = {
-    "forced": (0.95, 0.98),
-    "predicted": (0.85, 0.95),
-    "always": (0.93, 0.98),
-    "usual": (0.7, 0.95),
-    "quote": (0.8, 0.9),
-    "skeleton": (0.95, 0.99),
-    "style": (0.6, 0.98),
-    "key": (0.97, 0.99),
-    "another item": (0.7, 0.9),
-    "boolean": (0.6, 0.9),
-    "number end": (0.6, 0.9),
-    "word rest": (0.9, 0.97),
-    "same end": (0.9, 0.9),
-    "long repeat": (0.75, 0.8),
-    "repeat": (0.5, 0.75),
-    "short repeat": (0.35, 0.6),
-    "repeat end": (0.6, 0.9),
-}
 _PRIOR_WEIGHT = 6  # in tokens observed
 _MEMORY, _SHARED_MEMORY = 0.95, 0.99  # a reply may turn from prose to copying, and back
 
@@ -72,7 +52,7 @@ class Drafter:
             self.predicted = self.predicted[0] + accepted, self.predicted[1] + (not accepted)
 
     def _chance(self, kind: str) -> float:
-        chance = _PRIORS[kind.removesuffix("+")][kind.endswith("+")]
+        chance = PRIORS[kind.removesuffix("+")][kind.endswith("+")]
         for rates in (self._shared_rates, self._rates):
             hits, tries = rates.get(kind, (0.0, 0.0))
             chance = (hits + chance * _PRIOR_WEIGHT) / (tries + _PRIOR_WEIGHT)
@@ -84,20 +64,20 @@ class Drafter:
         chain: list[Guess] = []
         tokens: list[int] = []
         ahead, chance = b"", 1.0
-        # It errs on the long side: pieces take more tokens apart than together, and a token may span two.
-        while allowance.admits(len(tokens) // 2, chance * 1.1):
+        # A piece more may add no token, but only complete the last one.
+        while allowance.admits(len(tokens), chance):
             for guess in (not chain and self._forced()) or self._guesser.guesses(layout, ahead, self._chance):
                 if not chain and not allowance.admits(1, self._chance(guess.kind)):
                     return []  # as on most steps of prose, which must not pay for tokenising
-                more = self._encode(guess.text)
-                if more and (self._answer is None or self._answer.guide.fits(tokens + more)):
+                longer = self._encode(ahead + guess.text)
+                if longer != tokens and (self._answer is None or self._answer.guide.fits(longer)):
                     break
             else:
                 break
             chain.append(guess)
-            tokens += more
-            ahead += guess.text
-            chance *= self._chance(guess.kind) * self._chance(guess.kind + "+") ** (len(more) - 1)
+            later = max(len(longer) - len(tokens) - 1, 0)
+            chance *= self._chance(guess.kind) * self._chance(guess.kind + "+") ** later
+            tokens, ahead = longer, ahead + guess.text
             layout = self._guesser.advance(layout, guess.text)
         return chain
 

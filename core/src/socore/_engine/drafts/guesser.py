@@ -2,32 +2,26 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
 
 from socore._constraints.decoding.scanner import State
+from socore._engine.drafts.guess import Chance, Guess
 from socore._engine.drafts.layout import Layout
 from socore._engine.drafts.precedents import Precedents
 from socore._engine.drafts.prediction import Prediction
+from socore._engine.drafts.repeats import repeat, string_guesses
 from socore._engine.drafts.source import Source
 from socore._engine.messages import Job
-from socore._plugins.constraint import JsonSchema, nodes
+from socore._plugins.constraint import JsonSchema, Literal, nodes
 from socore._plugins.pointer import steps
 from socore._plugins.subschemas import walk
 
-_CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
-_WORD = re.compile(rb"[A-Za-z]+")
 _DIGITS = re.compile(rb"\.?\d+(?:\.\d+)?")
 _CONSTANTS = (b"true", b"false", b"null")
 _KEYS_TRIED = 12
-_REPEATS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
-_REPEAT_LENGTH = 48
-
-
-class Guess(NamedTuple):
-    text: bytes
-    kind: str
-    """Acceptance is measured for each kind."""
+_RECENT = 32
 
 
 class Guesser:
@@ -39,9 +33,20 @@ class Guesser:
         self._prediction = Prediction(job.prediction) if job.prediction else None
         self._quotes = job.source is not None
         constraint = job.constraint.constraint if guided and job.constraint else None
-        schemas = (
-            [node.schema for node in nodes(constraint) if isinstance(node, JsonSchema)] if constraint else []
+        parts = (
+            [node for node in nodes(constraint) if isinstance(node, JsonSchema | Literal)]
+            if constraint
+            else []
         )
+        schemas = [part.schema for part in parts if isinstance(part, JsonSchema)]
+        # The fixed text around JSON, as in a tool call.
+        self._opening = parts[0].text.encode() if schemas and isinstance(parts[0], Literal) else b""
+        closings = [
+            after.text
+            for part, after in pairwise(parts)
+            if isinstance(part, JsonSchema) and isinstance(after, Literal)
+        ]
+        self._closing = closings[-1].encode() if closings else b""
         self._is_json = bool(schemas)
         self._keys = list(dict.fromkeys(_keys(schemas)))
         self._key_after = {key: index + 1 for index, key in enumerate(self._keys)}
@@ -62,26 +67,23 @@ class Guesser:
     def advance(self, layout: Layout, data: bytes) -> Layout:
         return layout.read(data) if self._is_json else layout
 
-    def guesses(self, layout: Layout, ahead: bytes, chance: Callable[[str], float]) -> Iterator[Guess]:
+    def guesses(self, layout: Layout, ahead: bytes, chance: Chance) -> Iterator[Guess]:
         """Guess what follows the reply and `ahead`, which `layout` has read."""
         written, known = self._text + ahead, []
         if self._prediction and (text := self._prediction.continuation(written, settled=not ahead)):
             known.append(Guess(text, "predicted"))
         if usual := self._precedents.continuation(written):
             known.append(Guess(*usual))
-        for guess in self._from_the_prompt(layout, ahead):
+        for guess in self._from_the_request(layout, ahead, chance):
             better = [each for each in known if _is_better(each, guess, chance)]
             yield from (*better, guess)
             known = [each for each in known if each not in better]
         yield from known
 
-    def _from_the_prompt(self, layout: Layout, ahead: bytes) -> Iterator[Guess]:
+    def _from_the_request(self, layout: Layout, ahead: bytes, chance: Chance) -> Iterator[Guess]:
         word = layout.tail.lstrip()
         if layout.cursor is None:
-            if self._is_json and not self._text and not ahead:
-                yield Guess(b"{", "style")
-            elif not self._is_json or layout.state != State.DONE:
-                yield from self._repeats(self._text[-24:] + ahead, ahead)
+            yield from self._outside_json(layout, self._text[-_RECENT:] + ahead)
         elif not word:
             for text, kind in self._skeleton(layout):
                 if text.startswith(layout.tail) and text != layout.tail:
@@ -89,9 +91,22 @@ class Guesser:
         elif layout.expects_key:
             yield from self._key(layout.key, word[1:])
         elif word.startswith(b'"'):
-            yield from self._string(word[1:], ahead)
+            yield from string_guesses(self._source, word[1:], chance, quotes=self._quotes)
         else:
-            yield from self._scalar(layout, word, ahead)
+            yield from self._scalar(layout, word)
+
+    def _outside_json(self, layout: Layout, written: bytes) -> Iterator[Guess]:
+        if self._is_json and not written:
+            yield from (Guess(self._opening, "frame"), Guess(b"{", "style"))
+        elif self._is_json and layout.state == State.DONE:
+            begun = (
+                count
+                for count in reversed(range(len(self._closing) + 1))
+                if written.endswith(self._closing[:count])
+            )
+            yield Guess(self._closing[next(begun) :], "frame")
+        elif found := repeat(self._source, written):
+            yield found
 
     def _skeleton(self, layout: Layout) -> Iterator[Guess]:
         """Guess whitespace and the lexeme that begins after it."""
@@ -120,41 +135,20 @@ class Guesser:
             if key.startswith(written):
                 yield Guess(key[len(written) :] + b'"', "key")
 
-    def _string(self, written: bytes, ahead: bytes) -> Iterator[Guess]:
-        for text, kind in self._repeats(written, ahead, shortest=1 if self._quotes else 3):
-            clause, word = _CLAUSE.match(text), _WORD.match(text)
-            if word and written[-1:].isalpha() and kind != "long repeat":
-                yield Guess(word[0], "word rest")
-            elif text.startswith(b'"'):
-                yield Guess(b'"', "same end")
-            kind = "quote" if self._quotes and kind != "long repeat" else kind
-            yield Guess(clause[0], kind) if clause and clause[0] else Guess(b'"', "repeat end")
-
-    def _scalar(self, layout: Layout, written: bytes, ahead: bytes) -> Iterator[Guess]:
+    def _scalar(self, layout: Layout, written: bytes) -> Iterator[Guess]:
         whole = written in _CONSTANTS
         for constant in _CONSTANTS if not whole else ():
             if constant.startswith(written):
                 yield Guess(constant[len(written) :], "skeleton")
-        for text, kind in self._repeats(written, ahead, shortest=2):
-            if digits := _DIGITS.match(text):
-                yield Guess(digits[0], kind)
+        found = repeat(self._source, written, is_value=True) if len(written) > 1 else None
+        if found and (digits := _DIGITS.match(found.text)):
+            yield Guess(digits[0], found.kind)
         for text, kind in self._skeleton(layout._replace(state=State.COMMA)):
             if text:
                 yield Guess(text, kind if whole else "number end")
 
-    def _repeats(self, written: bytes, ahead: bytes, shortest: int | None = None) -> Iterator[Guess]:
-        """Guess that the end of `written` goes on as it did when it last occurred."""
-        tries = [(written[-length:], kind) for length, kind in _REPEATS if len(written) >= length]
-        if shortest and shortest <= len(written) < 6:
-            tries.append((written, "short repeat"))
-        for suffix, kind in tries:
-            start = self._source.after(suffix, before=0 if ahead else 1)
-            if start is not None and start < len(self._source.text):
-                yield Guess(bytes(self._source.text[start : start + _REPEAT_LENGTH]), kind)
-                return
 
-
-def _is_better(known: Guess, other: Guess, chance: Callable[[str], float]) -> bool:
+def _is_better(known: Guess, other: Guess, chance: Chance) -> bool:
     """Where a prediction agrees with another guess, the prediction gets the credit."""
     agrees = known.kind == "predicted" and known.text.startswith(other.text)
     return agrees or chance(known.kind) > chance(other.kind)
