@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from socore import ConfigError, EngineArgs, Service
+from socore import ConfigError, EngineArgs, FrontendArgs, Service
 from socore._api.context import RequestContext
 from socore._engine.messages import Job
 from socore._plugins.registry import Registry
@@ -21,10 +21,10 @@ QUOTE = {"type": "string", "x-quote": True}
 TOOLS = [{"type": "function", "function": {"name": "note", "parameters": FRUIT}}]
 
 
-def load(*, backends=True, parrot=None, **settings):
+def load(*, backends=True, parrot=None, frontend=None, **settings):
     left_out = [] if backends else [plugin.name for plugin in Registry.discover().backends()]
     args = EngineArgs(model=MODEL, platform_options={"parrot": parrot or {}}, **settings)
-    return closing(Service(args, plugins={"parrot": faulty_platform, **dict.fromkeys(left_out)}))
+    return closing(Service(args, frontend, plugins={"parrot": faulty_platform, **dict.fromkeys(left_out)}))
 
 
 def send(service, path, body):
@@ -122,6 +122,20 @@ def test_a_burst_begins_one_request_in_each_turn_of_any_loop(without_backends):
         return max(after - before for before, after in pairwise(done))
 
     assert [asyncio.run(most_in_one_turn()) for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "served"),
+    [("/tokenize", {"prompt": "Hi"}, 20), (CHAT, chat_body(n=4, max_tokens=400, ignore_eos=True), 2)],
+)
+def test_a_burst_fills_the_queue_by_its_sequences_alone(path, body, served):
+    async def statuses(service):
+        return [
+            reply.status for reply in await asyncio.gather(*(send(service, path, body) for _ in range(20)))
+        ]
+
+    with load(backends=False, frontend=FrontendArgs(max_queued_requests=4), max_num_seqs=4) as service:
+        assert asyncio.run(statuses(service)) == [200] * served + [503] * (20 - served)
 
 
 @pytest.fixture(scope="module")

@@ -141,10 +141,12 @@ def test_the_text_around_json_is_guessed(vocabulary, prepare):
 
     def best(written):
         guesser = Guesser(framed, Source((), vocabulary), Precedents(), guided=True)
-        return next(guesser.guesses(guesser.follow(written), b"", lambda kind: 0.5)).text
+        guesses = guesser.guesses(guesser.follow(written), b"", lambda kind: 0.5)
+        return next((guess.text for guess in guesses), None)
 
     assert [best(text) for text in (b"", b"<call>b {}", b"<call>b {}\n<")] == [
         b"<call>a ",
         b"\n</call>",
         b"/call>",
     ]
+    assert best(b"<call>b {}\n</call> and") is None

@@ -1,7 +1,7 @@
 /* block.h on vector registers, in 16-bit integers, reading the cache where it lies.
  *
  * Queries and keys are scaled as in shorts.h. A query's weights in a block, with the values' scales multiplied
- * in, are scaled to add up to 2^15. So both products are exact.
+ * in, are scaled to add up to under 2^15. So both products are exact.
  */
 #ifndef AMX
 #include "block.h"
@@ -69,7 +69,9 @@ static void round_weights(Block *block, int count, Weights *weights) {
         float *scores = block->scores[query];
         Floats sums = splat(0);
         for (int at = from; at < to; at += LANES) {
-            const Floats scaled = load(scores + at) * load(block->value_scales + at);
+            /* A later row that has overflowed must not spoil this one. */
+            const Floats weight = load(scores + at);
+            const Floats scaled = where(weight == 0, splat(0), weight * load(block->value_scales + at));
             store(scores + at, scaled);
             sums += scaled;
         }

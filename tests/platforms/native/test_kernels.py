@@ -117,6 +117,19 @@ def test_a_row_of_garbage_obeys_its_mask_and_spoils_no_other(load, tiny, tmp_pat
     np.testing.assert_array_equal(logprobs(runner, whole(0, 3)), logprobs(load(checkpoint), whole(0, 3)))
 
 
+def test_a_row_that_overflows_spoils_no_earlier_one(load, tiny, tmp_path, request):
+    if request.node.callspec.params["kernels"] == "amx":
+        pytest.skip("AMX multiplies a block's values by every query's weights")
+
+    def poison(tensors):
+        tensors["model.embed_tokens.weight"][:, 0] = 100 * (np.arange(WIDTH) == TEXTS[0][8])
+        tensors["model.layers.0.input_layernorm.weight"][0] = 3e38
+
+    runner = load(edited(tiny("mistral").checkpoint, tmp_path, poison))
+    picks = runner.sample(runner.forward(make_batch([whole(0, 9)], 16)), None, [Draw(logprobs=0)] * 9)
+    assert [np.isnan(pick.logprob) for pick in picks] == [False] * 8 + [True]
+
+
 def test_an_overflow_in_a_layer_marks_the_pick(load, tiny, tmp_path):
     def inflate(tensors):
         tensors["model.layers.0.post_attention_layernorm.weight"][:] = 3e38

@@ -54,8 +54,6 @@ class RequestContext:
         if not isinstance(error, CoreError):
             logger.error("%s failed", self.id, exc_info=error)
             error = CoreError(f"The server failed on this request. Its log has the cause, under {self.id}.")
-        # Its frames hold this context and the body, in a cycle that only a full garbage collection frees.
-        error.__traceback__ = error.__context__ = error.__cause__ = None
         self.failure = error
         return error
 

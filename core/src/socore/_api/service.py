@@ -19,6 +19,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from socore._api import added_routes, replies
 from socore._api.context import Chunks, RequestContext
+from socore._api.entrance import Entrance
 from socore._api.openapi import describe_api
 from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
@@ -66,7 +67,7 @@ class Service:
         self._created = int(time.time())
         self._open: set[RequestContext] = set()
         self._idle = asyncio.Event()
-        self._entrance = asyncio.Lock()
+        self._entrance = Entrance()
         self._draining = False
         logger.info("Loaded %s: %s", engine_args.model, json.dumps(self._runtime.describe()))
 
@@ -96,6 +97,8 @@ class Service:
             raise
         except BaseException as error:  # A panic in a Rust library is no Exception.
             failure = context.fail(error)
+            # Its frames hold the context and the body, in a cycle that only a full garbage collection frees.
+            failure.__traceback__ = failure.__context__ = failure.__cause__ = None
             reply = replies.error_reply(failure, _error_body(added, failure))
         if isinstance(reply.body, bytes):
             await self._finish(context, reply.status, added)
@@ -244,18 +247,16 @@ class Service:
 
     async def _admit(self, context: RequestContext) -> None:
         self._check_serving()
+        context.sequences = 0  # It takes no place while it waits to be read.
+        self._open.add(context)
+        await self._entrance.enter()
         limit = self._runtime.frontend.max_queued_requests
         if sum(other.places for other in self._open) >= self._runtime.args.max_num_seqs + limit:
             raise UnavailableError(
                 f"The queue is at its limit of {limit} (--max-queued-requests). Try again shortly.",
                 code="overloaded",
             )
-        if not self._open:
-            self._entrance = asyncio.Lock()  # One that was waited for is bound to its event loop.
-        self._open.add(context)
-        # One request begins in each turn of the loop, so that a burst holds up no stream and no /health.
-        async with self._entrance:
-            await asyncio.sleep(0)
+        context.sequences = 1
 
     async def _finish(self, context: RequestContext, status: int, added: Route | None) -> None:
         try:

@@ -21,7 +21,6 @@ from socore._plugins.subschemas import walk
 _DIGITS = re.compile(rb"\.?\d+(?:\.\d+)?")
 _CONSTANTS = (b"true", b"false", b"null")
 _KEYS_TRIED = 12
-_RECENT = 32
 
 
 class Guesser:
@@ -83,7 +82,7 @@ class Guesser:
     def _from_the_request(self, layout: Layout, ahead: bytes, chance: Chance) -> Iterator[Guess]:
         word = layout.tail.lstrip()
         if layout.cursor is None:
-            yield from self._outside_json(layout, self._text[-_RECENT:] + ahead)
+            yield from self._outside_json(layout, self._text + ahead)
         elif not word:
             for text, kind in self._skeleton(layout):
                 if text.startswith(layout.tail) and text != layout.tail:
@@ -99,12 +98,10 @@ class Guesser:
         if self._is_json and not written:
             yield from (Guess(self._opening, "frame"), Guess(b"{", "style"))
         elif self._is_json and layout.state == State.DONE:
-            begun = (
-                count
-                for count in reversed(range(len(self._closing) + 1))
-                if written.endswith(self._closing[:count])
-            )
-            yield Guess(self._closing[next(begun) :], "frame")
+            closing = self._closing
+            begun = max(count for count in range(len(closing) + 1) if written.endswith(closing[:count]))
+            if begun or written.endswith((b"}", b"]")):
+                yield Guess(closing[begun:], "frame")
         elif found := repeat(self._source, written):
             yield found
 
