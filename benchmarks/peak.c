@@ -1,4 +1,4 @@
-/* The most arithmetic that the cores can do, with nothing to load: cc -O2 -march=native -fopenmp peak.c */
+/* The most arithmetic that the cores can do, with nothing to load: cc -O2 -march=native -fopenmp peak.c -lm */
 #include <omp.h>
 #include <stdio.h>
 
