@@ -71,7 +71,7 @@ def test_it_works_inside_a_running_event_loop(llm):
         ({"choices": "ab"}, RequestError, "an array"),
         ({"regex": "a", "schema": {}}, RequestError, "only one"),
         ({"regex": "a", "structured_outputs": {"regex": "b"}}, RequestError, "only one"),
-        ({"schema": list[Verdict]}, RequestError, "JSON values and Pydantic models"),
+        ({"schema": list[Verdict]}, RequestError, "only JSON values"),
         ({"regex": "(a"}, ConstraintError, None),
     ],
 )

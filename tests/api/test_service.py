@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from socore import ConfigError, EngineArgs, FrontendArgs, Service
+from socore import ConfigError, EngineArgs, FrontendArgs, RequestError, Service
 from socore._api.context import RequestContext
 from socore._engine.messages import Job
 from socore._plugins.registry import Registry
@@ -173,3 +173,24 @@ def test_a_request_is_freed_when_it_ends_with_no_garbage_collection(with_weights
         wait_until(lambda: alive() <= before)
     finally:
         gc.enable()
+
+
+def test_a_call_in_the_process_needs_no_key_and_waits_for_a_full_queue():
+    async def main(service):
+        body = chat_body(max_tokens=2)
+        replies = await asyncio.gather(*(service.call(CHAT, body) for _ in range(6)))
+        assert [reply["choices"][0]["message"]["content"] for reply in replies] == ["aa"] * 6
+        assert (await service.call("/v1/models"))["data"][0]["id"] == MODEL
+        chunks = [chunk async for chunk in await service.call(CHAT, body | {"stream": True})]
+        assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == "aa"
+        with pytest.raises(RequestError, match="`temperature` must be a number"):
+            await service.call(CHAT, body | {"temperature": "hot", "stream": True})
+
+        unread = await service.call(CHAT, chat_body(**ENDLESS, stream=True))
+        await unread.aclose()
+        await asyncio.wait_for(service.drain(60), 5)
+        wait_until(lambda: not service._runtime.engine.stats().running)
+
+    frontend = FrontendArgs(api_key=("secret",), max_queued_requests=1)
+    with load(backends=False, frontend=frontend, max_num_seqs=1) as service:
+        asyncio.run(main(service))

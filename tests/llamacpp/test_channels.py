@@ -8,7 +8,6 @@ import pytest
 from socore import ConfigError, EngineArgs
 from socore._config import StructuredOutputsConfig
 from socore._models.tokenizer import load_vocabulary
-from socore._plugins.registry import Registry
 from tests.api.chat.rig import LAMP, NOTE, USER, Rig, ScriptedPlatform, json_schema, named, record
 from tests.live import PATIENCE
 from tests.llamacpp.converting import SOURCE
@@ -48,7 +47,7 @@ def _rig(original, tmp_path_factory):
     )
     platform = ScriptedPlatform(load_vocabulary(args))
     platform.runner.turn = b"hall lamp.<|end|><|start|>assistant"
-    with closing(Rig(args, Registry.discover({"scripted": platform}), platform.runner)) as rig:
+    with closing(Rig(args, {"scripted": platform}, platform.runner)) as rig:
         yield rig
 
 

@@ -64,12 +64,12 @@ def make_chat(tokenizer, registry):
 @pytest.fixture(scope="package")
 def _scripted(args, tokenizer):
     platform = ScriptedPlatform(tokenizer.vocabulary)
-    registry = Registry.discover({"stranger": StrangersFormat(), "scripted": platform})
+    plugins = {"stranger": StrangersFormat(), "scripted": platform}
     config = StructuredOutputsConfig(compile_timeout=PATIENCE)
     scripted_args = EngineArgs(
         model=MODEL, tokenizer=args.tokenizer, platform="scripted", structured_outputs_config=config
     )
-    with closing(Rig(scripted_args, registry, platform.runner)) as rig:
+    with closing(Rig(scripted_args, plugins, platform.runner)) as rig:
         yield rig
 
 
@@ -81,6 +81,6 @@ def scripted(_scripted):
 
 
 @pytest.fixture(scope="module")
-def real(args, registry):
-    with closing(Rig(args, registry)) as rig:
+def real(args):
+    with closing(Rig(args, {"stranger": StrangersFormat()})) as rig:
         yield rig

@@ -105,8 +105,8 @@ class ScriptedPlatform:
 class Rig:
     """Loading a service is slow, so tests share one and give it another `Chat`."""
 
-    def __init__(self, args, registry, runner=None):
-        self.service = Service(args, registry=registry)
+    def __init__(self, args, plugins, runner=None):
+        self.service = Service(args, plugins=plugins)
         self.runtime = self.service._runtime
         self.runner = runner
         self._loop = asyncio.new_event_loop()

@@ -13,6 +13,7 @@ from socore._api import replies
 from socore._api.context import Chunks, RequestContext
 from socore._api.routes import HANDLERS, as_chunks, one_by_one
 from socore._api.wire import Json, read_json
+from socore._errors import RequestError
 from socore._plugins.registry import Registry
 from socore._plugins.route import Reply, Route, RouteRequest
 
@@ -49,12 +50,18 @@ async def _call(
 ) -> Any:
     if route.open:
         raise RuntimeError(f"{route.path} is open, so its calls would bypass the key check.")
+    return await call(outer, get, path, body)
+
+
+async def call(
+    outer: RequestContext, get: Callable[[str], Json], path: str, body: Mapping[str, Any] | None
+) -> Any:
     if body is None:
         return get(path)
     if path not in HANDLERS:
         raise replies.NotFoundError(f"There is no built-in route POST {path[:200]}.")
     # By way of JSON, so that the body is checked exactly as a client's is.
-    text = await outer.work(lambda: json.dumps(dict(body)))
+    text = await outer.work(lambda: json.dumps(body, default=_as_dict))
     context = RequestContext(outer.runtime, outer.id, path, len(text), arrived=outer.arrived)
     outer.calls.append(context)
     try:
@@ -68,3 +75,9 @@ async def _call(
     except BaseException:
         context.sequences = 0
         raise
+
+
+def _as_dict(value: object) -> Json:
+    if not isinstance(value, Mapping):
+        raise RequestError(f"A request holds only JSON values, but was given {value!r:.80}.")
+    return dict(value)

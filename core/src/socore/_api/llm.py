@@ -8,19 +8,16 @@ import weakref
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeAlias, cast, overload
+from typing import Any, Self, TypeAlias, overload
 
 from attrs import evolve, field, fields_dict, frozen
 
-from socore._api.chat_completions import chat_completions
-from socore._api.completions import completions
-from socore._api.context import RequestContext
 from socore._api.requests import ChatRequest
-from socore._api.runtime import Runtime
-from socore._api.wire import Json, read_json, refuse
-from socore._config import EngineArgs, FrontendArgs
+from socore._api.service import Service
+from socore._api.wire import Json, refuse
+from socore._config import EngineArgs
 from socore._config.suggest import nearest
-from socore._errors import RequestError, UnavailableError
+from socore._errors import UnavailableError
 
 Conversation: TypeAlias = Sequence[Mapping[str, Any]]
 
@@ -63,11 +60,13 @@ class LLM:
             args = evolve(model, **settings)
         else:
             args = EngineArgs.from_dict(settings if model is None else {"model": str(model), **settings})
-        self._runtime = runtime = Runtime(args, FrontendArgs())
-        self._chats = bool(args.chat_template or runtime.tokenizer.hf.chat_template)
+        self._service = service = Service(args)
+        self._chats = bool(args.chat_template or service._runtime.tokenizer.hf.chat_template)
+        # Enough requests are open to fill every step, however many prompts there are.
+        self._window = 2 * args.max_num_seqs
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=_run_loop, args=(self._loop,), name="socore-llm", daemon=True).start()
-        self._close = weakref.finalize(self, _shut_down, runtime, self._loop)
+        self._close = weakref.finalize(self, _shut_down, service, self._loop)
 
     def __enter__(self) -> Self:
         return self
@@ -140,8 +139,7 @@ class LLM:
             for index, prompt in pending:
                 replies[index] = await self._answer(prompt, fields)
 
-        # Enough requests are open to fill every step, however many prompts there are.
-        workers = [asyncio.create_task(work()) for _ in prompts[: 2 * self._runtime.args.max_num_seqs]]
+        workers = [asyncio.create_task(work()) for _ in prompts[: self._window]]
         try:
             await asyncio.gather(*workers)
         finally:
@@ -149,15 +147,11 @@ class LLM:
                 worker.cancel()
         return [replies[index] for index in range(len(prompts))]
 
-    async def _answer(self, prompt: Any, fields: Json) -> Json:
+    async def _answer(self, prompt: Any, fields: Json) -> Any:
         if isinstance(prompt, str) and not self._chats:
-            handler, body = completions, {"prompt": prompt, **fields}
-        else:
-            messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-            handler, body = chat_completions, {"messages": messages, **fields}
-        # By way of JSON, so that arguments are checked and converted exactly as a request's are.
-        data = read_json(json.dumps(body, default=_plain), self._runtime.frontend.max_nesting)
-        return cast(Json, await handler(RequestContext(self._runtime), data))
+            return await self._service.call("/v1/completions", {"prompt": prompt, **fields})
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return await self._service.call("/v1/chat/completions", {"messages": messages, **fields})
 
 
 def _image_part(image: str | PathLike[str] | bytes, param: str) -> Json:
@@ -166,12 +160,6 @@ def _image_part(image: str | PathLike[str] | bytes, param: str) -> Json:
     except OSError as error:
         refuse(param, f"cannot be read: {error}")
     return {"type": "image_url", "image_url": {"url": f"data:;base64,{base64.b64encode(data).decode()}"}}
-
-
-def _plain(value: object) -> Json:
-    if not isinstance(value, Mapping):
-        raise RequestError(f"`generate` takes JSON values and Pydantic models, but was given {value!r:.80}.")
-    return dict(value)
 
 
 def _is_conversation(items: list[Any]) -> bool:
@@ -196,6 +184,6 @@ def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
         loop.run_forever()
 
 
-def _shut_down(runtime: Runtime, loop: asyncio.AbstractEventLoop) -> None:
-    runtime.close()
+def _shut_down(service: Service, loop: asyncio.AbstractEventLoop) -> None:
+    service.close()
     loop.call_soon_threadsafe(loop.stop)

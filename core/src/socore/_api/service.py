@@ -25,7 +25,7 @@ from socore._api.routes import HANDLERS, RESPONSES
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
 from socore._config import EngineArgs, FrontendArgs
-from socore._errors import ConfigError, CoreError, UnavailableError
+from socore._errors import CoreError, UnavailableError
 from socore._plugins.registry import Registry
 from socore._plugins.route import Reply, Route
 
@@ -44,7 +44,6 @@ class Service:
 
     Making one loads the model. `on_death` is called, on another thread, if the engine fails for good.
     `plugins` adds plugin modules or objects by name, and leaves out an installed one that it maps to None.
-    `registry` is the older, private way to do that.
     """
 
     def __init__(
@@ -53,13 +52,10 @@ class Service:
         frontend_args: FrontendArgs | None = None,
         *,
         plugins: Mapping[str, object] | None = None,
-        registry: Any = None,
         on_death: Callable[[BaseException], None] | None = None,
     ) -> None:
         frontend_args = frontend_args or FrontendArgs()
-        if plugins is not None and registry is not None:
-            raise ConfigError("A Service takes `plugins` or `registry`, not both.")
-        registry = registry or Registry.discover(plugins)
+        registry = Registry.discover(plugins)
         self._added = added_routes.route_table(registry, lambda path: _route(path) in _METHODS)
         self._runtime = Runtime(engine_args, frontend_args, registry, on_death)
         self._keys = [_digest(key) for key in frontend_args.api_key]
@@ -104,6 +100,42 @@ class Service:
             await self._finish(context, reply.status, added)
         reply.headers["x-request-id"] = context.id
         return reply
+
+    async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        """POST `body` to a JSON route, or with no body GET it, from within this process.
+
+        Returns the reply's JSON, or for a stream an async generator of its chunks. A failure raises its
+        `CoreError`. No key is needed, and a full queue refuses no call. Cancelling the call, or closing the
+        generator, stops the generation.
+        """
+        context = RequestContext(self._runtime, id=secrets.token_hex(16), route=_route(path))
+        results = self._run_call(context, path, body)
+        if (reply := await anext(results)) is None:
+            return results
+        await results.aclose()
+        return reply
+
+    async def _run_call(
+        self, context: RequestContext, path: str, body: Mapping[str, Any] | None
+    ) -> AsyncGenerator[Json | None, None]:
+        """Yield the whole reply, or else None and then the chunks. Once started, it always cleans up."""
+        try:
+            self._check_serving()
+            self._open.add(context)
+            await self._entrance.enter()
+            result = await added_routes.call(context, partial(self._get, context), path, body)
+            yield result if isinstance(result, dict) else None
+            async for chunk in result:
+                yield chunk
+        except CoreError:
+            raise
+        except Exception as error:
+            raise context.fail(error) from error
+        finally:
+            self._open.discard(context)
+            if not self._open:
+                self._idle.set()
+            await context.cleanup.aclose()
 
     async def drain(self, timeout: float) -> None:
         """Refuse new requests from now on, and wait at most `timeout` seconds for the others to end."""
