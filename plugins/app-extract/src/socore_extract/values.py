@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from attrs import define, evolve, field
 
+from socore_extract.doubts import Doubt, reported_doubts
 from socore_extract.schema import Json, Schema, as_pointer
 
 Location: TypeAlias = tuple[str | int, ...]
@@ -21,6 +22,8 @@ class Value:
     options: dict[str, float] | None = None
     rivals: list["Value"] = field(factory=list)
     """The different values that other parts of the document gave for this place."""
+    doubts: list[Doubt] = field(factory=list)
+    """Why a person should check this value, or a member that it lacks."""
 
     @property
     def is_empty(self) -> bool:
@@ -66,11 +69,13 @@ def from_reply(data: Any, report: Json, offset: int) -> Value:
         value.options = report.get("options", {}).get(pointer)
         if source := report.get("sources", {}).get(pointer):
             value.source = {"start": offset + source["start"], "end": offset + source["end"]}
-    for pointer in report.get("overridden", ()):
+    for doubt in reported_doubts(report):
         # A key that was kept out of the reply counts against the object that would have had it.
+        pointer = doubt.pointer
         while pointer not in values:
             pointer = pointer.rpartition("/")[0]
-        values[pointer].overridden = True
+        values[pointer].overridden |= doubt.kind == "overridden"
+        values[pointer].doubts.append(evolve(doubt, pointer=doubt.pointer.removeprefix(pointer)))
     return root
 
 
