@@ -73,6 +73,14 @@ def _referring(definition: Any) -> JsonSchema:
 
 CASES = [
     Case(
+        "keys with values of different types",
+        "json_schema",
+        JsonSchema({"anyOf": [_record(town=_STRING), _record(tags=_ARRAY | {"items": _STRING})]}),
+        ['{"town": "a"}', '{"tags": ["a"]}'],
+        ['{"town": ["a"]}', '{"tags": "a"}'],
+        may_report=True,
+    ),
+    Case(
         "record",
         "json_schema",
         JsonSchema(_PERSON),

@@ -16,6 +16,8 @@ _MERGED = [
         text.encode()
         for text in ("call", " <", "</", ">{", "> ", "``", "tea", "cat", "cats", "é", "éa", " the")
     ),
+    b' "',
+    b' ["',
     "😀".encode()[:2],
     "😀".encode()[2:] + b'"',
 ]

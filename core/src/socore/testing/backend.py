@@ -4,6 +4,8 @@ import json
 import random
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
+from os.path import commonprefix
 from typing import Any
 
 import jsonschema_rs
@@ -27,7 +29,7 @@ _METHODS: dict[str, tuple[Any, ...]] = {
 }
 _CONSTRAINTS = frozenset(ability for case in CASES for ability in case.needs.split())
 _ENDS = frozenset(VOCABULARY.end_ids)
-_WALKS, _STEPS = 6, 40
+_WALKS, _STEPS, _JUMPS = 6, 40, 300
 
 
 @frozen
@@ -237,6 +239,27 @@ class BackendConformance:
                 stepping.rollback(count)
                 assert _allowed(stepping) == masks[-1 - count], f"{case.name}: {count} back"
                 assert all(map(stepping.accept, tokens[len(tokens) - count :])), f"{case.name}: {count} back"
+
+    def test_a_mask_depends_on_the_text_alone(self, backend: _Backend) -> None:
+        """Whatever was accepted, asked and rolled back on the way, the mask is that of a fresh matcher."""
+        for case, grammar in backend.having("rollback"):
+            chance, matcher, tokens = random.Random(case.name), grammar.matcher(), list[int]()
+            texts = [_tokens(text, bytewise=bytewise) for text in case.good for bytewise in (False, True)]
+            fresh = cache(lambda *prefix, grammar=grammar: _allowed(_after(grammar, prefix)))
+            for _ in range(_JUMPS):
+                # Caches are likeliest to confuse two places that are equally far along different texts.
+                text = chance.choice(texts)
+                target = text[: chance.choice([len(tokens), chance.randint(0, len(text))])]
+                kept = chance.randint(0, len(commonprefix([tokens, target])))
+                matcher.rollback(len(tokens) - kept)
+                assert all(map(matcher.accept, target[kept:])), case.name
+                tokens = target
+                if backend.declares("forced_tokens") and chance.random() < 0.3:
+                    matcher.forced_tokens()
+                if backend.declares("test_tokens") and chance.random() < 0.3:
+                    matcher.test_tokens(chance.choice(texts)[len(tokens) :])
+                if chance.random() < 0.8:
+                    assert _allowed(matcher) == fresh(*tokens), f"{case.name}: after the tokens {tokens}"
 
     def test_a_fork_goes_its_own_way(self, backend: _Backend) -> None:
         for case, grammar in backend.having("fork"):

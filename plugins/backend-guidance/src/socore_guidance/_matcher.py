@@ -79,16 +79,29 @@ class GuidanceMatcher(Matcher):
     def __init__(self, inner: LLMatcher, grammar: GuidanceGrammar) -> None:
         self._inner = inner
         self._grammar = grammar
+        self._tokens: list[int] = []
+        # The library caches its last mask by parser row, and keeps it when a rollback rewrites that row.
+        # So masks come from a copy that only moves forward, and `_inner` never has one to cache.
+        self._masking: LLMatcher | None = None
+        self._masked_tokens: list[int] = []
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
         if not row.flags.c_contiguous:
             raise ValueError("A mask row must be contiguous.")
-        self._inner.unsafe_compute_mask_ptr(row.ctypes.data, row.nbytes)
-        self._check(self._inner)
+        count = len(self._masked_tokens)
+        if self._masking is None or self._tokens[:count] != self._masked_tokens:
+            self._masking = self._inner.deep_copy()
+        elif count < len(self._tokens):
+            self._masking.consume_tokens(self._tokens[count:])
+        self._masked_tokens = self._tokens.copy()
+        self._masking.unsafe_compute_mask_ptr(row.ctypes.data, row.nbytes)
+        self._check(self._masking)
 
     def accept(self, token: int) -> bool:
         accepted = self._inner.try_consume_tokens([token])
         self._check(self._inner)
+        if accepted:
+            self._tokens.append(token)
         return bool(accepted)
 
     def test_tokens(self, tokens: Sequence[int]) -> int:
@@ -99,9 +112,12 @@ class GuidanceMatcher(Matcher):
     def rollback(self, count: int) -> None:
         if not self._inner.rollback(count):
             self._check(self._inner)
+        del self._tokens[len(self._tokens) - count :]
 
     def fork(self) -> Self:
-        return type(self)(self._inner.deep_copy(), self._grammar)
+        other = type(self)(self._inner.deep_copy(), self._grammar)
+        other._tokens = self._tokens.copy()
+        return other
 
     def forced_tokens(self) -> Sequence[int]:
         # Asking for forced bytes commits the parser to them, and it cannot mask ahead of a special token.
