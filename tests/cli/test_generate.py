@@ -1,6 +1,7 @@
 import io
 import json
 import re
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -21,8 +22,8 @@ def generate(loaded, monkeypatch, capsys):
     """Run the command on a model that is loaded once, since loading takes longer than all else here."""
 
     class Kept:
-        def __init__(self, **settings):
-            assert settings == {"model": MODEL}
+        def __init__(self, args):
+            assert args == socore.EngineArgs(model=MODEL)
 
         def __enter__(self):
             return loaded
@@ -80,7 +81,48 @@ def test_a_constrained_answer_that_is_cut_short_fails(generate):
     status, _, error = generate("Count.", "--regex", r"\d{50}", "--max-tokens", 2)
     assert status == 1
     assert "cut short" in error
+    assert error.endswith(" 0 left out, 1 failed.\n")
     assert generate("Tell a story.", "--max-tokens", 2)[0] == 0
+
+
+def test_overridden_and_left_out_values_are_named_and_counted(generate, tmp_path):
+    fields = {"quantity": {"type": "integer", "maximum": 100}}
+    (tmp_path / "schema.json").write_text(
+        json.dumps({"properties": fields, "required": ["quantity"], "type": "object"})
+    )
+    flags = ("--json-schema", tmp_path / "schema.json")
+    status, output, error = generate('Copy this JSON exactly: {"quantity": 250}', *flags)
+    assert (status, json.loads(output)) == (0, {"quantity": 25})
+    assert error.splitlines() == [
+        "core: overridden: /quantity is not what the model wrote.",
+        "core: 1 overridden, 0 left out, 0 failed.",
+    ]
+    assert (
+        generate('Copy this JSON exactly: {"quantity": 25}', *flags)[2]
+        == "core: 0 overridden, 0 left out, 0 failed.\n"
+    )
+
+    fields = {"phone": {"type": ["string", "null"], "x-quote": True, "pattern": "^[0-9]{9}$"}}
+    (tmp_path / "schema.json").write_text(
+        json.dumps({"properties": fields, "required": ["phone"], "type": "object"})
+    )
+    status, output, error = generate("Make up a phone number.", *flags)
+    assert (status, json.loads(output)) == (0, {"phone": None})
+    assert "core: left out: /phone was not found in the prompt." in error
+    assert error.endswith(" 1 left out, 0 failed.\n")
+
+
+def test_an_override_can_fail_the_command(generate, loaded, monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        loaded, "generate", partial(loaded.generate, structured_outputs={"on_override": "error"})
+    )
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 100}}, "required": ["n"]}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    status, output, error = generate(
+        'Copy this JSON exactly: {"n": 250}', "--json-schema", tmp_path / "schema.json"
+    )
+    assert (status, output) == (1, "")
+    assert "1 failed" in error and "/n" in error
 
 
 @pytest.mark.parametrize(

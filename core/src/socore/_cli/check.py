@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from socore._cli.flags import add_flags, read_flags
-from socore._cli.table import format_table
+from socore._cli.table import format_table, printable
 from socore._config import EngineArgs
 from socore._config.files import read_json
 from socore._plugins.constraint import JsonSchema
@@ -72,7 +72,7 @@ def _format(report: dict[str, Any]) -> str:
 def _verdict(report: dict[str, Any]) -> str:
     if error := report["error"]:
         named = not error["pointer"] or error["pointer"] in error["message"]
-        return _printable(
+        return printable(
             f"Cannot be served. {error['message']}" + ("" if named else f" (at {error['pointer']})")
         )
     lines = [f"Served by {report['backend']}."]
@@ -82,7 +82,7 @@ def _verdict(report: dict[str, Any]) -> str:
         lines.append(f"Checked on the text: {', '.join(report['checked_on_text'])}.")
     if report.get("kept_in_order"):
         lines.append(report["kept_in_order"])
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def _remarks(remarks: list[dict[str, Any]] | None) -> str:
@@ -113,10 +113,5 @@ def _backend(entry: dict[str, Any], ignores: bool) -> str:
 
 
 def _section(heading: str, rows: list[list[str]]) -> str:
-    table = [format_table([list(map(_printable, row)) for row in rows])] if rows else []
-    return "\n".join([_printable(heading), *table])
-
-
-def _printable(text: str) -> str:
-    """Keep a property's name from moving the cursor or breaking a row."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    table = [format_table([list(map(printable, row)) for row in rows])] if rows else []
+    return "\n".join([printable(heading), *table])

@@ -5,15 +5,19 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from socore._cli.flags import add_flags, read_settings
-from socore._config import EngineArgs
+from socore._cli.table import printable
 from socore._config.files import read_json, read_text
-from socore._errors import ConfigError
+from socore._errors import ConfigError, GenerationError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s PROMPT [--json-schema FILE | --regex PATTERN | --choice A B | --grammar FILE] [flags]"
+    )
+    parser.epilog = (
+        "Standard output has the answer alone. Values that were overridden or left out are listed and "
+        "counted on standard error. The exit status is 1 if a constrained answer failed or was cut short. "
+        "With --structured-outputs-config.on-override error, an override fails it too."
     )
     parser.add_argument("prompt", metavar="PROMPT", help="The user's message, or - to read standard input.")
     parser.add_argument(
@@ -33,7 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sampling = parser.add_argument_group("Sampling")
     sampling.add_argument("--max-tokens", type=int, metavar="N", help="The most tokens to generate.")
     sampling.add_argument("--temperature", type=float, metavar="T", help="0 takes the likeliest tokens.")
-    add_flags(parser, EngineArgs)
 
 
 def run(namespace: argparse.Namespace) -> int:
@@ -47,18 +50,38 @@ def run(namespace: argparse.Namespace) -> int:
         "temperature": namespace.temperature,
     }
     prompt = _read_prompt() if namespace.prompt == "-" else namespace.prompt
-    settings = read_settings(namespace, EngineArgs)
 
     from socore import LLM
 
-    with LLM(**settings) as llm:
-        result = llm.generate(prompt, **{key: value for key, value in request.items() if value is not None})
-    print(result.text)
-    if result.finish_reason == "length":
+    constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
+    with LLM(namespace.engine_args) as llm:
+        try:
+            result = llm.generate(prompt, **{key: one for key, one in request.items() if one is not None})
+        except GenerationError:
+            _print_counts(failed=1)
+            raise
+    print(result.text, flush=True)
+    cut_short = result.finish_reason == "length"
+    if cut_short:
         print("core: the answer was cut short by --max-tokens or the model's context.", file=sys.stderr)
-        constrained = any(request[key] is not None for key in ("schema", "regex", "choices", "grammar"))
-        return 1 if constrained else 0
-    return 0
+    if not constrained:
+        return 0
+    report = result.structured_output or {}
+    overridden, left_out = report.get("overridden", ()), report.get("left_out", ())
+    for pointer in overridden:
+        print(f"core: overridden: {_place(pointer)} is not what the model wrote.", file=sys.stderr)
+    for pointer in left_out:
+        print(f"core: left out: {_place(pointer)} was not found in the prompt.", file=sys.stderr)
+    _print_counts(len(overridden), len(left_out), int(cut_short))
+    return int(cut_short)
+
+
+def _place(pointer: str) -> str:
+    return printable(pointer) or "the answer"
+
+
+def _print_counts(overridden: int = 0, left_out: int = 0, failed: int = 0) -> None:
+    print(f"core: {overridden} overridden, {left_out} left out, {failed} failed.", file=sys.stderr)
 
 
 def _existing(path: str) -> str:
