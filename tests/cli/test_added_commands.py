@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from socore._cli import main
+from socore._cli.commands import make_parser
 
 SOURCE = """
-from socore import Command, ConfigError, hookimpl
+from socore import Command, ConfigError, Description, hookimpl
 
 print("A banner on import")
 
@@ -20,6 +21,10 @@ def run(arguments):
         raise ConfigError("That word is refused.")
     print(arguments.word, arguments.engine_args.max_num_seqs, arguments.engine_args.seed)
     return arguments.with_status
+
+@hookimpl
+def describe():
+    return Description(priority=float("inf"))
 
 @hookimpl
 def commands():
@@ -84,3 +89,8 @@ def test_a_command_that_is_missing_because_its_plugin_is_broken_says_so(source, 
     with pytest.raises(SystemExit, match="2"):
         main(["say", "hi"])
     assert "The plugin sayer failed to load: ModuleNotFoundError" in caplog.text
+
+
+def test_a_built_in_command_imports_no_plugin_before_it_runs(source):
+    source.write_text("raise KeyboardInterrupt")
+    assert make_parser("serve").parse_args(["serve", "--port", "1"]).settings[0].value == "1"

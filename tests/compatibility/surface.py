@@ -8,6 +8,7 @@ from importlib import import_module
 import attrs
 
 from socore._api import requests, service
+from socore._cli import built_in
 from socore._cli.commands import make_parser
 from socore._plugins import hooks
 
@@ -46,8 +47,6 @@ def abstract_methods(module):
 
 
 def flags(parser):
-    if populate := getattr(parser, "populate", None):
-        populate(parser)
     yield parser.prog
     for action in parser._actions:
         yield from (f"{parser.prog} {flag}" for flag in action.option_strings)
@@ -64,7 +63,9 @@ def surface():
         "names": dict(pair for module in modules for pair in names(module.__name__, module)),
         "abstract": sorted(name for module in modules for name in abstract_methods(module)),
         "hooks": sorted(f"{name} {one}".strip() for name in specs for one in ["", *parameters(specs[name])]),
-        "flags": sorted(flags(make_parser())),
+        "flags": sorted(
+            {flag for command in built_in.commands() for flag in flags(make_parser(command.name))}
+        ),
         "routes": sorted(f"{method} {path}" for path, method in service._METHODS.items()),
         "fields": sorted(f"{one.__name__}.{name}" for one in classes for name in attrs.fields_dict(one)),
     }

@@ -8,7 +8,7 @@ from socore._cli.flags import read_flags
 
 
 def parse(flags):
-    namespace = make_parser().parse_args(["serve", *shlex.split(flags)])
+    namespace = make_parser("serve").parse_args(["serve", *shlex.split(flags)])
     return read_flags(namespace, EngineArgs), read_flags(namespace, FrontendArgs)
 
 

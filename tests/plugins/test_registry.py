@@ -64,7 +64,6 @@ def test_backends_come_by_priority_and_each_is_called_alone(discover):
         ),
         (backend(compile=lambda grammar: None), "{'grammar'} are declared in the hookimpl"),
         (backend(compile=lambda options=None: None), "gives 'options' a default"),
-        (backend(API_VERSION=3), "version 3, which is incompatible with this core's versions 1 to 2"),
         (module(routes=lambda: ["/page"]), "`routes` must return a list of Route"),
         (module(routes=lambda: [Route(method="POST", path="/a", handler=None, open=True)]), "only a GET"),
         (backend(describe=crash), "RuntimeError: out of luck"),
@@ -89,15 +88,15 @@ def test_a_broken_plugin_is_reported_and_stops_nothing_else(discover, broken, re
     assert reason in caplog.text
 
 
-def test_plugins_for_each_version_in_the_range_load_together(discover):
-    registry = discover(unmarked=backend(), first=backend(API_VERSION=1), second=backend(API_VERSION=2))
-    assert len(registry.backends()) == 3
+def test_a_plugin_that_follows_the_released_manual_loads(discover):
+    released = backend(API_VERSION=1, describe=lambda: Description(abilities={"choice", "fork"}))
+    assert len(discover(released=released).backends()) == 1
 
 
 def test_naming_an_unusable_backend_gives_its_reason(discover):
-    registry = discover(old=backend(API_VERSION=0), bare=backend(unavailable=lambda: "no library"))
+    registry = discover(broken=backend(describe=crash), bare=backend(unavailable=lambda: "no library"))
     assert registry.backends() == []
-    for name, reason in (("old", "API version 0"), ("bare", "no library")):
+    for name, reason in (("broken", "out of luck"), ("bare", "no library")):
         with pytest.raises(ConfigError, match=f"The backend {name} cannot be used: .*{reason}"):
             registry.check(EngineArgs(structured_outputs_config={"backend": name}))
 

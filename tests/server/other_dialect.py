@@ -4,8 +4,6 @@ from contextlib import aclosing
 
 from socore import Reply, Route, hookimpl
 
-API_VERSION = 2
-
 PAGE = Reply(200, {"content-type": "text/html"}, b"<h1>Hello</h1>")
 
 

@@ -7,8 +7,6 @@ from attrs import evolve
 from socore._plugins.formats import ArgumentFormat, ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
 
-API_VERSION = 1
-
 _HERMES = ToolFormat(
     name="hermes",
     marker="<tool_call>",

@@ -1,40 +1,21 @@
-"""The table of commands, and the one place where an error becomes an exit status."""
+"""Finds and runs a command. This is the one place where an error becomes an exit status."""
 
-import argparse
 import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from functools import partial
-from importlib import import_module
 from importlib.metadata import version
-from typing import Any
 
+from socore._cli import built_in
 from socore._cli.flags import add_flags, read_flags
 from socore._cli.parser import Parser
 from socore._config import EngineArgs
 from socore._config.system import require_posix
 from socore._errors import CoreError
 from socore._plugins.command import Command
-from socore._plugins.registry import Registry
-
-# A command's module has `add_arguments(parser)` and `run(namespace)`, and is imported only when named.
-_COMMANDS: dict[str, tuple[str, Any]] = {
-    "serve": ("Serve a model over HTTP.", "serve"),
-    "generate": ("Answer one prompt, without a server.", "generate"),
-    "batch": ("Answer a file of requests in OpenAI's batch format.", "batch"),
-    "check": ("Show how each backend would enforce a JSON schema.", "check"),
-    "plugins": ("Show the installed plugins.", "plugins"),
-    "bench": (
-        "Measure speed or schema coverage.",
-        {
-            "serve": ("Time any OpenAI-compatible server.", "bench"),
-            "coverage": ("Count the schemas of a data set that are enforced exactly.", "coverage"),
-        },
-    ),
-}
+from socore._plugins.registry import BUILT_IN, Registry
 
 _NO_MEMORY = "Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes."
 # What the loader, threading and torch say in place of a MemoryError.
@@ -48,8 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         require_posix()
         words = sys.argv[1:] if argv is None else argv
-        namespace = make_parser(_plugin_commands(words[0] if words else "")).parse_args(words)
-        return int(namespace._run(namespace) or 0)
+        namespace = make_parser(words[0] if words else "").parse_args(words)
+        if namespace._command.engine_flags:
+            namespace.engine_args = read_flags(namespace, EngineArgs)
+        return int(namespace._command.run(namespace) or 0)
     except CoreError as error:
         return _fail(_with_pointer(error))
     except KeyboardInterrupt:
@@ -68,54 +51,31 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise
 
 
-def make_parser(added: Sequence[Command] = ()) -> Parser:
+def make_parser(named: str = "") -> Parser:
+    """Return the parser for a command line whose first word is `named`."""
     parser = Parser(prog="core", description="An OpenAI-compatible inference server for structured output.")
     parser.add_argument("--version", action="version", version=f"core {version('core')}")
-    _add_commands(parser, _COMMANDS | {one.name: (one.summary, one) for one in added})
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, parser_class=Parser)
+    for name, command in _find_commands(named).items():
+        added = choices.add_parser(name, help=command.summary.replace("%", "%%"), description=command.summary)
+        added.set_defaults(_command=command)
+        if name == named and command.add_arguments:
+            command.add_arguments(added)
+        if name == named and command.engine_flags:
+            add_flags(added, EngineArgs)
     return parser
 
 
-def _plugin_commands(named: str) -> list[Command]:
-    """Return the plugins' commands, unless a built-in one is named. Built-in names cannot be taken."""
-    if named in _COMMANDS:
-        return []
+def _find_commands(named: str) -> dict[str, Command]:
+    """The installed plugins are imported only if no built-in command is named."""
+    if named in (commands := Registry.discover({BUILT_IN: built_in}, installed=False).commands()):
+        return commands
     with redirect_stdout(sys.stderr):  # What a plugin prints on import is not the command's output.
-        registry = Registry.discover()
+        registry = Registry.discover({BUILT_IN: built_in})
         commands = registry.commands()
     if named not in commands:
         registry.warn_of_failures()
-    return [command for name, command in commands.items() if name not in _COMMANDS]
-
-
-def _add_commands(parser: argparse.ArgumentParser, commands: dict[str, tuple[str, Any]]) -> None:
-    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True, parser_class=Parser)
-    for name, (summary, target) in commands.items():
-        command = choices.add_parser(name, help=summary.replace("%", "%%"), description=summary)
-        if isinstance(target, dict):
-            _add_commands(command, target)
-        elif isinstance(target, Command):
-            command.populate = partial(_add_plugin, target)
-        else:
-            command.populate = partial(_add_builtin, target)
-
-
-def _add_builtin(name: str, parser: argparse.ArgumentParser) -> None:
-    module = import_module(f"socore._cli.{name}")
-    parser.set_defaults(_run=module.run)
-    module.add_arguments(parser)
-
-
-def _add_plugin(command: Command, parser: argparse.ArgumentParser) -> None:
-    def run(namespace: argparse.Namespace) -> int | None:
-        if command.engine_flags:
-            namespace.engine_args = read_flags(namespace, EngineArgs)
-        return command.run(namespace)
-
-    parser.set_defaults(_run=run)
-    if command.add_arguments:
-        command.add_arguments(parser)
-    if command.engine_flags:
-        add_flags(parser, EngineArgs)
+    return commands
 
 
 def _start_logging() -> None:

@@ -31,14 +31,9 @@ class Record(argparse.Action):
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(allow_abbrev=False, **keywords)
-        self.populate: Callable[[argparse.ArgumentParser], None] | None = None
-        """Adds the arguments, when this command turns out to be the one that was named."""
         self.more_help: Callable[[], str] | None = None
 
     def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
-        if self.populate:
-            self.populate(self)
-            self.populate = None
         words = list(sys.argv[1:] if args is None else args)
         return super().parse_known_args(words if self._subparsers else self._normalise(words), namespace)
 

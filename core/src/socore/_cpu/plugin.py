@@ -5,8 +5,6 @@ from socore._plugins.abilities import DECODER_FAMILIES
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.runner import Checkpoint, Runner
 
-API_VERSION = 1
-
 
 @hookimpl
 def describe() -> Description:

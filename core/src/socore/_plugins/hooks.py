@@ -21,9 +21,6 @@ from socore._plugins.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from socore._config import EngineArgs
 
-API_VERSIONS = range(1, 3)
-"""Those that this core loads. A plugin module names the one that it was written for in `API_VERSION`."""
-
 hookspec = pluggy.HookspecMarker("socore")
 hookimpl = pluggy.HookimplMarker("socore")
 
@@ -44,7 +41,7 @@ class Description:
 
     Constraints: `json_schema`, `regex`, `choice` (a `Choice` of `Literal`s, or one `Literal`), `gbnf`,
     `lark`, `compose` (any tree of `Concat`, `Choice` and `Repeat` over `Literal`, `FreeText` and its
-    other leaves), `special_token`, `structural_tag`. Methods: `test_tokens`, `rollback`, `fork`,
+    other leaves), `special_token`, `structural_tag`. Methods: `test_tokens`, `rollback`,
     `forced_tokens`. `recursion` says that a recursive schema may nest to any depth, which `gbnf` and
     `lark` imply.
 

@@ -3,8 +3,8 @@
 pluggy's own loader stops at the first failed import and skips a repeated name in silence.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from importlib.metadata import entry_points
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import pluggy
@@ -31,12 +31,12 @@ class _BrokenPlugin(Exception):
     """A fault that the loader itself found, in words for the plugin's author."""
 
 
-def load_plugins(extra: Mapping[str, object]) -> list[Plugin]:
+def load_plugins(extra: Mapping[str, object], *, installed: bool) -> list[Plugin]:
     manager = pluggy.PluginManager("socore")
     manager.add_hookspecs(hooks)
     specs = frozenset(vars(manager.hook))
     plugins: list[Plugin] = []
-    for plugin, load in _candidates(extra):
+    for plugin, load in _candidates(extra, entry_points(group=GROUP) if installed else ()):
         if rival := next((other for other in plugins if other.name == plugin.name and other.hooks), None):
             plugins.append(plugin.failed(f"the name {plugin.name!r} is taken by {rival.distribution}"))
             continue
@@ -50,13 +50,15 @@ def load_plugins(extra: Mapping[str, object]) -> list[Plugin]:
     return [_described(_addressed(plugin, manager)) if plugin.hooks else plugin for plugin in plugins]
 
 
-def _candidates(extra: Mapping[str, object]) -> Iterator[tuple[Plugin, Callable[[], object]]]:
+def _candidates(
+    extra: Mapping[str, object], points: Iterable[EntryPoint]
+) -> Iterator[tuple[Plugin, Callable[[], object]]]:
     """Yield in order of claim to a name: `extra`, the built-in plugins, then by distribution."""
     for name, module in extra.items():
         if module is not None:
             yield Plugin(name=name, distribution="", version=""), _constant(module)
     installed = []
-    for point in entry_points(group=GROUP):
+    for point in points:
         about: Any = point.dist.metadata if point.dist else {"Name": "", "Version": ""}
         installed.append(
             (Plugin(name=point.name, distribution=about["Name"], version=about["Version"]), point)
@@ -72,12 +74,6 @@ def _constant(module: object) -> Callable[[], object]:
 
 
 def _register(plugin: Plugin, module: object, manager: pluggy.PluginManager, specs: frozenset[str]) -> Plugin:
-    version = getattr(module, "API_VERSION", 1)
-    if version not in hooks.API_VERSIONS:
-        raise _BrokenPlugin(
-            f"built for plugin API version {version!r}, which is incompatible with this core's versions "
-            f"{hooks.API_VERSIONS[0]} to {hooks.API_VERSIONS[-1]}"
-        )
     manager.register(module, plugin.name)
     callers = {caller.name: caller for caller in manager.get_hookcallers(module) or ()}
     try:

@@ -17,7 +17,10 @@ from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
 from socore._plugins.plugin import Kind, Plugin
 
-__all__ = ["Plugin", "Registry"]
+__all__ = ["BUILT_IN", "Plugin", "Registry"]
+
+BUILT_IN = "built-in"
+"""The name under which the core registers its own commands, or its own routes."""
 
 logger = logging.getLogger("socore.plugins")
 
@@ -28,12 +31,12 @@ class Registry:
     """Broken ones too, by kind and then by falling priority."""
 
     @classmethod
-    def discover(cls, extra: Mapping[str, object] | None = None) -> Registry:
+    def discover(cls, extra: Mapping[str, object] | None = None, *, installed: bool = True) -> Registry:
         """Load every entry point, and the modules or objects in `extra` under the names given.
 
-        A name that `extra` maps to None is left out.
+        A name that `extra` maps to None is left out. Without `installed`, so is every entry point.
         """
-        plugins = load_plugins(extra or {})
+        plugins = load_plugins(extra or {}, installed=installed)
         return cls(tuple(sorted(plugins, key=lambda one: (one.kind, -one.description.priority, one.name))))
 
     def backends(self) -> list[Plugin]:
@@ -73,9 +76,9 @@ class Registry:
         return self._by_name("commands")
 
     def collect(self, hook: str) -> list[tuple[Plugin, Any]]:
-        """Return each item that a usable plugin lists in `hook`, from the highest priority down."""
+        """Return each item that a usable plugin lists in `hook`: the core's own, then by priority."""
         usable = [plugin for plugin in self.plugins if plugin.status == "ok"]
-        usable.sort(key=lambda one: -one.description.priority)
+        usable.sort(key=lambda one: (one.name != BUILT_IN, -one.description.priority))
         return [(plugin, item) for plugin in usable for item in plugin.call(hook) or ()]
 
     def warn_of_failures(self) -> None:

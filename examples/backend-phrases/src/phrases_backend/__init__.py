@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from socore import backend
 from socore.backend import Choice, Constraint, Literal, Unsupported, Vocabulary, hookimpl
 
-API_VERSION = 1
-
 
 @hookimpl
 def describe() -> backend.Description:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from socore import Description, Route, hookimpl
 
-API_VERSION = 2
-
 
 @hookimpl
 def describe() -> Description:

@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from socore import Command, Description, hookimpl
 from socore_extract import flags
 
-API_VERSION = 1
-
 
 @hookimpl
 def describe() -> Description:

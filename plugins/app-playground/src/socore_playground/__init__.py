@@ -10,8 +10,6 @@ from pathlib import PurePath
 
 from socore import Description, Reply, Route, RouteRequest, hookimpl
 
-API_VERSION = 2
-
 _PAGE = "/playground"
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (

@@ -6,8 +6,6 @@ from typing import Any
 
 from socore.backend import CompiledGrammar, Constraint, Description, Unsupported, Vocabulary, hookimpl
 
-API_VERSION = 1
-
 # The library's own limits fail ordinary requests in mid-reply (600 optional properties suffice).
 _LIMITS = {
     "max_items_in_row": (50_000, "The most ways in which the parser may go on from one place."),

@@ -18,8 +18,6 @@ from socore.backend import (
     rules,
 )
 
-API_VERSION = 1
-
 
 @hookimpl
 def unavailable() -> str | None:

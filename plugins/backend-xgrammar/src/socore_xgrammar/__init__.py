@@ -6,8 +6,6 @@ from typing import Any
 
 from socore.backend import CompiledGrammar, Constraint, Description, Unsupported, Vocabulary, hookimpl
 
-API_VERSION = 1
-
 
 @hookimpl
 def unavailable() -> str | None:

@@ -11,8 +11,6 @@ from typing import Any
 
 from socore.platform import DECODER_FAMILIES, Checkpoint, Description, EngineArgs, Runner, hookimpl
 
-API_VERSION = 1
-
 
 @hookimpl
 def describe() -> Description:

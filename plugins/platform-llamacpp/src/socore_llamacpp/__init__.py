@@ -6,8 +6,6 @@ from typing import Any
 
 from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
 
-API_VERSION = 2
-
 
 @hookimpl
 def describe() -> Description:

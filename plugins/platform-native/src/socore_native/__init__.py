@@ -15,8 +15,6 @@ from socore.platform import (
 )
 from socore_native import library
 
-API_VERSION = 1
-
 logger = logging.getLogger("socore.native")
 
 

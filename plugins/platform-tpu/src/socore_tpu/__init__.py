@@ -11,8 +11,6 @@ from socore_tpu.presence import obstacle
 if TYPE_CHECKING:
     from socore_tpu.runner import XlaRunner
 
-API_VERSION = 1
-
 
 @hookimpl
 def describe() -> Description:
