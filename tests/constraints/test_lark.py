@@ -10,8 +10,8 @@ import pytest
 from socore._constraints.analysis.grammar import grammar_syntax
 from socore._constraints.decoding.bitmask import has
 from socore._constraints.decoding.guide import Guide
-from socore._errors import ConstraintError
-from socore.backend import Grammar
+from socore._errors import ConstraintError, GenerationError
+from socore.backend import Concat, Grammar, JsonSchema, Literal, Repeat
 from tests.constraints.compiling import first_fault, prepare
 
 both_backends = pytest.mark.parametrize("backend", ["guidance", "xgrammar"])
@@ -128,6 +128,21 @@ def test_the_second_check_finds_what_a_backend_should_not_have_let_through(compi
     assert first_fault(prepared.inspector(), "((a)") is not None
 
 
-def test_the_second_check_gives_way_on_a_grammar_that_is_too_ambiguous(compiler):
-    prepared = prepare(compiler, Grammar('root ::= root root | "a"', "gbnf"))
-    assert first_fault(prepared.inspector(), "a" * 3000) is None
+AMBIGUOUS = Grammar('root ::= root root | "a"', "gbnf")
+
+
+def test_the_second_check_says_when_it_ran_out_of_steps(compiler):
+    inspector = prepare(compiler, Concat((AMBIGUOUS, Literal("!")))).inspector()
+    assert first_fault(inspector, "a" * 3000 + "!") is None
+    assert inspector.unchecked
+    inspector.rewind(5)
+    assert first_fault(inspector, "!") is None
+    assert not inspector.unchecked
+
+
+def test_running_out_of_steps_is_refused_where_the_backend_does_not_enforce_everything(compiler):
+    unique = JsonSchema({"type": "array", "uniqueItems": True})
+    prepared = prepare(compiler, Concat((AMBIGUOUS, Repeat(unique, 0, 1))))
+    assert first_fault(prepared.inspector(), "aaa[1,1]").keyword == "uniqueItems"
+    with pytest.raises(GenerationError, match="too ambiguous"):
+        first_fault(prepared.inspector(), "a" * 3000 + "[1,1]")

@@ -105,6 +105,22 @@ def test_finish_within_budget_ends_validly_and_says_so(client):
     assert reply.structured_output["steered"] is True
 
 
+@pytest.mark.parametrize(
+    ("constraint", "unchecked"),
+    [
+        ({"grammar": f'root ::= "{"ab" * 100}"'}, None),
+        ({"grammar": f'root ::= "{"ab" * 100}" | any "!"\nany ::= any any | [ab]'}, True),
+        ({"grammar": 'start: %json {"const": 1}'}, True),
+    ],
+    ids=["parsed", "out of steps", "a library's own syntax"],
+)
+def test_a_reply_says_if_the_second_check_did_not_cover_it(server, constraint, unchecked):
+    prefill = "" if "%json" in constraint["grammar"] else "ab" * 99
+    body = chat_body(structured_outputs=constraint, continue_final_message=bool(prefill), max_tokens=8)
+    body["messages"] += [{"role": "assistant", "content": prefill}] * bool(prefill)
+    assert server.request(CHAT, body).json()["structured_output"].get("unchecked") is unchecked
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_confidence_by_leaf_and_by_option(server, stream):
     def confidence(**constraint):

@@ -199,5 +199,7 @@ class Generation:
             report["kept_in_order"] = self._prepared.kept_in_order
         if any(each.steered for each in self._finished.values()):
             report["steered"] = True
+        if any(each.unchecked for each in self._finished.values()):
+            report["unchecked"] = True
         report |= describe_documents(self._finished, self.origins, self.jobs[0])
         return {"structured_output": report | self.notes}

@@ -216,6 +216,7 @@ class Completion(Writer):
             repairs=answer.repairs,
             predicted=self._drafter.predicted if self._drafter else (0, 0),
             steered=answer.steered,
+            unchecked=isinstance(answer, GuidedAnswer) and answer.guide.unchecked,
             documents=answer.conclude(decided) if isinstance(answer, FaithfulAnswer) else (),
         )
 

@@ -151,6 +151,8 @@ class Finished:
     """The tokens drafted from the job's prediction that were accepted, and those that were rejected."""
     steered: bool = False
     """`finish_within_budget` wrote the ending."""
+    unchecked: bool = False
+    """The second check did not cover the whole text."""
     documents: tuple[Document, ...] = ()
     first_token_at: float | None = None
     """By `time.monotonic`."""

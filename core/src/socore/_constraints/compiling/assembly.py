@@ -28,6 +28,7 @@ from socore._plugins.constraint import (
     Regex,
     Repeat,
     SpecialToken,
+    StructuralTag,
     nodes,
 )
 
@@ -69,7 +70,12 @@ def _route(constraint: Constraint, reader: Callable[[Constraint], Reader]) -> Ro
                 pending.append(part)
             case _ if id(node) not in readers:
                 readers[id(node)] = reader(node)
-    return Route(constraint, readers)
+    opaque = any(
+        isinstance(node, StructuralTag)
+        or (isinstance(one := readers.get(id(node)), GrammarReader) and one.opaque)
+        for node in pending
+    )
+    return Route(constraint, readers, opaque=opaque)
 
 
 def _reader(leaf: Constraint, checks: Mapping[int, LeafChecks], named: Mapping[int, bytes]) -> Reader:
@@ -89,7 +95,9 @@ def _reader(leaf: Constraint, checks: Mapping[int, LeafChecks], named: Mapping[i
         case Regex(pattern):
             return RegexReader(pattern, exact=not checks[id(leaf)].notes)
         case Grammar():
-            return GrammarReader(checks[id(leaf)].parser)
+            notes = (note for each in checks.values() for note in each.notes)
+            required = any(note.tier == "checked" for note in notes)
+            return GrammarReader(checks[id(leaf)].parser, required=required)
         case Literal() | Choice():
             return WordsReader(one.text.encode() for one in nodes(leaf) if isinstance(one, Literal))
         case SpecialToken(token):

@@ -49,6 +49,10 @@ class Guide:
         return self._inspector.at_fault
 
     @property
+    def unchecked(self) -> bool:
+        return self._inspector.unchecked
+
+    @property
     def fault(self) -> Fault | None:
         """What is wrong with the text that `advance` has inspected. Finding that out can take long."""
         return self._inspector.fault()

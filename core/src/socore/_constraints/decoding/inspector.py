@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History
+from socore._constraints.decoding.checks.grammar import GrammarReader
 from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
 from socore._constraints.decoding.checks.route import Junction, Route
@@ -21,6 +22,7 @@ class Inspector:
 
     def __init__(self, route: Route, writable: Callable[[bytes], bool]) -> None:
         self._start = Junction.before(route)
+        self._opaque = route.opaque
         self._text = bytearray()
         self._states = [START]
         self._history = History(writable)
@@ -35,6 +37,15 @@ class Inspector:
         for place, state in readings:
             held = min(held, place.reader.held(state, self._text))
         return held
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether a part of the text may have been checked by the backend's grammar alone."""
+        return self._opaque or any(
+            isinstance(place.reader, GrammarReader) and place.reader.is_unchecked(state)
+            for each in self._states
+            for place, state in each.readings
+        )
 
     def json_place(self, ahead: bytes) -> JsonPlace | None:
         """Where the text would stop with `ahead` after it, if every reading has that inside JSON."""

@@ -43,17 +43,22 @@ class Unchecked(NamedTuple):
 
 
 class GrammarReader:
-    """With no parser, as for a library's own syntax, every text is unchecked."""
+    """With no parser, as for a library's own syntax, every text is unchecked.
+
+    `required` makes running out of steps an error. An unchecked leaf may end anywhere, so it would hide the
+    leaves after it from checks that the backend's grammar does not make.
+    """
 
     first_bytes = None
 
-    def __init__(self, parser: Parser | None) -> None:
-        self._parser = parser
+    def __init__(self, parser: Parser | None, *, required: bool = False) -> None:
+        self._parser, self._required = parser, required
         self._conditional = bool(parser and parser.conditions)
         try:
             self._first = parser.start(Budget(_MAX_STEPS)) if parser else None
         except OutOfStepsError:
             self._first = None
+        self.opaque = self._first is None and not self._conditional
         self.nullable = self._first is None or self._first.complete
         if self.nullable and self._conditional:
             self.nullable = self._mismatch("", 0, 0) is None
@@ -76,6 +81,11 @@ class GrammarReader:
                 return self._parse(self._parser, state, text, final)
             except OutOfStepsError:
                 pass
+        if self._required and not self._conditional:
+            raise GenerationError(
+                "The grammar is too ambiguous to be checked on this reply, and the backend alone does not "
+                "enforce the rest of the constraint."
+            )
         return Unchecked(state.start, len(text)), range(state.position + 1, len(text) + 1)
 
     def ends(self, state: _Parsing | Unchecked, text: bytearray, position: int) -> bool:
@@ -92,6 +102,10 @@ class GrammarReader:
 
     def held(self, state: _Parsing | Unchecked, text: bytearray) -> int:
         return state.start if self._conditional else len(text)
+
+    def is_unchecked(self, state: _Parsing | Unchecked) -> bool:
+        """A grammar with look-arounds never is: `ends` parses its text again, or raises."""
+        return isinstance(state, Unchecked) and not self._conditional
 
     def _parse(
         self, parser: Parser, state: _Parsing, text: bytearray, final: bool

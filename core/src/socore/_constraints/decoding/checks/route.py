@@ -28,7 +28,9 @@ _Step: TypeAlias = tuple[Reader, _Rest | None]
 class Route:
     """A constraint with a reader for each leaf. `readers` is keyed by the leaf's `id`."""
 
-    def __init__(self, constraint: Constraint, readers: Mapping[int, Reader]) -> None:
+    def __init__(self, constraint: Constraint, readers: Mapping[int, Reader], *, opaque: bool) -> None:
+        self.opaque = opaque
+        """Whether it has a leaf that only a backend can read."""
         self.whole = _Rest(Concat((constraint,)), 0, None)
         self.only_reader = readers.get(id(constraint))
         """The reader of a constraint that is a single leaf."""
