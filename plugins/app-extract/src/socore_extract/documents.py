@@ -12,14 +12,22 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from socore import ConfigError
-from socore_extract.files import UNDECODED, RowError, is_text, logger, open_text
+from socore_extract.files import MAX_FILE_BYTES, UNDECODED, RowError, is_text, logger, open_text
 from socore_extract.images import IMAGE_SUFFIXES
-from socore_extract.tables import CSV_SUFFIXES, JSON_LINES_SUFFIXES, Row, find_name, read_csv, read_json_lines
+from socore_extract.sheets import EXCEL_SUFFIXES
+from socore_extract.tables import (
+    CSV_SUFFIXES,
+    JSON_LINES_SUFFIXES,
+    Row,
+    find_name,
+    read_csv,
+    read_json_lines,
+    read_workbook,
+)
 
 FILE = "_file"
 PAGE_BREAK = "\f"
-MAX_FILE_BYTES = 2**28
-_TABLES = CSV_SUFFIXES + JSON_LINES_SUFFIXES
+_TABLES = CSV_SUFFIXES + JSON_LINES_SUFFIXES + EXCEL_SUFFIXES
 _DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".pdf", *IMAGE_SUFFIXES)
 
 
@@ -117,11 +125,14 @@ class Inputs:
             return
         if self._column is not None and path.suffix.lower() in CSV_SUFFIXES:
             rows = read_csv(path, self._encoding, self._column)
+        elif self._column is not None and path.suffix.lower() in EXCEL_SUFFIXES:
+            rows = read_workbook(path, self._column)
         else:
             rows = read_json_lines(path, self._encoding)
             self._check_key(path)
         for row in rows:
-            document = self._from_row(f"{path}, line {row.line}", row)
+            place = f"sheet {row.sheet}, row" if row.sheet else "line"
+            document = self._from_row(f"{path}, {place} {row.line}", row)
             yield evolve(document, cells=row.cells | {FILE: str(path)}) if self._names_files else document
 
     def _check_key(self, path: Path) -> None:

@@ -30,6 +30,8 @@ class Extraction:
     value: Value | None
     errors: list[str] = field(factory=list)
     """With a value, these say what it lacks."""
+    notes: list[str] = field(factory=list)
+    """For the job's summary, which counts the documents that have each: "read as Windows-1252"."""
 
 
 class _CutShortError(RowError):

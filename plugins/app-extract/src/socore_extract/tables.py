@@ -1,4 +1,4 @@
-"""The rows of CSV and JSON Lines files, one at a time. A row that cannot be read says why."""
+"""The rows of CSV, Excel and JSON Lines files, one at a time. A row that cannot be read says why."""
 
 import csv
 import json
@@ -12,7 +12,8 @@ from typing import Any
 from attrs import field, frozen
 
 from socore import ConfigError
-from socore_extract.files import UNDECODED, is_text, open_text
+from socore_extract.files import UNDECODED, RowError, is_text, open_text
+from socore_extract.sheets import Cell, Formula, read_sheets
 
 CSV_SUFFIXES = (".csv", ".tsv")
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -27,6 +28,7 @@ class Row:
     line: int
     cells: dict[str, Any] = field(factory=dict)
     problem: str | None = None
+    sheet: str | None = None
 
 
 def same_name(one: str, other: str) -> bool:
@@ -90,6 +92,39 @@ def read_csv(path: Path, encoding: str | None, column: str) -> Iterator[Row]:
             yield Row(number, dict(zip(names, chain(cells, [""] * len(names)), strict=False)), problem)
 
 
+def read_workbook(path: Path, column: str) -> Iterator[Row]:
+    """Read each sheet that has `column`, from the first row that names it."""
+    found, first = False, ""
+    try:
+        for title, rows in read_sheets(path):
+            for _, header in islice(rows, _HEADER_LINES):
+                first = first or ", ".join(map(str, header))
+                if find_name(column, map(str, header)) is not None:
+                    found = True
+                    yield from _sheet_rows(title, header, rows, column)
+                    break
+    except RowError as error:
+        raise ConfigError(f"{path} {error}.") from None
+    if not found:
+        raise ConfigError(f"{path} has no column {column!r}. It begins: {first[:200]!r}")
+
+
+def _sheet_rows(
+    title: str, header: list[Cell], rows: Iterator[tuple[int, list[Cell]]], column: str
+) -> Iterator[Row]:
+    names = _column_names(list(map(str, header)))
+    text_column = find_name(column, names) or column
+    for number, cells in rows:
+        if cells == header:
+            continue
+        # A cell beyond the header is no sign of a misread here, as it is in CSV, so it gets a column.
+        extra = {f"column_{at}": cell for at, cell in enumerate(cells, 1) if at > len(names) and cell != ""}
+        named = dict(zip(names, chain(cells, [""] * len(names)), strict=False)) | extra
+        text = named[text_column]
+        problem = text.problem if isinstance(text, Formula) else None
+        yield Row(number, named | {text_column: str(text)}, problem, title)
+
+
 def _find_header(path: Path, head: list[str], column: str) -> tuple[int, dict[str, Any]]:
     for index in range(len(head)):
         splits = {each: next(csv.reader(head[index:], delimiter=each), []) for each in _DELIMITERS}
@@ -113,18 +148,27 @@ def _records(
             taken.append(line)
             yield line[1]
 
+    width = 0
     while True:
         taken.clear()
+        problem = None
         try:
             cells = next(csv.reader(feed(), strict=True, **dialect))
         except StopIteration:
             return
         except csv.Error as error:
-            again.extendleft(reversed(taken[1:]))
             cells = next(csv.reader([taken[0][1][:MAX_CELL].rstrip("\n")], **dialect))
-            yield taken[0][0], cells, f"is not CSV: {error}"
-        else:
-            yield taken[0][0], cells, None
+            problem = f"is not CSV: {error}"
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+        # Most programs write TSV with no quoting, so lines that each have every cell are rows as they stand.
+        misread = problem or (width > 1 and (len(taken) > 1 or len(cells) != width))
+        widths = {line.count("\t") + 1 for _, line in taken if line != "\n"}
+        if dialect["delimiter"] == "\t" and misread and widths == {width}:
+            again.extendleft(reversed(taken[1:]))
+            cells, problem = taken[0][1].rstrip("\n").split("\t"), None
+        width = width or len(cells)
+        yield taken[0][0], cells, problem
 
 
 def _column_names(header: list[str]) -> list[str]:
