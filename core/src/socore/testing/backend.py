@@ -5,7 +5,6 @@ import random
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from os.path import commonprefix
 from typing import Any
 
 import jsonschema_rs
@@ -13,6 +12,7 @@ import numpy as np
 import pytest
 from attrs import frozen
 
+from socore._constraints.decoding.repair.variants import shared_length
 from socore._plugins.constraint import JsonSchema, Regex
 from socore._plugins.matcher import CompiledGrammar, Matcher, Unsupported
 from socore._plugins.registry import Plugin, Registry
@@ -250,7 +250,7 @@ class BackendConformance:
                 # Caches are likeliest to confuse two places that are equally far along different texts.
                 text = chance.choice(texts)
                 target = text[: chance.choice([len(tokens), chance.randint(0, len(text))])]
-                kept = chance.randint(0, len(commonprefix([tokens, target])))
+                kept = chance.randint(0, shared_length(tokens, target))
                 matcher.rollback(len(tokens) - kept)
                 assert all(map(matcher.accept, target[kept:])), case.name
                 tokens = target
