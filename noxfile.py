@@ -28,7 +28,7 @@ TORCH = "torch==2.13.0"
 TPU = ROOT / "plugins/platform-tpu"
 LLAMACPP = ROOT / "plugins/platform-llamacpp"
 LLAMA_CPP_PYTHON = "llama-cpp-python==0.3.38"
-APPS = ("api-anthropic", "app-extract", "app-playground")
+APPS = ("api-anthropic", "app-bench", "app-extract", "app-playground")
 PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 

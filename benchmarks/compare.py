@@ -29,7 +29,7 @@ from typing import Any
 import psutil
 
 from socore import ConfigError
-from socore._cli.bench.workload import read_rows
+from socore_bench.workload import read_rows
 
 COLUMNS = {
     "valid_records_per_second": ("Valid records/s", ".2f"),

@@ -59,7 +59,7 @@ def test_a_bad_line_gets_an_error_row_and_the_rest_go_on(files, capsys, monkeypa
     lines = [documented[0].encode(), b" ", *(line for line, _, _ in bad), documented[1].encode(), b""]
     files[0].write_bytes(b"\xef\xbb\xbf" + b"\r\n".join(lines) + b"\r\n")
 
-    assert batch(files, "--max-body-size", "4K") == 0
+    assert batch(files, "--max-body-size", "4K") == 1
 
     first, *errors, last = rows(files[1])
     assert (first["custom_id"], first["error"], first["response"]["status_code"]) == ("a", None, 200)
@@ -98,7 +98,7 @@ def test_a_killed_job_is_finished_by_the_next_run(files, capsys):
 class Echo:
     """A service with no model, for faults and for more rows than a model answers in a test."""
 
-    dies_at = None
+    dies_at = fails_at = None
 
     def __init__(self, *_):
         self.dead = False
@@ -107,6 +107,8 @@ class Echo:
         self.dead |= self.dies_at is not None and self.dies_at in body
         if self.dead:
             return Reply(503, {}, b'{"error": {"message": "The engine has stopped.", "code": "unavailable"}}')
+        if self.fails_at is not None and re.search(self.fails_at, body):
+            return Reply(500, {}, b'{"error": {"message": "It broke.", "code": "internal_error"}}')
         return Reply(200, {}, body)
 
     def close(self):
@@ -194,6 +196,37 @@ def test_a_dead_engine_stops_the_job_without_blaming_the_rows(echo, files, monke
     monkeypatch.setattr(Echo, "dies_at", None)
     assert batch(files) == 0
     assert [(row["custom_id"], row["error"]) for row in rows(files[1])] == [(name, None) for name in "abc"]
+
+
+def test_failed_rows_are_tried_again_and_a_stop_keeps_those_that_passed(echo, files, monkeypatch, capsys):
+    monkeypatch.setattr(Echo, "fails_at", b"<[ac]>")
+    assert batch(files) == 1
+    assert "3 rows, 2 with errors" in capsys.readouterr().err
+    monkeypatch.setattr(Echo, "fails_at", None)
+    monkeypatch.setattr(Echo, "dies_at", b"<c>")
+    assert batch(files) == 1
+    assert [bool(row["error"]) for row in rows(files[1])] == [False, False, True]
+    monkeypatch.setattr(Echo, "dies_at", None)
+    files[0].write_text(files[0].read_text() + request("d", prompt="<d>"))
+    assert batch(files) == 0
+    assert [row["response"]["body"]["prompt"] for row in rows(files[1])] == ["<a>", "<b>", "<c>", "<d>"]
+
+
+def test_changed_values_are_named_and_counted_by_every_run(echo, files, capsys):
+    lines = [
+        request("a", structured_output={"overridden": ["/quantity"], "left_out": ["/city"]}),
+        request("b", choices=[{"finish_reason": "length"}]),
+    ]
+    files[0].write_text("\n".join(lines))
+    for _ in range(2):
+        assert batch(files) == 0
+        errors = capsys.readouterr().err
+        assert "line 1, with overridden values: ['/quantity']" in errors
+        assert "0 cut short, 1 with overridden values, 1 with values left out." in errors
+    lines.append(request("c", structured_output={"overridden": []}, choices=[{"finish_reason": "length"}]))
+    files[0].write_text("\n".join(lines))
+    assert batch(files) == 1
+    assert "1 cut short" in capsys.readouterr().err
 
 
 def test_memory_does_not_grow_with_the_file(echo, files):

@@ -91,3 +91,9 @@ def test_the_manuals_example_is_what_it_prints(check):
         r"\$ echo '(.*)' > tags.json\n\$ core check tags.json\n([^`]*)", page
     ).groups()
     assert check(schema)[1].startswith(printed)
+
+
+def test_a_schema_may_be_yaml_whose_options_stay_text(tmp_path, capsys):
+    (tmp_path / "schema.yaml").write_text("type: string\nenum: [no, 012, 2024-01-01]\nrequird: []\n")
+    assert main(["check", str(tmp_path / "schema.yaml")]) == 0
+    assert "Did you mean 'required'?" in capsys.readouterr().out

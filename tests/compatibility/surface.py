@@ -12,7 +12,7 @@ from socore._cli import built_in
 from socore._cli.commands import make_parser
 from socore._plugins import hooks
 
-MODULES = ["socore", "socore.backend", "socore.platform", "socore.testing"]
+MODULES = ["socore", "socore.app", "socore.backend", "socore.platform", "socore.testing"]
 
 
 def parameters(function):
@@ -64,7 +64,11 @@ def surface():
         "abstract": sorted(name for module in modules for name in abstract_methods(module)),
         "hooks": sorted(f"{name} {one}".strip() for name in specs for one in ["", *parameters(specs[name])]),
         "flags": sorted(
-            {flag for command in built_in.commands() for flag in flags(make_parser(command.name))}
+            {
+                flag
+                for name in ["bench", *(one.name for one in built_in.commands())]
+                for flag in flags(make_parser(name))
+            }
         ),
         "routes": sorted(f"{method} {path}" for path, method in service._METHODS.items()),
         "fields": sorted(f"{one.__name__}.{name}" for one in classes for name in attrs.fields_dict(one)),

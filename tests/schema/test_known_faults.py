@@ -2,7 +2,7 @@
 
 import pytest
 
-from socore._constraints.coverage import Case, judge
+from socore._constraints.coverage import SchemaWalker
 from socore._errors import ConstraintError
 from tests.constraints.compiling import prepare
 from tests.schema.fitting import DRAFT_7
@@ -83,9 +83,9 @@ CASES = {
 
 @pytest.mark.parametrize(("raw", "valid", "invalid"), CASES.values(), ids=CASES)
 def test_valid_values_can_be_written_and_invalid_ones_cannot(alone, raw, valid, invalid):
-    examples = [(True, value) for value in valid] + [(False, value) for value in invalid]
-    (verdict,) = judge([Case("", raw, examples)], alone)
-    assert (verdict.outcome, verdict.detail) == ("pass", "")
+    prepared = prepare(alone, raw, disable_additional_properties=False)
+    assert [stop for value in valid if (stop := SchemaWalker.walk(prepared, value))] == []
+    assert [value for value in invalid if not SchemaWalker.walk(prepared, value)] == []
 
 
 def test_a_refusal_keeps_its_pointer_on_the_way_out_of_the_worker(alone):

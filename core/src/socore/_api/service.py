@@ -231,6 +231,7 @@ class Service:
             "object": "model",
             "created": self._created,
             "owned_by": "core",
+            "fingerprint": self._runtime.args.fingerprint(name),
             "max_model_len": self._runtime.engine.context,
         }
 

@@ -10,7 +10,7 @@ from attrs import evolve
 from socore._cli.flags import add_flags, read_flags
 from socore._cli.table import format_table, printable
 from socore._config import EngineArgs
-from socore._config.files import read_json
+from socore._config.files import read_data
 from socore._plugins.constraint import JsonSchema
 from socore._plugins.registry import Registry
 from socore._plugins.vocabulary import Vocabulary
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "It compiles for a vocabulary of single bytes, so it downloads nothing. With --tokenizer it uses "
         "that model's instead. The exit status is 1 if the schema cannot be served."
     )
-    parser.add_argument("schema", metavar="SCHEMA.json", help="A file that holds a JSON schema.")
+    parser.add_argument("schema", metavar="SCHEMA", help="A JSON Schema, in a JSON or YAML file.")
     parser.add_argument("--json", action="store_true", help="Print the report as JSON.")
     add_flags(parser, EngineArgs, only=_SETTINGS)
 
@@ -38,7 +38,7 @@ def run(namespace: argparse.Namespace) -> int:
     from socore._constraints.compiling.compiler import Compiler
 
     schema, args, registry = (
-        read_json(namespace.schema),
+        read_data(namespace.schema),
         read_flags(namespace, EngineArgs),
         Registry.discover(),
     )

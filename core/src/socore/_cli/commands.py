@@ -13,10 +13,11 @@ from socore._cli.flags import add_flags, read_flags
 from socore._cli.parser import Parser
 from socore._config import EngineArgs
 from socore._config.system import require_posix
-from socore._errors import CoreError
+from socore._errors import ConfigError, CoreError
 from socore._plugins.command import Command
 from socore._plugins.registry import BUILT_IN, Registry
 
+_PACKAGES = {"bench": "app-bench", "extract": "app-extract", "eval": "app-extract"}
 _NO_MEMORY = "Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes."
 # What the loader, threading and torch say in place of a MemoryError.
 _SIGNS_OF_NO_MEMORY = ("failed to map segment", "can't start new thread", "Cannot allocate memory")
@@ -75,6 +76,8 @@ def _find_commands(named: str) -> dict[str, Command]:
         commands = registry.commands()
     if named not in commands:
         registry.warn_of_failures()
+        if package := _PACKAGES.get(named):
+            raise ConfigError(f"`core {named}` needs the package {package}: pip install ./plugins/{package}")
     return commands
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from socore._cli.table import printable
-from socore._config.files import read_json, read_text
+from socore._config.files import read_data, read_text
 from socore._errors import ConfigError, GenerationError
 
 
@@ -98,7 +98,7 @@ def _read_prompt() -> str:
 
 
 def _read_schema(path: str) -> Any:
-    schema = read_json(path)
+    schema = read_data(path)
     if not isinstance(schema, dict | bool):
         raise ConfigError(f"{path} is not a JSON schema: it must hold an object.")
     return schema

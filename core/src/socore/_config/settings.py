@@ -1,5 +1,6 @@
 """The only definition of each setting: its name, its default, what it takes and what it does."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any, Literal, Self, TypeAlias, get_args
 
@@ -265,6 +266,11 @@ class EngineArgs(_Settings):
     def adapters(self) -> dict[str, str]:
         """The path of each LoRA adapter, by its name."""
         return {name: path for name, _, path in (each.partition("=") for each in self.lora_modules)}
+
+    def fingerprint(self, name: str = "") -> str:
+        """A digest of the settings that choose the weights, with those of the adapter `name` if it is one."""
+        chosen = [self.model, self.revision, self.dtype, self.quantization, self.adapters.get(name)]
+        return hashlib.sha256(repr(chosen).encode()).hexdigest()[:16]
 
 
 @frozen(kw_only=True)

@@ -1,76 +1,48 @@
 """Walk a schema's examples through the matcher and the checks that serving uses."""
 
 import json
-from collections import deque
-from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, Literal, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from attrs import frozen
 
+from socore._config import EngineArgs
 from socore._constraints.compiling.compiler import Compiler
 from socore._constraints.compiling.options import ConstraintOptions
 from socore._constraints.decoding.bitmask import has
 from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.prepared import Prepared
-from socore._errors import ConstraintError
+from socore._models.tokenizer import load_vocabulary
 from socore._plugins.constraint import JsonSchema
-
-Outcome: TypeAlias = Literal["pass", "accepts_invalid", "rejects_valid", "refused"]
-
-_OPEN = ConstraintOptions(disable_additional_properties=False)
+from socore._plugins.registry import Registry
 
 
-@frozen
-class Case:
-    id: str
-    schema: Any
-    examples: list[tuple[bool, Any]]
-    """Whether each is valid, and its value."""
-
-
-@frozen
-class Verdict:
-    id: str
-    outcome: Outcome
-    detail: str = ""
-    by_grammar_alone: bool = False
-    """It passed, and no invalid example got as far as needing a check."""
-    unchecked: bool = False
-    """It passed, and no keyword is left to the checks."""
-
-
-@frozen
-class _Stop:
+class _Stop(NamedTuple):
     by_grammar: bool
     reason: str
 
 
-def judge(cases: Iterable[Case], compiler: Compiler, *, masks: bool = False) -> Iterator[Verdict]:
-    """With `masks`, each token must be in the mask as well as be accepted, which takes far longer."""
-    compiling: deque[tuple[Case, Future[Prepared]]] = deque()
-    for case in cases:
-        compiling.append((case, compiler.prepare(JsonSchema(case.schema), _OPEN)))
-        if len(compiling) > 1:  # The next schema compiles while this one is walked.
-            yield _verdict(*compiling.popleft(), masks)
-    yield from (_verdict(case, future, masks) for case, future in compiling)
+class SchemaWalker:
+    """Tells whether a value could be generated under a schema. It loads only the model's tokenizer."""
 
+    def __init__(self, args: EngineArgs) -> None:
+        registry = Registry.discover()
+        registry.check(args)
+        self._compiler = Compiler(registry, args.structured_outputs_config, load_vocabulary(args))
 
-def _verdict(case: Case, future: Future[Prepared], masks: bool) -> Verdict:
-    try:
-        prepared = future.result()
-    except ConstraintError as error:
-        return Verdict(case.id, "refused", error.message)
-    stops = [(valid, _walk(prepared, value, masks)) for valid, value in case.examples]
-    for number, (valid, stop) in enumerate(stops):
-        if not valid and not stop:
-            return Verdict(case.id, "accepts_invalid", f"Example {number} gets through {prepared.backend}.")
-    for number, (valid, stop) in enumerate(stops):
-        if valid and stop:
-            return Verdict(case.id, "rejects_valid", f"Example {number}: {stop.reason}")
-    by_grammar = all(stop.by_grammar for _, stop in stops if stop)
-    return Verdict(case.id, "pass", "", by_grammar, unchecked=not prepared.checked_on_text)
+    def compile(self, schema: Any) -> Future[Prepared]:
+        """Objects are left open. The result is for `walk`, and has `backend` and `checked_on_text`."""
+        return self._compiler.prepare(
+            JsonSchema(schema), ConstraintOptions(disable_additional_properties=False)
+        )
+
+    @staticmethod
+    def walk(compiled: Prepared, value: Any, *, masks: bool = False) -> _Stop | None:
+        """With `masks`, each token must be in the mask as well as be accepted, which takes far longer."""
+        return _walk(compiled, value, masks)
+
+    def close(self) -> None:
+        self._compiler.close()
 
 
 def _walk(prepared: Prepared, value: Any, masks: bool) -> _Stop | None:

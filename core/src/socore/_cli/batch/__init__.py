@@ -3,12 +3,14 @@
 import argparse
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
 
+from socore._app.output import OutputFile
 from socore._cli.batch.lines import count_lines, read_lines
-from socore._cli.batch.results import ResultFile
+from socore._cli.batch.results import find_answered, summarise
 from socore._cli.flags import add_flags, read_flags
 from socore._config import EngineArgs, FrontendArgs
 from socore._config.fields import settings_of
@@ -25,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="OUT.jsonl",
         type=Path,
         required=True,
-        help="The results, in the same order. If it holds some already, the job goes on from there.",
+        help="The results, in the same order. If it holds some already, failed and missing ones are added.",
     )
     add_flags(parser, EngineArgs, FrontendArgs, only=_FRONTEND | settings_of(EngineArgs).keys())
 
@@ -35,16 +37,11 @@ def run(namespace: argparse.Namespace) -> int:
     # The job is its own only client: it needs no key, and it bounds the queue itself.
     frontend_args = evolve(read_flags(namespace, FrontendArgs), api_key=(), max_queued_requests=sys.maxsize)
     total = count_lines(namespace.input, frontend_args.max_body_size)
-    with (
-        closing(read_lines(namespace.input, frontend_args.max_body_size)) as lines,
-        closing(ResultFile(namespace.output)) as results,
-    ):
-        results.skip_answered(lines)
-        earlier = results.rows
-        if earlier < total:
+    lines = partial(read_lines, namespace.input, frontend_args.max_body_size)
+    with closing(OutputFile(namespace.output)) as output:
+        rows, failed = find_answered(output, lines())
+        if rows < total or failed:
             from socore._cli.batch.job import answer_all
 
-            answer_all(lines, results, total, engine_args, frontend_args)
-    resumed = f", {earlier} from an earlier run" if earlier else ""
-    print(f"{namespace.output}: {results.rows} rows{resumed}, {results.errors} with errors.", file=sys.stderr)
-    return 0
+            answer_all(lines, output, range(rows, total), failed, engine_args, frontend_args)
+    return summarise(namespace.output, earlier=rows - len(failed))

@@ -2,79 +2,81 @@
 
 import asyncio
 import json
-from collections import deque
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Set
 from contextlib import closing
-from typing import Any, TypeAlias
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from functools import partial
+from itertools import islice
 
 from socore._api.service import Service
+from socore._app.output import OutputFile, replacing
+from socore._app.window import run_in_order
 from socore._cli.batch.lines import Line
-from socore._cli.batch.results import ResultFile
+from socore._cli.batch.results import make_row, read_row
 from socore._config import EngineArgs, FrontendArgs
 from socore._errors import UnavailableError
-
-_Outcome: TypeAlias = tuple[dict[str, Any] | None, dict[str, Any] | None]
-"""The `response` and the `error` of a row."""
 
 _LOOK_AHEAD = 8
 """How many batches' worth of results may wait behind a slow one before the engine runs short of work."""
 
 
 def answer_all(
-    lines: Iterator[Line], results: ResultFile, total: int, args: EngineArgs, frontend: FrontendArgs
+    lines: Callable[[], Iterator[Line]],
+    output: OutputFile,
+    missing: range,
+    failed: Set[str],
+    args: EngineArgs,
+    frontend: FrontendArgs,
 ) -> None:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with closing(Service(args, frontend)) as service, Progress(*columns, console=Console(stderr=True)) as bar:
-        task = bar.add_task("Answering", total=total, completed=results.rows)
-        asyncio.run(_answer_in_order(service, lines, results, args.max_num_seqs, lambda: bar.advance(task)))
-
-
-async def _answer_in_order(
-    service: Service, lines: Iterator[Line], results: ResultFile, batch_size: int, advance: Callable[[], None]
-) -> None:
+    """Append the rows whose ranks are `missing`, and then replace those whose ids have `failed`."""
     # A few more than fit, so that compiling the next constraints overlaps with the running ones.
-    places = asyncio.Semaphore(batch_size + max(batch_size // 4, 1))
-    window: deque[tuple[Line, asyncio.Task[_Outcome]]] = deque()
+    places = asyncio.Semaphore(args.max_num_seqs + max(args.max_num_seqs // 4, 1))
+    in_order = partial(run_in_order, window=_LOOK_AHEAD * args.max_num_seqs)
 
-    async def answer(line: Line) -> _Outcome:
+    async def answer(line: Line) -> bytes:
         async with places:
-            outcome = await _answer(service, line)
-        advance()
-        return outcome
+            return await _answer(service, line)
 
-    async def write_oldest() -> None:
-        line, task = window.popleft()
-        results.append(line, *await task)
+    async def answer_failed() -> None:
+        def replace(line: Line, row: bytes) -> None:
+            while read_row(earlier := next(old))["id"] != line.id:
+                new.write(earlier)
+            new.write(row + b"\n")
 
-    try:
-        for line in lines:
-            window.append((line, asyncio.create_task(answer(line))))
-            if len(window) >= _LOOK_AHEAD * batch_size:
-                await write_oldest()
-        while window:
-            await write_oldest()
-    finally:
-        for _, task in window:
-            task.cancel()
-        await asyncio.gather(*(task for _, task in window), return_exceptions=True)
+        again, stop = (line for line in lines() if line.id in failed), None
+        with output.path.open("rb") as old, replacing(output.path) as new:
+            try:
+                await in_order(again, answer, replace, title="Trying again", total=len(failed))
+            except (UnavailableError, asyncio.CancelledError) as error:
+                stop = error  # What has been answered is kept first.
+            shutil.copyfileobj(old, new)
+        if stop:
+            raise stop
+
+    async def run() -> None:
+        if missing:
+            rest = islice(lines(), missing.start, None)
+            await in_order(
+                rest, answer, lambda _, row: output.append(row), title="Answering", total=len(missing)
+            )
+        if failed:
+            await answer_failed()
+
+    with closing(Service(args, frontend)) as service:
+        asyncio.run(run())
 
 
-async def _answer(service: Service, line: Line) -> _Outcome:
+async def _answer(service: Service, line: Line) -> bytes:
+    """A row holds an HTTP response, of any route, so this uses `handle` and not `call`."""
     if line.problem:
-        return None, {"code": "invalid_request", "message": f"Line {line.number}: {line.problem}."}
+        return make_row(line, None, "invalid_request", f"{line.problem}.")
     headers = {"content-type": "application/json", "x-request-id": line.id}
     reply = await service.handle("POST", line.url, headers, line.body)
     body = json.loads(reply.body) if isinstance(reply.body, bytes) else None
     response = {"status_code": reply.status, "request_id": line.id, "body": body}
     if reply.status == 200 or body is None:
-        return response, None
+        return make_row(line, response)
     if reply.status >= 500 and (await service.handle("GET", "/health", {}, b"")).status != 200:
-        # The fault is not this request's, so it gets no row, and the next run tries it again.
+        # The fault is not this request's, so it gets no row.
         raise UnavailableError(f"{body['error']['message']} Run the command again to finish the job.")
-    return response, {
-        "code": body["error"]["code"],
-        "message": f"Line {line.number}: {body['error']['message']}",
-    }
+    return make_row(line, response, body["error"].get("code"), body["error"]["message"])

@@ -4,79 +4,74 @@ Rows are appended in the order of the input. Whenever the process dies, the file
 rows whole and at most a part of one more, and a later run needs no other state to go on.
 """
 
-import fcntl
 import json
-import os
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from socore._app.output import OutputFile
 from socore._cli.batch.lines import Line
 from socore._errors import ConfigError
 
-
-class ResultFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.rows = 0
-        self.errors = 0
-        if path.exists() and not path.is_file():
-            raise ConfigError(f"{path} must be a regular file, since a job resumes from its output.")
-        try:
-            self._file = path.open("a+b")
-        except OSError as error:
-            raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-        try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            self._file.close()
-            raise ConfigError(f"Another job is writing {path}.") from None
-
-    def skip_answered(self, lines: Iterator[Line]) -> None:
-        """Take from `lines` those that have a row, and cut off a row that was left unfinished."""
-        self._file.seek(0)
-        whole = 0
-        for row in self._file:
-            if not row.endswith(b"\n") and _could_begin_a_row(row):
-                break
-            line = next(lines, None)
-            result = _parse(row)
-            if line is None or result.get("id") != line.id:
-                raise ConfigError(
-                    f"{self._path}, line {self.rows + 1}, is not the result of this input's request "
-                    f"{self.rows + 1}. Name another output file, or delete this one to start afresh."
-                )
-            self._count(result)
-            whole += len(row)
-        self._file.truncate(whole)
-
-    def append(self, line: Line, response: dict[str, Any] | None, error: dict[str, Any] | None) -> None:
-        result = {"id": line.id, "custom_id": line.custom_id, "response": response, "error": error}
-        try:
-            self._file.write(json.dumps(result).encode() + b"\n")
-            self._file.flush()
-        except OSError as failure:
-            raise ConfigError(f"Cannot write {self._path}: {failure.strerror}.") from None
-        self._count(result)
-
-    def close(self) -> None:
-        # Going through the descriptor leaves out a row that the disk has already refused.
-        with self._file.raw as raw:
-            os.fsync(raw.fileno())
-
-    def _count(self, result: dict[str, Any]) -> None:
-        self.rows += 1
-        self.errors += result.get("error") is not None
+_SHOWN = 10
 
 
-def _could_begin_a_row(text: bytes) -> bool:
-    start = b'{"id": "batch_req_'
-    return start.startswith(text[: len(start)])
+def make_row(line: Line, response: Any, code: str | None = None, message: str | None = None) -> bytes:
+    error = {"code": code, "message": f"Line {line.number}: {message}"} if message else None
+    return json.dumps(
+        {"id": line.id, "custom_id": line.custom_id, "response": response, "error": error}
+    ).encode()
 
 
-def _parse(row: bytes) -> dict[str, Any]:
+def read_row(text: bytes) -> dict[str, Any]:
     try:
-        result = json.loads(row)
-    except (ValueError, RecursionError):
+        return dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
         return {}
-    return result if isinstance(result, dict) else {}
+
+
+def find_answered(output: OutputFile, lines: Iterator[Line]) -> tuple[int, set[str]]:
+    """Return how many lines have a row, and the ids of the requests among them that failed."""
+    count, failed = 0, set()
+    for count, row in enumerate(map(read_row, output.resume(b'{"id": "batch_req_')), 1):
+        line = next(lines, None)
+        if line is None or row.get("id") != line.id:
+            raise ConfigError(
+                f"{output.path}, line {count}, is not the result of this input's request {count}. "
+                "Name another output file, or delete this one to start afresh."
+            )
+        if row.get("error") and not line.problem:
+            failed.add(line.id)
+    return count, failed
+
+
+def summarise(path: Path, earlier: int) -> int:
+    """Name the first rows of each kind that need a look, count them all, and return the exit status."""
+    counts = Counter(
+        dict.fromkeys(("with errors", "cut short", "with overridden values", "with values left out"), 0)
+    )
+    with path.open("rb") as file:
+        for number, row in enumerate(map(read_row, file), 1):
+            for kind, detail in zip(counts, _findings(row), strict=True):
+                counts[kind] += bool(detail)
+                if detail and counts[kind] <= _SHOWN:
+                    print(f"{path}, line {number}, {kind}: {detail}", file=sys.stderr)
+    resumed = [f"{earlier} from an earlier run"] if earlier else []
+    parts = [f"{number} rows", *resumed, *(f"{count} {kind}" for kind, count in counts.items())]
+    print(f"{path}: {', '.join(parts)}.", file=sys.stderr)
+    return int(bool(counts["with errors"] or counts["cut short"]))
+
+
+def _findings(row: dict[str, Any]) -> tuple[Any, ...]:
+    body = (row.get("response") or {}).get("body") or {}
+    report = body.get("structured_output") or {}
+    ends = [
+        body.get("status"),
+        body.get("stop_reason"),
+        *(one["finish_reason"] for one in body.get("choices", ())),
+    ]
+    is_cut = report and not {"length", "incomplete", "max_tokens"}.isdisjoint(ends)
+    error = (row.get("error") or {}).get("message")
+    return error, is_cut and "it ran out of tokens", report.get("overridden"), report.get("left_out")

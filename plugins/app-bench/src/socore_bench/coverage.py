@@ -7,19 +7,15 @@ import gzip
 import json
 import zlib
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from socore._cli.flags import add_flags, read_flags
-from socore._cli.table import format_table
-from socore._config import EngineArgs
-from socore._errors import ConfigError
-from socore._plugins.registry import Registry
+from socore import ConfigError, EngineArgs
+from socore.app import JsonLine, add_flags, format_table, parse_json_lines, read_flags, read_json_lines
 
 if TYPE_CHECKING:
-    from socore._constraints.coverage import Case, Verdict
+    from socore_bench.verdicts import Case, Verdict
 
 _SETTINGS = {"model", "tokenizer", "revision", "download_dir", "structured_outputs_config"}
 _LABELS = {
@@ -53,15 +49,13 @@ def run(namespace: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import track
 
-    from socore._constraints.compiling.compiler import Compiler
-    from socore._constraints.coverage import judge
-    from socore._models.tokenizer import load_vocabulary
+    from socore.app import SchemaWalker
+    from socore_bench.verdicts import judge
 
-    args, registry = _pinned(read_flags(namespace, EngineArgs), namespace.backend), Registry.discover()
-    registry.check(args)
+    args = _pinned(read_flags(namespace, EngineArgs), namespace.backend)
     cases = _sample(_read_cases(namespace.file), namespace.limit)
-    with closing(Compiler(registry, args.structured_outputs_config, load_vocabulary(args))) as compiler:
-        judged = judge(cases, compiler, masks=namespace.masks)
+    with closing(SchemaWalker(args)) as walker:
+        judged = judge(cases, walker, masks=namespace.masks)
         verdicts = list(track(judged, "Schemas", total=len(cases), console=Console(stderr=True)))
     counts = _counts(verdicts)
     failures = [
@@ -87,26 +81,28 @@ def _pinned(args: EngineArgs, backend: str | None) -> EngineArgs:
 
 def _read_cases(path: str) -> list[Case]:
     try:
-        data = Path(path).read_bytes()
-        text = (gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data).decode("utf-8-sig")
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            lines = list(parse_json_lines(file, path))
+    except gzip.BadGzipFile:
+        lines = list(read_json_lines(path))
     except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
         raise ConfigError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
-    cases = [_case(line, path, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    cases = [_case(line, path) for line in lines]
     if not cases:
         raise ConfigError(f"{path} has no schemas.")
     return cases
 
 
-def _case(line: str, path: str, number: int) -> Case:
-    from socore._constraints.coverage import Case
+def _case(line: JsonLine, path: str) -> Case:
+    from socore_bench.verdicts import Case
 
+    number, _, row, problem = line
+    if problem:
+        raise ConfigError(f"{path}, line {number} {problem}.")
     try:
-        row = json.loads(line)
         examples = [(test["valid"], test["data"]) for test in row["tests"]]
         if all(isinstance(valid, bool) for valid, _ in examples):
             return Case(str(row.get("id", f"line {number}")), row["schema"], examples)
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}, line {number}: not valid JSON: {getattr(error, 'msg', error)}.") from None
     except (KeyError, TypeError):
         pass
     raise ConfigError(

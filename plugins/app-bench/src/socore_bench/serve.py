@@ -5,9 +5,8 @@ import json
 import sys
 from typing import Any
 
-from socore._cli.table import format_table
-from socore._config.kinds import read_object
-from socore._errors import ConfigError
+from socore import ConfigError
+from socore.app import format_table
 
 _FIGURES = {
     "valid_records_per_second": ("valid records/s", ".2f"),
@@ -59,9 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(namespace: argparse.Namespace) -> int:
     import asyncio
 
-    from socore._cli.bench.client import Target, time_requests
-    from socore._cli.bench.figures import summarise
-    from socore._cli.bench.workload import read_rows, warm_up_request
+    from socore_bench.client import Target, time_requests
+    from socore_bench.figures import summarise
+    from socore_bench.workload import read_rows, warm_up_request
 
     for name, least in (("clients", 1), ("offset", 0), ("limit", 1), ("max_tokens", 1)):
         if (value := getattr(namespace, name)) is not None and value < least:
@@ -85,9 +84,12 @@ def run(namespace: argparse.Namespace) -> int:
 
 def _json_object(text: str) -> dict[str, Any]:
     try:
-        return dict(read_object(text))
+        value = json.loads(text)
     except ValueError as error:
-        raise argparse.ArgumentTypeError(f"must be {error}") from None
+        raise argparse.ArgumentTypeError(f"is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise argparse.ArgumentTypeError("must be a JSON object")
+    return value
 
 
 def _report(figures: dict[str, Any]) -> str:

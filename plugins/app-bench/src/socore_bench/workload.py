@@ -7,10 +7,10 @@ from typing import Any
 import jsonschema_rs
 from attrs import frozen
 
-from socore._cli.bench.client import Answer
-from socore._cli.bench.scoring import Fields, Tally, count_equal, fields, is_accepted, tally_fields
-from socore._config.files import read_json_lines
-from socore._errors import ConfigError
+from socore import ConfigError
+from socore.app import JsonLine, read_json_lines
+from socore_bench.client import Answer
+from socore_bench.scoring import Tally, exactly, is_accepted, loosely, tally_fields
 
 _PASSED_ON = ("messages", "tools", "tool_choice", "parallel_tool_calls", "max_tokens")
 
@@ -18,7 +18,7 @@ _PASSED_ON = ("messages", "tools", "tool_choice", "parallel_tool_calls", "max_to
 @frozen
 class Verdict:
     valid: bool
-    equal_fields: int
+    exact: Tally
     tally: Tally
 
 
@@ -26,8 +26,8 @@ class Verdict:
 class Row:
     place: str
     body: dict[str, Any]
-    expected: Fields
-    """The right record. A call's record is `{"name": ..., "arguments": ...}`."""
+    expected: Any
+    """The right record, or None. A call's record is `{"name": ..., "arguments": ...}`."""
     accepted: dict[str, Any] | None
     """The one right call, with the acceptable values of each argument."""
     schema: Any
@@ -40,7 +40,6 @@ class Row:
             record, valid = self._record(answer), True
         except ValueError:
             record, valid = None, False
-        found = fields(record) if valid else {}
         if self.accepted is not None:
             right = (
                 valid
@@ -50,8 +49,8 @@ class Row:
             )
             tally = Tally(int(right), 1, 1)
         else:
-            tally = tally_fields(found, self.expected) if self.expected else Tally()
-        return Verdict(valid, count_equal(found, self.expected), tally)
+            tally = tally_fields(record, self.expected, loosely)
+        return Verdict(valid, tally_fields(record, self.expected, exactly), tally)
 
     def _record(self, answer: Answer) -> Any:
         """Raise ValueError unless the answer is one that the caller could use."""
@@ -84,11 +83,14 @@ def _parse(text: str, validator: Any, answer: Answer) -> Any:
 
 
 def read_rows(path: str) -> list[Row]:
-    return [_row(f"{path}, line {number}", data) for number, data in read_json_lines(path)]
+    return [_row(f"{path}, line {line.number}", line) for line in read_json_lines(path)]
 
 
-def _row(place: str, data: Any) -> Row:
-    if not isinstance(data, dict) or not isinstance(data.get("messages"), list):
+def _row(place: str, line: JsonLine) -> Row:
+    if line.problem:
+        raise ConfigError(f"{place} {line.problem}.")
+    data = line.value
+    if not isinstance(data.get("messages"), list):
         raise ConfigError(f"{place}: expected an object with a list of `messages`.")
     body = {key: data[key] for key in _PASSED_ON if data.get(key) is not None}
     schema = data.get("schema")
@@ -108,7 +110,7 @@ def _row(place: str, data: Any) -> Row:
     return Row(
         place,
         body,
-        expected=fields(data["expected"]) if data.get("expected") is not None else {},
+        expected=data.get("expected"),
         accepted=accepted,
         schema=None if schema is None else _validator(schema, place),
         tools={name: _validator(parameters or {}, place) for name, parameters in functions.items()},

@@ -3,13 +3,15 @@
 import asyncio
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack
 from time import perf_counter
 from typing import Any
 
 import aiohttp
 from attrs import define, field, frozen
 
-from socore._errors import ConfigError
+from socore import ConfigError
+from socore.app import HttpError, Remote
 
 
 @frozen
@@ -19,9 +21,6 @@ class Target:
     api_key: str | None
     timeout: float
     stream: bool
-
-    def route(self, name: str) -> str:
-        return f"{self.url.rstrip('/').removesuffix('/v1')}/v1/{name}"
 
 
 @define
@@ -51,17 +50,13 @@ async def time_requests(
     target: Target, warm_up: dict[str, Any], bodies: Sequence[dict[str, Any]], clients: int
 ) -> tuple[float, list[Answer]]:
     """Return the seconds that `bodies` took with `clients` in flight, and their answers in order."""
-    headers = {"Content-Type": "application/json"}
-    if target.api_key:
-        headers["Authorization"] = f"Bearer {target.api_key}"
-    # A connection for each request: some servers close a kept one after a stream without saying so.
-    connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    timeout = aiohttp.ClientTimeout(total=target.timeout)
-    async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
-        common: dict[str, Any] = {"model": target.model or await _first_model(session, target)}
+    async with AsyncExitStack() as stack:
+        remote = Remote(target.url, target.api_key, target.timeout)
+        stack.push_async_callback(remote.close)
+        session, url = remote.session, f"{remote.url}/v1/chat/completions"
+        common: dict[str, Any] = {"model": target.model or await _first_model(remote)}
         if target.stream:
             common |= {"stream": True, "stream_options": {"include_usage": True}}
-        url = target.route("chat/completions")
         first, *payloads = [json.dumps(common | body).encode() for body in (warm_up, *bodies)]
         if error := _read(await _send(session, url, first), target.stream).error:
             raise ConfigError(f"The warm-up request to {url} failed: {error}")
@@ -77,13 +72,11 @@ async def time_requests(
     return seconds, [_read(raw, target.stream) for raw in responses]
 
 
-async def _first_model(session: aiohttp.ClientSession, target: Target) -> str:
-    url = target.route("models")
+async def _first_model(remote: Remote) -> str:
     try:
-        async with session.get(url, raise_for_status=True) as response:
-            return str((await response.json())["data"][0]["id"])
-    except (aiohttp.ClientError, TimeoutError, LookupError, TypeError, ValueError) as error:
-        raise ConfigError(f"Cannot list the models at {url}: {type(error).__name__}: {error}") from None
+        return str((await remote.call("/v1/models"))["data"][0]["id"])
+    except (HttpError, LookupError, TypeError) as error:
+        raise ConfigError(f"Cannot list the models at {remote.url}: {error}") from None
 
 
 async def _send(session: aiohttp.ClientSession, url: str, payload: bytes) -> _RawResponse:

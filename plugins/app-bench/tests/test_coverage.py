@@ -65,7 +65,7 @@ def test_a_sample_of_a_file_saved_on_windows_with_one_backend(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("content", "flags", "words"),
     [
-        (ROWS[0].encode() + b"\n{", (), "line 2: not valid JSON"),
+        (ROWS[0].encode() + b"\n{", (), "line 2 is not valid JSON"),
         (b'{"schema": {}}', (), "line 1: expected an object"),
         (b'{"schema": {}, "tests": [{"valid": "no", "data": 1}]}', (), "line 1: expected an object"),
         (b"\n", (), "has no schemas"),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from socore._cli.bench.client import Answer
-from socore._cli.bench.workload import Row
+from socore_bench.client import Answer
+from socore_bench.workload import Row
 
 
 def summarise(rows: Sequence[Row], answers: Sequence[Answer], seconds: float) -> dict[str, Any]:
@@ -14,7 +14,7 @@ def summarise(rows: Sequence[Row], answers: Sequence[Answer], seconds: float) ->
     verdicts = [row.judge(answer) for row, answer in zip(rows, answers, strict=True)]
     valid = sum(verdict.valid for verdict in verdicts)
     right, given, expected = map(sum, zip(*(verdict.tally for verdict in verdicts), strict=True))
-    fields = sum(len(row.expected) for row in rows)
+    exact, _, fields = map(sum, zip(*(verdict.exact for verdict in verdicts), strict=True))
     answered = [answer for answer in answers if not answer.error]
     latencies = [answer.latency for answer in answered]
     first_tokens = [answer.first_token for answer in answered if answer.first_token is not None]
@@ -26,7 +26,7 @@ def summarise(rows: Sequence[Row], answers: Sequence[Answer], seconds: float) ->
         "seconds": seconds,
         "valid_records_per_second": valid / seconds,
         "right": 2 * right / (given + expected) if given + expected else None,
-        "fields_right": sum(verdict.equal_fields for verdict in verdicts) / fields if fields else None,
+        "fields_right": exact / fields if fields else None,
         "output_tokens": tokens,
         "output_tokens_per_second": None if tokens is None else tokens / seconds,
         "first_token_median": median(first_tokens) if first_tokens else None,

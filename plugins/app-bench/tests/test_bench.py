@@ -4,12 +4,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from benchmarks import compare
 from socore._cli import main
-from socore._cli.bench.workload import read_rows
+from socore._plugins.registry import Registry
+from socore_bench.workload import read_rows
 from tests.support import ROOT, shared_file
 
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
@@ -213,7 +215,8 @@ def test_real_workloads_load_with_their_labels(name):
 
 def run_comparison(*flags):
     program = (
-        "import sys; from tests.cli.test_bench import Peer, ThreadingHTTPServer; "
+        f"import sys; sys.path.append({str(Path(__file__).parent)!r}); "
+        "from test_bench import Peer, ThreadingHTTPServer; "
         "server = ThreadingHTTPServer(('127.0.0.1', int(sys.argv[1])), Peer); "
         "server.bodies = []; server.serve_forever()"
     )
@@ -252,3 +255,10 @@ def test_ratios_are_to_the_fastest_peer_in_each_case():
         "",
         "Geometric mean of 2 ratios: 2.00. Worst: 0.50 (b, 8 clients).",
     ]
+
+
+def test_without_the_package_the_command_names_it(monkeypatch, capsys):
+    discover = Registry.discover
+    monkeypatch.setattr(Registry, "discover", lambda extra, **more: discover(extra | {"bench": None}, **more))
+    assert main(["bench", "serve"]) == 1
+    assert "pip install ./plugins/app-bench" in capsys.readouterr().err
