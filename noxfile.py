@@ -76,7 +76,7 @@ def tpu(session: nox.Session) -> None:
     """Serve through torch-xla on its CPU device, with the torch that it needs."""
     requirements = [*group("tpu"), *editable(ROOT / "core", ROOT / "plugins/backend-guidance", TPU)]
     python = environment(session, "tpu", requirements)
-    session.run(python, "-m", "pytest", "tests/tpu", *session.posargs, env={"PJRT_DEVICE": "CPU"})
+    session.run(python, "-m", "pytest", TPU / "tests", *session.posargs, env={"PJRT_DEVICE": "CPU"})
 
 
 @nox.session

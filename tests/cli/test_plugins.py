@@ -42,9 +42,9 @@ def strangers(tmp_path):
 def test_the_list_gives_each_plugins_reason(strangers):
     rows = json.loads(core("plugins", "list", "--json", env=strangers).stdout)
     found = {(row["name"], row["distribution"]): (row["kind"], row["status"], row["reason"]) for row in rows}
-    assert found["cpu", "core"] == found["npu", "a-stranger"] == ("platform", "ok", None)
+    assert found["cpu", "platform-cpu"] == found["npu", "a-stranger"] == ("platform", "ok", None)
     assert found["guidance", "backend-guidance"] == ("backend", "ok", None)
-    assert found["cpu", "a-stranger"][1:] == ("failed", "the name 'cpu' is taken by core")
+    assert found["cpu", "a-stranger"][1:] == ("failed", "the name 'cpu' is taken by platform-cpu")
     assert found["absent", "a-stranger"][1:] == (
         "failed",
         "ModuleNotFoundError: No module named 'no_such_module'",
@@ -74,7 +74,7 @@ def test_the_table_and_the_page_of_one_plugin(capsys):
     assert main(["plugins", "list"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert rows[0] == ["NAME", "KIND", "DISTRIBUTION", "VERSION", "STATUS", "REASON"]
-    assert ["cpu", "platform", "core", version("core"), "ok"] in rows
+    assert ["cpu", "platform", "platform-cpu", version("platform-cpu"), "ok"] in rows
     assert main(["plugins", "show", "guidance"]) == 0
     page = capsys.readouterr().out
     assert "forced_tokens" in page

@@ -7,7 +7,6 @@ import attrs
 import pytest
 
 from socore import platform
-from socore._plugins.abilities import BASELINE
 from tests.compatibility.surface import surface
 
 RELEASE = json.loads(Path(__file__).with_name("release.json").read_text())
@@ -66,8 +65,3 @@ def test_a_released_subclass_has_no_new_method_to_write(today):
 def test_a_field_that_a_released_platform_would_ignore_names_the_feature_that_it_needs(name):
     for field in attrs.fields(getattr(platform, name)):
         assert f"socore.platform.{name}.{field.name}" in RELEASE["names"] or "feature" in field.metadata
-
-
-def test_a_platform_that_declares_nothing_is_offered_what_the_first_release_offered():
-    families = {f"family:{name}" for name in ("llama", "mistral", "qwen2", "qwen3")}
-    assert families | {"quantization:int8"} == BASELINE

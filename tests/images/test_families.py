@@ -10,7 +10,7 @@ from socore import ConfigError, EngineArgs, Service
 from tests.images.checking import check
 from tests.images.pictures import noise
 from tests.images.tiny import FAMILIES, TinyVisionModel
-from tests.platforms.test_cuda_runner import Rehearsed
+from tests.rehearsed import Rehearsed
 
 A, B, C = noise(0, (150, 70)), noise(1, (60, 120)), noise(2, (150, 70))
 

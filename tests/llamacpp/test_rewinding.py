@@ -10,8 +10,8 @@ import pytest
 import socore_llamacpp
 from socore import LLM, EngineArgs
 from socore.platform import Draw
-from socore.testing._batches import Chunk, make_batch
-from socore.testing._tiny_models import TinyModel
+from socore.testing import Chunk, make_batch
+from socore_cpu.testing.tiny_models import TinyModel
 from tests.llamacpp.converting import convert
 
 FAMILIES = {

@@ -49,7 +49,9 @@ def chats():
     for path in TEMPLATES:
         try:
             chat = Chat(tokenizer, EngineArgs(chat_template=str(path)), registry)
-            if QUESTION["content"] in tokenizer.hf.decode(chat.prepare([QUESTION]).prompt):
+            if QUESTION["content"] in tokenizer.backend.decode(
+                list(chat.prepare([QUESTION]).prompt), skip_special_tokens=False
+            ):
                 chats[path.stem] = chat
         except CoreError:
             continue
@@ -70,7 +72,7 @@ def test_nothing_of_a_conversation_is_lost(chats):
         for role in ("system", "developer"):
             prompt = chat.prepare([{"role": role, "content": "Be brief."}, *history], tools=TOOLS).prompt
             text, words = (
-                tokenizer.hf.decode(prompt),
+                tokenizer.backend.decode(list(prompt), skip_special_tokens=False),
                 ("Be brief.", "raining", "Malm", "Drizzle.", "Tells the"),
             )
             lost[name] = lost.get(name) or [word for word in words if word not in text]

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from socore._models import checkpoint as checkpoint_module
 from socore._models.checkpoint import fetch_checkpoint
 from socore.platform import ConfigError, DecoderSpec, EngineArgs, load_model
-from socore.testing._tiny_models import TinyModel
+from socore_cpu.testing.tiny_models import TinyModel
 from tests.support import MODEL
 
 
@@ -119,8 +119,7 @@ from socore._models.tokenizer import load_tokenizer, load_vocabulary
 args = EngineArgs(model={MODEL!r})
 next(DecoderSpec.from_checkpoint(fetch_checkpoint(args)).weights())
 load_vocabulary(args)
-assert "transformers" not in sys.modules
 load_tokenizer(args, fetch_checkpoint(args))
-assert "torch" not in sys.modules
+assert not {{"torch", "transformers"}} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

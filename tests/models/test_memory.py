@@ -7,7 +7,7 @@ import pytest
 
 from socore._models import memory
 from socore.platform import ConfigError, EngineArgs, require_host_memory, size_host_cache
-from socore.testing._tiny_models import TinyModel
+from socore_cpu.testing.tiny_models import TinyModel
 
 MIB = 2**20
 

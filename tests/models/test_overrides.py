@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from socore import ConfigError, EngineArgs
-from socore._models.adapted import _load
 from socore._models.checkpoint import fetch_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore.platform import DecoderSpec
-from socore.testing._tiny_models import TinyModel
+from socore_cpu.adapted import _load
+from socore_cpu.testing.tiny_models import TinyModel
 from tests.support import MODEL
 
 SCALING = {"rope_type": "linear", "factor": 4.0}

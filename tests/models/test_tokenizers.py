@@ -108,18 +108,17 @@ def test_every_end_token_and_default_is_gathered(folder):
     assert loaded.adds_leading_space
 
 
-def test_the_vocabulary_is_the_same_with_and_without_transformers():
+def test_a_byte_level_tokenizer_adds_no_space():
     args = EngineArgs(model=MODEL)
-    loaded, alone = load_tokenizer(args, fetch_checkpoint(args, weights=False)), load_vocabulary(args)
-    assert (loaded.vocabulary.tokens, loaded.vocabulary.special_ids) == (alone.tokens, alone.special_ids)
-    assert [alone.tokens[id_] for id_ in alone.end_ids] == [b"<|im_end|>"]
+    loaded = load_tokenizer(args, fetch_checkpoint(args, weights=False))
+    assert [loaded.vocabulary.tokens[id_] for id_ in loaded.vocabulary.end_ids] == [b"<|im_end|>"]
     assert not loaded.adds_leading_space
 
 
 def test_a_tokenizer_that_names_no_special_token_gets_those_of_its_class():
     args = EngineArgs(model="distilbert/distilgpt2")
     loaded = load_tokenizer(args, fetch_checkpoint(args, weights=False))
-    assert (loaded.hf.eos_token, loaded.vocabulary.end_ids) == ("<|endoftext|>", (50256,))
+    assert (loaded.special_tokens["eos_token"], loaded.vocabulary.end_ids) == ("<|endoftext|>", (50256,))
 
 
 def test_a_tokenizer_from_elsewhere_must_fit_the_model(folder):

@@ -47,6 +47,14 @@ def args(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def reference(args):
+    """The same tokenizer in transformers."""
+    from transformers import PreTrainedTokenizerFast
+
+    return PreTrainedTokenizerFast.from_pretrained(args.tokenizer)
+
+
+@pytest.fixture(scope="session")
 def tokenizer(args):
     return load_tokenizer(args, fetch_checkpoint(args, weights=False))
 

@@ -49,7 +49,7 @@ def calls_as(expression):
 def prompt(make_chat, tokenizer):
     def prompt(messages=HISTORY, settings=None, **fields):
         prepared = make_chat(**settings or {}).prepare(messages, **{"tools": [LAMP], **fields})
-        return tokenizer.hf.decode(prepared.prompt)
+        return tokenizer.backend.decode(list(prepared.prompt), skip_special_tokens=False)
 
     return prompt
 
@@ -109,15 +109,13 @@ def test_a_format_that_could_not_be_read_back_is_refused(parts):
         ToolFormat(**{"name": "odd", "before_name": "<f=", "before_arguments": ">", **parts})
 
 
-def test_a_template_with_tools_is_given_them_as_transformers_would(make_chat, tokenizer):
+def test_a_template_with_tools_is_given_them_as_transformers_would(make_chat, reference):
     native = json.loads(json.dumps(HISTORY))
     native[1]["content"] = ""
     for call, arguments in zip(native[1]["tool_calls"], ARGUMENTS, strict=True):
         call["function"]["arguments"] = arguments
     source = Path(template("hermes")).read_text()
-    expected = tokenizer.hf.apply_chat_template(
-        native, [LAMP], chat_template=source, add_generation_prompt=True
-    )
+    expected = reference.apply_chat_template(native, [LAMP], chat_template=source, add_generation_prompt=True)
     assert (
         list(make_chat(chat_template=source).prepare(HISTORY, tools=[LAMP]).prompt) == expected["input_ids"]
     )
@@ -145,8 +143,7 @@ def test_a_template_that_fails_on_a_tool_is_spared_it(prompt):
 
 
 def test_past_calls_survive_where_only_the_tool_use_template_renders_them(prompt, tokenizer, monkeypatch):
-    templates = {"default": tokenizer.hf.chat_template, "tool_use": Path(template("hermes")).read_text()}
-    monkeypatch.setattr(tokenizer.hf, "chat_template", templates)
+    monkeypatch.setitem(tokenizer.chat_templates, "tool_use", Path(template("hermes")).read_text())
     assert "<tools>" in prompt()
     assert json.dumps(ARGUMENTS[0]) in prompt(tool_choice="none")
 
@@ -175,8 +172,10 @@ def test_a_call_that_is_certain_begins_in_the_prompt_and_needs_no_composing_back
 ):
     prepared = make_chat(chat_template=template("mistral")).prepare(USER, **fields)
     assert prepared.constraint == JsonSchema(LAMP["function"]["parameters"])
-    assert tokenizer.hf.decode(prepared.prompt).endswith('\n[TOOL_CALLS][{"name": "set_lamp", "arguments":')
-    assert tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]") in prepared.prompt
+    assert tokenizer.backend.decode(list(prepared.prompt), skip_special_tokens=False).endswith(
+        '\n[TOOL_CALLS][{"name": "set_lamp", "arguments":'
+    )
+    assert tokenizer.backend.token_to_id("[TOOL_CALLS]") in prepared.prompt
 
 
 class SingleLeaves:
@@ -230,7 +229,7 @@ def test_each_tool_is_one_leaf_that_knows_its_field(make_chat, tokenizer):
         "tools[2].function.parameters": NOTE["function"]["parameters"],
     }
     assert isinstance(prepared.constraint, Concat)
-    assert prepared.constraint.parts[0] == SpecialToken(tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]"))
+    assert prepared.constraint.parts[0] == SpecialToken(tokenizer.backend.token_to_id("[TOOL_CALLS]"))
 
 
 @pytest.mark.parametrize(

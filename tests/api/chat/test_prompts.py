@@ -6,7 +6,6 @@ import pytest
 from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transformers import PreTrainedTokenizerFast
 
 from socore import ConfigError, EngineArgs, RequestError
 from socore._api.chat import Chat
@@ -44,9 +43,9 @@ def plain(tokenizer, registry):
 
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(st.lists(st.text("ab 1\n<[|>]/é😀", max_size=12), min_size=1, max_size=4))
-def test_ordinary_prompts_are_tokenised_as_transformers_does(plain, tokenizer, texts):
+def test_ordinary_prompts_are_tokenised_as_transformers_does(plain, reference, texts):
     messages = [say(["user", "assistant"][index % 2], text) for index, text in enumerate(texts)]
-    expected = tokenizer.hf.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    expected = reference.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
     assert list(plain.prepare(messages).prompt) == expected
 
 
@@ -170,8 +169,9 @@ def test_a_template_may_build_a_control_token_from_a_role():
     backend = byte_fallback("metaspace")
     backend.add_special_tokens(["<|user|>"])
     tokenizer = ModelTokenizer(
-        hf=PreTrainedTokenizerFast(tokenizer_object=backend),
         backend=backend,
+        special_tokens={},
+        chat_templates={},
         vocabulary=make_vocabulary(backend, [2], 280),
         generation_defaults={},
         adds_leading_space=True,
@@ -204,10 +204,9 @@ def test_an_unusable_template_stops_the_start(make_chat, setting, words):
         make_chat(chat_template=setting)
 
 
-def test_a_model_without_a_template_says_what_to_do(tokenizer, registry, monkeypatch):
-    monkeypatch.setattr(tokenizer.hf, "chat_template", None)
+def test_a_model_without_a_template_says_what_to_do(tokenizer, registry):
     with pytest.raises(RequestError, match="--chat-template"):
-        Chat(evolve(tokenizer), EngineArgs(), registry).prepare(USER)
+        Chat(evolve(tokenizer, chat_templates={}), EngineArgs(), registry).prepare(USER)
 
 
 def test_a_template_that_raises_gives_its_reason(make_chat):
@@ -265,6 +264,6 @@ def test_the_servers_template_variables_yield_to_a_requests(make_chat, tokenizer
     source = "{{ messages[0].content }} {{ tone }} {{ length }}"
     chat = make_chat(chat_template=source, default_chat_template_kwargs='{"tone": "dry", "length": "short"}')
     prompt = chat.prepare([{"role": "user", "content": "Hi"}], template_kwargs={"length": "long"}).prompt
-    assert tokenizer.hf.decode(prompt) == "Hi dry long"
+    assert tokenizer.backend.decode(list(prompt), skip_special_tokens=False) == "Hi dry long"
     with pytest.raises(ConfigError, match="cannot set `messages`"):
         make_chat(default_chat_template_kwargs={"messages": []})

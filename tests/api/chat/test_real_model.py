@@ -28,7 +28,7 @@ def test_a_native_format_carries_a_call_and_its_result(real, name):
 
 def test_a_bias_for_the_marker_token_makes_a_call_under_auto(real):
     real.configure(template("mistral"))
-    marker = real.runtime.tokenizer.hf.convert_tokens_to_ids("[TOOL_CALLS]")
+    marker = real.runtime.tokenizer.backend.token_to_id("[TOOL_CALLS]")
     found = real.chat(tools=[LAMP], logit_bias={marker: 100}, parallel_tool_calls=False)
     assert (found["content"], found["calls"][0][0], found["finish"]) == ("", "set_lamp", "tool_calls")
 
@@ -36,7 +36,7 @@ def test_a_bias_for_the_marker_token_makes_a_call_under_auto(real):
 @pytest.mark.parametrize(("bias", "budget"), [(100, None), (-100, 6)])
 def test_thinking_ends_at_the_marker_or_the_budget(real, bias, budget):
     real.configure(template("thinking"), reasoning_parser="deepseek_r1")
-    end = real.runtime.tokenizer.hf.convert_tokens_to_ids("</think>")
+    end = real.runtime.tokenizer.backend.token_to_id("</think>")
     found = real.chat(
         chat_template_kwargs={"block": "open"},
         response_format=json_schema(record(on={"type": "boolean"})),

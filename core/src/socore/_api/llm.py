@@ -61,7 +61,7 @@ class LLM:
         else:
             args = EngineArgs.from_dict(settings if model is None else {"model": str(model), **settings})
         self._service = service = Service(args)
-        self._chats = bool(args.chat_template or service._runtime.tokenizer.hf.chat_template)
+        self._chats = bool(args.chat_template or service._runtime.tokenizer.chat_templates)
         # Enough requests are open to fill every step, however many prompts there are.
         self._window = 2 * args.max_num_seqs
         self._loop = asyncio.new_event_loop()

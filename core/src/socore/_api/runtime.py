@@ -1,11 +1,8 @@
 """A loaded model: the parts that serve it, started in the order that finds mistakes soonest."""
 
-import logging
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-
-from attrs import evolve
 
 from socore._api.chat import Chat
 from socore._api.images.reader import ImageReader
@@ -16,12 +13,9 @@ from socore._engine.engine import Engine
 from socore._errors import ConfigError, ConstraintError
 from socore._models.checkpoint import open_checkpoint
 from socore._models.tokenizer import load_tokenizer
-from socore._plugins.abilities import missing_abilities
+from socore._plugins.abilities import load_runner
 from socore._plugins.constraint import Constraint
-from socore._plugins.registry import Plugin, Registry
-from socore._plugins.runner import Checkpoint, Runner
-
-logger = logging.getLogger("socore.plugins")
+from socore._plugins.registry import Registry
 
 
 class Runtime:
@@ -53,11 +47,11 @@ class Runtime:
             config = args.structured_outputs_config
             self.compiler = Compiler(self.registry, config, self.vocabulary, self.metrics.compiled)
             started.callback(self.compiler.close)
-            self.platform, runner = _load_runner(self.registry, checkpoint, args)
+            self.platform, runner = load_runner(self.registry, checkpoint, args)
             self.masks = bool(self.platform.call("supports_structured_output", runner=runner))
             self.engine = Engine(runner, self.vocabulary, args, on_death)
             started.callback(self.engine.close)
-            self.images = ImageReader(runner, self.platform.name, args, frontend)
+            self.images = ImageReader(runner, self.platform.name, checkpoint, args, frontend)
             started.callback(self.images.close)
             self.metrics.observe_engine(self.engine.stats)
             self._started = started.pop_all()
@@ -94,22 +88,3 @@ class Runtime:
 
     def close(self) -> None:
         self._started.close()
-
-
-def _load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) -> tuple[Plugin, Runner]:
-    tried = []
-    for platform in registry.choose_platforms(args):
-        offered = evolve(checkpoint, abilities=platform.description.abilities)
-        if missing := " or ".join(missing_abilities(offered, args)):
-            logger.info("Passing over the platform %s: it does not declare %s.", platform.name, missing)
-            tried.append(f"{platform.name}, which does not declare {missing}")
-            continue
-        options = registry.options(platform, args.platform_options.get(platform.name, {}))
-        runner = platform.call("make_runner", checkpoint=offered, args=args, options=options)
-        if runner is not None:
-            return platform, runner
-        tried.append(platform.name)
-    raise ConfigError(
-        f"No platform runs {checkpoint.name} with these settings (tried: {'; '.join(tried) or 'none'}). "
-        "`core plugins list` shows the platforms, and --platform chooses one."
-    )

@@ -5,16 +5,16 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import errors, snapshot_download
 
 from socore._config import EngineArgs
-from socore._config.files import read_json
 from socore._errors import ConfigError
-from socore._models.vision import PROCESSOR_FILES, VISION_FAMILIES, has_processor
+from socore._models.files import read_object
+from socore._models.vision import PROCESSOR_FILES, has_processor
+from socore._models.weights import weight_paths
 from socore._plugins.abilities import stored_quantization
 from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
@@ -63,7 +63,7 @@ def fetch_checkpoint(
             "Name a GGUF file as FILE.gguf or OWNER/REPO:Q4_K_M."
         )
     config = _overridden(read_object(folder / "config.json"), args.hf_overrides)
-    if weights and config.get("model_type") in VISION_FAMILIES:
+    if weights and "vision_config" in config:
         with suppress(ConfigError):  # A cache that was filled for text alone still serves text.
             _fetch(args.model, args.revision, args, _SMALL_FILES, has_processor)
     if weights:
@@ -89,32 +89,6 @@ def fetch_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> Path:
     if not _has_vocabulary(folder):
         raise ConfigError(f"{args.tokenizer or args.model} has no tokenizer.json. Name one with --tokenizer.")
     return folder
-
-
-def transformers_config(checkpoint: Checkpoint) -> Any:
-    """The checkpoint's config as transformers holds it, with any `--hf-overrides`."""
-    import transformers
-
-    folder, given = checkpoint.folder, deepcopy(dict(checkpoint.config))
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=checkpoint.trust_remote_code)
-    if given == read_object(folder / "config.json"):
-        return config
-    family = given["model_type"]
-    kind = type(config) if family == config.model_type else transformers.CONFIG_MAPPING[family]
-    return kind.from_dict(given, name_or_path=str(folder))
-
-
-def weight_paths(folder: Path) -> list[Path]:
-    index = folder / "model.safetensors.index.json"
-    names = set(read_object(index).get("weight_map", {}).values()) if index.is_file() else ()
-    return [folder / name for name in sorted(names) or ["model.safetensors"]]
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    content = read_json(path)
-    if not isinstance(content, dict):
-        raise ConfigError(f"{path} must hold a JSON object.")
-    return content
 
 
 def _overridden(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,6 +54,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 }
 AROUND_LLAMA = ("idefics3", "smolvlm")
 """Models for images whose text model is a plain Llama."""
+DECODER_FAMILIES = frozenset(f"family:{name}" for name in (*DEFAULTS, *AROUND_LLAMA))
+"""The abilities of a platform that honours every field of `DecoderSpec`."""
 
 
 def completed(config: Mapping[str, Any]) -> dict[str, Any] | None:

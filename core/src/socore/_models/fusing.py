@@ -1,19 +1,15 @@
 """Reads a checkpoint's tensors as a `DecoderSpec`'s fused weights, with its family's quirks folded in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from socore._models.families import AROUND_LLAMA
+from socore._models.shape import DecoderShape
 from socore._models.weights import WeightFiles, widened
 from socore._plugins.runner import Checkpoint
-
-if TYPE_CHECKING:
-    from socore._models.spec import DecoderSpec
 
 _Parts = dict[str, tuple[int, ...]]
 """The stored tensors that one fused weight stacks, with their shapes."""
@@ -26,7 +22,7 @@ def text_prefix(checkpoint: Checkpoint) -> str:
     return "model.text_model" if checkpoint.config["model_type"] in AROUND_LLAMA else "model"
 
 
-def fused_weights(spec: DecoderSpec) -> Iterator[tuple[str, NDArray[Any]]]:
+def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
     files, config = WeightFiles(spec.checkpoint), spec.checkpoint.config
     table, layer_parts = (spec.vocab_size, spec.hidden_size), _layer_parts(spec)
     prefix = text_prefix(spec.checkpoint)
@@ -54,7 +50,7 @@ def fused_weights(spec: DecoderSpec) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, _paired(array, spec) if name.endswith(".qkv") else array
 
 
-def _paired(qkv: NDArray[Any], spec: DecoderSpec) -> NDArray[Any]:
+def _paired(qkv: NDArray[Any], spec: DecoderShape) -> NDArray[Any]:
     """Where only the first dimensions of a head turn, move their partners half a head away.
 
     Queries and keys are reordered alike, which changes no score.
@@ -69,7 +65,7 @@ def _paired(qkv: NDArray[Any], spec: DecoderSpec) -> NDArray[Any]:
     return heads.reshape(qkv.shape)
 
 
-def _layer_parts(spec: DecoderSpec) -> dict[str, _Parts]:
+def _layer_parts(spec: DecoderShape) -> dict[str, _Parts]:
     layer, hidden, inner = spec.layers[0], spec.hidden_size, spec.intermediate_size
     queries, keys = layer.heads * layer.head_size, layer.kv_heads * layer.head_size
     norms = {"attention_norm": "input", "mlp_norm": "post_attention"}

@@ -52,7 +52,7 @@ def rotation(rope: Mapping[str, Any] | None, head_size: int, longest: int) -> Ro
 
 
 def longest_context(rope: Mapping[str, Any], longest: int) -> int:
-    """`longest` is the config's `max_position_embeddings`."""
+    """The context that a config's `rope_parameters` allow. `longest` is its `max_position_embeddings`."""
     original = rope.get("original_max_position_embeddings") or longest
     if _kind(rope) == "longrope":
         # Past this point every position turns differently, in the whole batch and in the cached keys.

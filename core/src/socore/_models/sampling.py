@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from socore._plugins.runner import Draw, Pick
 
-COLDEST = 1e-20
+_COLDEST = 1e-20
 """Lower temperatures pick as this one does, and would overflow float32."""
 
 _Row = NDArray[np.float32]
@@ -39,11 +39,6 @@ def pick(logits: _Row, draw: Draw, ids: _Ids | None = None) -> Pick:
     return Pick(token, logprob, _likeliest(logits, ids, draw.logprobs))
 
 
-def bounded_penalty(draw: Draw) -> float:
-    """The repetition penalty, kept from making a logit infinite."""
-    return min(max(draw.repetition_penalty, 1e-20), 1e20)
-
-
 def _find(ids: _Ids, tokens: _Ids) -> tuple[_Ids, NDArray[np.bool_]]:
     """Return the places in `ids` of those `tokens` that are there, and which ones they are."""
     places = np.minimum(ids.searchsorted(tokens), len(ids) - 1)
@@ -54,7 +49,8 @@ def _find(ids: _Ids, tokens: _Ids) -> tuple[_Ids, NDArray[np.bool_]]:
 def _adjust(logits: _Row, ids: _Ids, draw: Draw) -> None:
     if draw.repetition_penalty != 1:
         places, _ = _find(ids, np.fromiter(draw.repeated, np.intp))
-        seen, penalty = logits[places], bounded_penalty(draw)
+        penalty = min(max(draw.repetition_penalty, 1e-20), 1e20)  # so that no logit becomes infinite
+        seen = logits[places]
         logits[places] = np.where(seen > 0, seen / penalty, seen * penalty)
     if draw.bias:
         places, found = _find(ids, np.fromiter(draw.bias, np.intp))
@@ -66,7 +62,7 @@ def _choose(logits: _Row, draw: Draw) -> int:
     if draw.temperature == 0 or not np.isfinite(logits[best]):
         return best
     with np.errstate(over="ignore"):
-        weights = np.exp((logits - logits[best]) / max(draw.temperature, COLDEST))  # the likeliest weighs 1
+        weights = np.exp((logits - logits[best]) / max(draw.temperature, _COLDEST))  # the likeliest weighs 1
     kept = np.flatnonzero(weights >= _least_kept(weights, draw))
     running = weights[kept].cumsum(dtype=np.float64)
     return int(kept[min(running.searchsorted(draw.uniform * running[-1], "right"), len(kept) - 1)])

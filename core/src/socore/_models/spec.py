@@ -1,4 +1,4 @@
-"""The shape of a dense decoder, read from its config without torch or transformers."""
+"""Reads a dense decoder's shape from its config."""
 
 from __future__ import annotations
 
@@ -6,90 +6,36 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from attrs import Factory, field, frozen
+from attrs import frozen
 from numpy.typing import NDArray
 
 from socore._errors import ConfigError
 from socore._models import families
-from socore._models.checkpoint import weight_paths
 from socore._models.fusing import EMBEDDING, HEAD, fused_weights, text_prefix
-from socore._models.rope import Rotation, longest_context, rotation
-from socore._models.weights import WeightFiles, widened
-from socore._plugins.abilities import has_ability
+from socore._models.rope import longest_context, rotation
+from socore._models.shape import AttentionLayer, DecoderShape
+from socore._models.weights import WeightFiles, weight_paths, widened
 from socore._plugins.runner import Checkpoint
 
-_BY_FAMILY = {"feature": "family"}
-
 
 @frozen(kw_only=True)
-class AttentionLayer:
-    """One layer's causal attention. Query head `h` reads KV head `h // (heads // kv_heads)`."""
-
-    heads: int
-    kv_heads: int
-    head_size: int
-    scale: float
-    window: int | None = None
-    """How many positions a token sees, its own included. None is all of them."""
-    soft_cap: float | None = None
-    """Scaled scores become `soft_cap * tanh(score / soft_cap)`."""
-
-
-@frozen(kw_only=True)
-class DecoderSpec:
-    """A pre-norm decoder with RMS norms, rotary positions and a gated MLP.
-
-    The fields from `rotations` on differ from their defaults only for a platform that declares the family.
-    """
-
-    checkpoint: Checkpoint
-    vocab_size: int
-    hidden_size: int
-    intermediate_size: int
-    context: int
-    layers: tuple[AttentionLayer, ...] = field(repr=False)
-    """They differ in `window` alone."""
-    norm_eps: float
-    rope_frequencies: NDArray[np.float32] = field(repr=False, eq=False)
-    """Dimensions `i` and `i + head_size / 2` turn together, by `position * rope_frequencies[i]`."""
-    rope_scale: float
-    """Multiplies the cosines and sines."""
-    qkv_bias: bool
-    output_bias: bool
-    mlp_bias: bool
-    qk_norm: bool
-    """Each query and key head is RMS-normalised before it is turned."""
-    tied_head: bool
-    rotations: tuple[Rotation, ...] = field(
-        default=Factory(
-            lambda self: (Rotation.uniform(self.rope_frequencies, self.rope_scale),) * len(self.layers),
-            takes_self=True,
-        ),
-        repr=False,
-        eq=False,
-        metadata=_BY_FAMILY,
-    )
-    """For each layer, in place of `rope_frequencies` and `rope_scale`. Layers that turn alike share one."""
-    embedding_scale: float = field(default=1.0, metadata=_BY_FAMILY)
-    activation: str = field(default="silu", metadata=_BY_FAMILY)
-    """Of the MLP's gate: `silu` or `gelu_tanh`."""
-    post_norms: bool = field(default=False, metadata=_BY_FAMILY)
-    """The attention's and the MLP's results are RMS-normalised before they are added."""
+class DecoderSpec(DecoderShape):
+    """A dense decoder's shape, with the way to read its weights."""
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> DecoderSpec | None:
-        """Describe a Llama, Mistral, Qwen2 or Qwen3 checkpoint. Any other gives None.
+        """Describe a checkpoint of one of `DECODER_FAMILIES`. Any other gives None.
 
-        Those in `DECODER_FAMILIES` are described too, to a platform that has them among its abilities. So is
-        the text model of `family:idefics3` and `family:smolvlm`.
+        So does one that is not `is_plain`, unless the platform has its family among its abilities.
         """
-        config = families.completed(checkpoint.config)
-        if config is None or not has_ability(checkpoint, f"family:{checkpoint.config['model_type']}"):
+        if (config := families.completed(checkpoint.config)) is None:
             return None
         try:
-            return cls._from_config(checkpoint, config)
+            spec = cls._from_config(checkpoint, config)
         except KeyError as error:
             raise ConfigError(f"{checkpoint.folder / 'config.json'} has no {error}.") from None
+        declared = f"family:{checkpoint.config['model_type']}" in checkpoint.abilities
+        return spec if spec and (spec.is_plain or declared) else None
 
     @classmethod
     def _from_config(cls, checkpoint: Checkpoint, config: Mapping[str, Any]) -> DecoderSpec | None:

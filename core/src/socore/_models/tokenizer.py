@@ -10,9 +10,10 @@ import tokenizers
 from attrs import field, frozen
 
 from socore._config import EngineArgs
-from socore._config.files import read_text
 from socore._errors import ConfigError
-from socore._models.checkpoint import fetch_tokenizer, open_checkpoint, read_object
+from socore._models.checkpoint import fetch_tokenizer, open_checkpoint
+from socore._models.files import read_object, read_optional
+from socore._models.tokenizer_files import read_tokenizer
 from socore._models.vocabulary import make_vocabulary
 from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
@@ -25,9 +26,9 @@ _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty"
 
 @frozen(kw_only=True)
 class ModelTokenizer:
-    hf: Any = field(repr=False)
-    """The transformers tokenizer, for its chat template and special tokens."""
     backend: tokenizers.Tokenizer = field(repr=False)
+    special_tokens: Mapping[str, str]
+    chat_templates: Mapping[str, str] = field(repr=False)
     vocabulary: Vocabulary
     generation_defaults: Mapping[str, Any]
     adds_leading_space: bool
@@ -36,22 +37,15 @@ class ModelTokenizer:
 
 def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
     folder = fetch_tokenizer(args, checkpoint)
-    loader = _tokenizer_class(folder)
-    try:
-        hf = loader.from_pretrained(folder, trust_remote_code=args.trust_remote_code)
-        backend: tokenizers.Tokenizer = hf.backend_tokenizer
-    except Exception as error:  # tokenizers raises plain Exception
-        raise _unreadable(folder, error) from error
-    # An older processor keeps its own template, and only that one is sure to know of images.
-    hf.chat_template = _optional(folder / "chat_template.json").get("chat_template", hf.chat_template)
-    backend.no_truncation()
-    backend.no_padding()
+    files = read_tokenizer(folder, trust_remote_code=args.trust_remote_code)
+    backend = files.backend
     vocabulary = _describe(backend, checkpoint, folder)
     generation = _generation_config(args.generation_config, checkpoint)
     word = b"".join(vocabulary.tokens[id_] for id_ in backend.encode("a", add_special_tokens=False).ids)
     return ModelTokenizer(
-        hf=hf,
         backend=backend,
+        special_tokens=files.special_tokens,
+        chat_templates=files.chat_templates,
         vocabulary=vocabulary,
         generation_defaults={
             key: generation[key] for key in _SAMPLING_KEYS if generation.get(key) is not None
@@ -61,23 +55,15 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
 
 
 def load_vocabulary(args: EngineArgs) -> Vocabulary:
-    """Load the vocabulary alone: no weights, and no transformers where there is a tokenizer.json."""
+    """Load the vocabulary alone, with no weights."""
     checkpoint = open_checkpoint(args, Registry.discover(), weights=False)
-    folder = fetch_tokenizer(args, checkpoint)
-    if not (folder / "tokenizer.json").is_file():
-        return load_tokenizer(args, checkpoint).vocabulary
-    text = read_text(folder / "tokenizer.json")
-    try:
-        backend = tokenizers.Tokenizer.from_str(text)
-    except Exception as error:
-        raise _unreadable(folder, error) from error
-    return _describe(backend, checkpoint, folder)
+    return load_tokenizer(args, checkpoint).vocabulary
 
 
 def _generation_config(source: str, checkpoint: Checkpoint) -> dict[str, Any]:
     """Only sampling defaults are taken from `source`. End tokens are always the model's own."""
     if source in ("auto", "vllm"):
-        return _optional(checkpoint.folder / "generation_config.json") if source == "auto" else {}
+        return read_optional(checkpoint.folder / "generation_config.json") if source == "auto" else {}
     path = Path(source).expanduser() / "generation_config.json"
     if not path.is_file():
         raise ConfigError(f"--generation-config must be auto, vllm or a folder, and there is no {path}.")
@@ -90,15 +76,6 @@ def _generation_config(source: str, checkpoint: Checkpoint) -> dict[str, Any]:
     return config
 
 
-def _tokenizer_class(folder: Path) -> Any:
-    """`AutoTokenizer` imports torch, which takes seconds. It is needed only to fill gaps in the files."""
-    import transformers
-
-    config = _optional(folder / "tokenizer_config.json")
-    whole = (folder / "tokenizer.json").is_file() and config.get("eos_token") and "auto_map" not in config
-    return transformers.PreTrainedTokenizerFast if whole else transformers.AutoTokenizer
-
-
 def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Path) -> Vocabulary:
     config = {**checkpoint.config, **(checkpoint.config.get("text_config") or {})}
     width = config.get("vocab_size") or backend.get_vocab_size()
@@ -107,10 +84,10 @@ def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Pat
             f"The tokenizer in {folder} has {backend.get_vocab_size()} tokens, and the model only {width}."
         )
     # The tokenizer's end token comes first, since it is the one that closes a turn.
-    named = _optional(folder / "tokenizer_config.json").get("eos_token")
+    named = read_optional(folder / "tokenizer_config.json").get("eos_token")
     named = named.get("content") if isinstance(named, dict) else named
     ends = [backend.token_to_id(named)] if named else []
-    for source in (_optional(checkpoint.folder / "generation_config.json"), config):
+    for source in (read_optional(checkpoint.folder / "generation_config.json"), config):
         listed = source.get("eos_token_id")
         ends += listed if isinstance(listed, list) else [listed]
     usable = [id_ for id_ in ends if id_ is not None and 0 <= id_ < width]
@@ -119,11 +96,3 @@ def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Pat
             f"{checkpoint.name} names no end token. Set eos_token_id in generation_config.json."
         )
     return make_vocabulary(backend, usable, width)
-
-
-def _optional(path: Path) -> dict[str, Any]:
-    return read_object(path) if path.is_file() else {}
-
-
-def _unreadable(folder: Path, error: Exception) -> ConfigError:
-    return ConfigError(f"Cannot load the tokenizer in {folder}: {' '.join(str(error).split())}")

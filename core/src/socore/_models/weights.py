@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from socore._errors import ConfigError
-from socore._models.checkpoint import weight_paths
+from socore._models.files import read_optional
 from socore._plugins.runner import Checkpoint
 
 BFLOAT16_BITS = np.uint16
@@ -20,6 +20,8 @@ BFLOAT16_BITS = np.uint16
 
 _TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16, "BF16": BFLOAT16_BITS}
 _INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
+_BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
+"""Older checkpoints store these, and they are computed again."""
 
 
 @frozen
@@ -44,8 +46,8 @@ class WeightFiles:
     def refuse_others(self, used: Collection[str], prefixes: tuple[str, ...]) -> None:
         """A tensor that nothing reads shows a model other than the one that config.json describes."""
         rest = [name for name in self._tensors if name not in used and not name.startswith(prefixes)]
-        if others := [name for name in rest if not is_unneeded(name)]:
-            raise ConfigError(f"{self._name} cannot be served: {unused_reason(others)}.")
+        if reason := unused_weights(rest):
+            raise ConfigError(f"{self._name} cannot be served: {reason}.")
 
     def read(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         if (stored := self._tensors.get(name)) is None:
@@ -64,15 +66,18 @@ class WeightFiles:
         return array.reshape(shape)
 
 
-def is_unneeded(name: str) -> bool:
-    """Whether a tensor is a buffer that older checkpoints store, and that is worked out again."""
-    return name.endswith((".inv_freq", ".attn.bias", ".masked_bias", ".position_ids"))
+def weight_paths(folder: Path) -> list[Path]:
+    names = set(read_optional(folder / "model.safetensors.index.json").get("weight_map", {}).values())
+    return [folder / name for name in sorted(names) or ["model.safetensors"]]
 
 
-def unused_reason(names: Collection[str]) -> str:
-    more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+def unused_weights(names: Iterable[str]) -> str | None:
+    """Given the stored tensors that a model did not read, say why it must be refused, if it must."""
+    if not (unused := [name for name in names if not name.endswith(_BUFFERS)]):
+        return None
+    more = f" and {len(unused) - 1} more" if len(unused) > 1 else ""
     return (
-        f"its config.json has no use for the tensor {min(names)}{more}, so it may be quantized or mismatched"
+        f"its config.json has no use for the tensor {min(unused)}{more}, so it may be quantized or mismatched"
     )
 
 

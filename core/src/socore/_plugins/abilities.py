@@ -1,22 +1,39 @@
-"""What a platform must declare before it is given a model.
+"""Finding the platform for a model. Each is offered only what its declared abilities cover."""
 
-A platform that declares nothing has `BASELINE`. That set never grows: whatever is added to the core gets a
-new name, so it reaches only the platforms that ask for it.
-"""
+import logging
+
+from attrs import evolve
 
 from socore._config import EngineArgs
-from socore._plugins.runner import Checkpoint
+from socore._errors import ConfigError
+from socore._plugins.cpu import INSTALL_CPU, has_cpu_platform
+from socore._plugins.registry import Plugin, Registry
+from socore._plugins.runner import Checkpoint, Runner
 
-BASELINE = frozenset({"family:llama", "family:mistral", "family:qwen2", "family:qwen3", "quantization:int8"})
-DECODER_FAMILIES = frozenset(
-    f"family:{name}" for name in ("gemma3_text", "granite", "granitemoehybrid", "phi3", "smollm3")
-)
-"""The abilities of a platform that honours every field of this release's `DecoderSpec`. It never grows."""
+logger = logging.getLogger("socore.plugins")
 
 
-def has_ability(checkpoint: Checkpoint, name: str) -> bool:
-    """Whether the platform that holds `checkpoint` has this ability."""
-    return name in BASELINE or name in checkpoint.abilities
+def load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) -> tuple[Plugin, Runner]:
+    """Load the model on the first platform that takes it."""
+    needed = [name for name in (stored_quantization(checkpoint), "lora" if args.lora_modules else "") if name]
+    tried = []
+    for platform in registry.choose_platforms(args):
+        abilities = platform.description.abilities
+        if missing := " or ".join(name for name in needed if name not in abilities):
+            logger.info("Passing over the platform %s: it does not declare %s.", platform.name, missing)
+            tried.append(f"{platform.name}, which does not declare {missing}")
+            continue
+        offered = evolve(checkpoint, abilities=abilities)
+        options = registry.options(platform, args.platform_options.get(platform.name, {}))
+        runner = platform.call("make_runner", checkpoint=offered, args=args, options=options)
+        if runner is not None:
+            return platform, runner
+        tried.append(platform.name)
+    remedy = "`core plugins list` shows the platforms, and --platform chooses one."
+    if not needed and not has_cpu_platform():
+        remedy = f"The cpu platform runs most models. {INSTALL_CPU}"
+    names = "; ".join(tried) or "none"
+    raise ConfigError(f"No platform runs {checkpoint.name} with these settings (tried: {names}). {remedy}")
 
 
 def stored_quantization(checkpoint: Checkpoint) -> str | None:
@@ -25,10 +42,3 @@ def stored_quantization(checkpoint: Checkpoint) -> str | None:
         return None
     method = about.get("quant_method") if isinstance(about, dict) else None
     return f"stored:{method or 'unknown'}"
-
-
-def missing_abilities(checkpoint: Checkpoint, args: EngineArgs) -> list[str]:
-    """List what the platform that holds `checkpoint` would have to declare to load it under `args`."""
-    needed = [stored_quantization(checkpoint), args.quantization and f"quantization:{args.quantization}"]
-    needed.append("lora" if args.lora_modules else None)
-    return [name for name in needed if name and not has_ability(checkpoint, name)]

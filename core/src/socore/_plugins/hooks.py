@@ -46,7 +46,7 @@ class Description:
     `lark` imply.
 
     For a platform, the models that it takes beyond those that every platform is offered: `family:NAME`,
-    `quantization:NAME`, `stored:METHOD` and `lora`.
+    `stored:METHOD` and `lora`.
     """
 
 

@@ -17,6 +17,8 @@ from socore._plugins.plugin import Kind, Plugin
 from socore._plugins.route import Route
 
 GROUP = "socore.plugins"
+FALLBACK_GROUP = "socore.fallback_plugins"
+"""For a package's own copy of another plugin, which is loaded only if no other has its name."""
 
 _KIND_HOOKS: dict[Kind, tuple[str, ...]] = {
     "backend": ("compile", "validate_grammar"),
@@ -36,7 +38,7 @@ def load_plugins(extra: Mapping[str, object], *, installed: bool) -> list[Plugin
     manager.add_hookspecs(hooks)
     specs = frozenset(vars(manager.hook))
     plugins: list[Plugin] = []
-    for plugin, load in _candidates(extra, entry_points(group=GROUP) if installed else ()):
+    for plugin, load in _candidates(extra, installed_entry_points() if installed else ()):
         if rival := next((other for other in plugins if other.name == plugin.name and other.hooks), None):
             plugins.append(plugin.failed(f"the name {plugin.name!r} is taken by {rival.distribution}"))
             continue
@@ -50,10 +52,18 @@ def load_plugins(extra: Mapping[str, object], *, installed: bool) -> list[Plugin
     return [_described(_addressed(plugin, manager)) if plugin.hooks else plugin for plugin in plugins]
 
 
+def installed_entry_points() -> list[EntryPoint]:
+    points = list(entry_points(group=GROUP))
+    for fallback in entry_points(group=FALLBACK_GROUP):
+        if all(point.name != fallback.name for point in points):
+            points.append(fallback)
+    return points
+
+
 def _candidates(
     extra: Mapping[str, object], points: Iterable[EntryPoint]
 ) -> Iterator[tuple[Plugin, Callable[[], object]]]:
-    """Yield in order of claim to a name: `extra`, the built-in plugins, then by distribution."""
+    """Yield in order of claim to a name: `extra`, the built-in plugins and platform-cpu, then by distribution."""
     for name, module in extra.items():
         if module is not None:
             yield Plugin(name=name, distribution="", version=""), _constant(module)
@@ -63,7 +73,9 @@ def _candidates(
         installed.append(
             (Plugin(name=point.name, distribution=about["Name"], version=about["Version"]), point)
         )
-    installed.sort(key=lambda pair: (not pair[1].module.startswith("socore."), pair[0].distribution))
+    installed.sort(
+        key=lambda pair: (not pair[1].module.startswith(("socore.", "socore_cpu")), pair[0].distribution)
+    )
     for plugin, point in installed:
         if extra.get(plugin.name, plugin) is not None:
             yield plugin, point.load

@@ -12,6 +12,7 @@ from socore._config import EngineArgs
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
 from socore._plugins.command import Command
+from socore._plugins.cpu import INSTALL_CPU
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
@@ -113,7 +114,8 @@ class Registry:
             if plugin.name.replace("_", "-") == name.replace("_", "-"):
                 return plugin
         installed = [plugin.name for plugin in self._of_kind(kind)]
-        raise ConfigError(f"No {kind} named {name!r} is installed. {nearest(name, installed)}")
+        remedy = INSTALL_CPU if (kind, name) == ("platform", "cpu") else nearest(name, installed)
+        raise ConfigError(f"No {kind} named {name!r} is installed. {remedy}")
 
     def _by_name(self, hook: str) -> dict[str, Any]:
         named: dict[str, Any] = {}

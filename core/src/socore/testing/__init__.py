@@ -5,19 +5,38 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from socore._plugins.cpu import cpu_module
+from socore._plugins.options import read_options
+from socore._plugins.registry import Plugin, Registry
+from socore.testing._batches import Chunk, make_batch
+
 if TYPE_CHECKING:
     from socore.testing.backend import BackendConformance
-    from socore.testing.platform import PlatformConformance
+    from socore_cpu.testing.conformance import PlatformConformance
 
-__all__ = ["BackendConformance", "PlatformConformance"]
+__all__ = [
+    "BackendConformance",
+    "Chunk",
+    "PlatformConformance",
+    "Plugin",
+    "load_plugin",
+    "make_batch",
+    "read_options",
+]
 
-# The platform kit imports torch, which a backend's tests should not wait for.
-_HOMES = {"BackendConformance": "socore.testing.backend", "PlatformConformance": "socore.testing.platform"}
+pytest.register_assert_rewrite("socore.testing.backend")
 
-pytest.register_assert_rewrite(*_HOMES.values())
+_NAME = "plugin-under-test"
+
+
+def load_plugin(module: object) -> Plugin:
+    """Load a module or an object as the core would if it were installed."""
+    return next(one for one in Registry.discover({_NAME: module}).plugins if one.name == _NAME)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name == "BackendConformance":
+        return import_module("socore.testing.backend").BackendConformance
+    if name == "PlatformConformance":  # It compares with transformers, so it comes with platform-cpu.
+        return cpu_module("testing.conformance").PlatformConformance
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

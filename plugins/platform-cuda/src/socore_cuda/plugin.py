@@ -17,7 +17,7 @@ def describe() -> Description:
     return Description(
         summary="One NVIDIA GPU, with Triton kernels and CUDA graphs",
         priority=100,
-        abilities=DECODER_FAMILIES | {"family:idefics3", "family:smolvlm"},
+        abilities=DECODER_FAMILIES,
     )
 
 

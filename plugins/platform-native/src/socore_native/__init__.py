@@ -23,7 +23,7 @@ def describe() -> Description:
     return Description(
         summary="Fused AVX2, AVX-512, AMX and NEON kernels for dense decoders",
         priority=10,
-        abilities=DECODER_FAMILIES | {"family:idefics3", "family:smolvlm"},
+        abilities=DECODER_FAMILIES,
     )
 
 

@@ -1,12 +1,12 @@
 """The model's chat template, and what it can be given."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jinja2
 
 from socore._api.chat.control import unmark
+from socore._api.chat.jinja import render
 from socore._api.chat.messages import IMAGE, Message, as_user_turns
 from socore._config.files import read_text
 from socore._errors import ConfigError, RequestError
@@ -20,7 +20,11 @@ _TOOL = {"type": "function", "function": {"name": "f", "description": "", "param
 _FUNCTION = {"id": "0" * 9, "type": "function", "function": {"name": "f", "arguments": {}}}
 _CALL = {"role": "assistant", "content": "", "tool_calls": [_FUNCTION]}
 _RESULT = {"role": "tool", "content": "Done.", "name": "f", "tool_call_id": _FUNCTION["id"]}
-_TEMPLATE_NAMES = {"self", "messages", "conversations", "raise_exception", "strftime_now", "namespace"}
+_RESERVED = {
+    *("self", "messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now", "namespace"),
+    # Arguments of transformers' `apply_chat_template`, which would have no effect as variables.
+    *("conversation", "chat_template", "continue_final_message", "tokenize", "truncation", "max_length"),
+}
 
 
 class TemplateError(RequestError):
@@ -31,17 +35,14 @@ class ChatTemplate:
     """`setting` is the operator's file or Jinja text. Without one, the tokenizer's own template is used."""
 
     def __init__(self, tokenizer: ModelTokenizer, setting: str | None) -> None:
-        self._hf = tokenizer.hf
-        self._chosen = None if setting is None else _read_setting(setting)
-        # A tokenizer may hold several by name: transformers then picks `tool_use` or `default`.
-        found = self._chosen or self._hf.chat_template or ""
-        self.source: str = "\n".join(found.values()) if isinstance(found, dict) else found
-        ours = {*inspect.signature(self._hf.apply_chat_template).parameters, *self._hf.special_tokens_map}
-        self._reserved = (ours | _TEMPLATE_NAMES) - {"documents"}
+        self._templates = tokenizer.chat_templates if setting is None else {"default": _read_setting(setting)}
+        self._special_tokens = tokenizer.special_tokens
+        self.source = "\n".join(self._templates.values())
+        self._reserved = _RESERVED | self._special_tokens.keys()
         self._defaults: dict[str, Message] = {}  # by role
         self._needs_parts, self._image = False, ""
         self._no_tools: list[Any] | None = None
-        if not isinstance(found, dict) and not self.probe([_USER]) and self.probe([_USER], [_TOOL]):
+        if len(self._templates) == 1 and not self.probe([_USER]) and self.probe([_USER], [_TOOL]):
             self._no_tools = []  # One that was written for tools alone loops over them.
         # The template of a model for images takes a list of parts, and may drop content that is a string.
         with_image = self.probe([_USER | {"content": _parts(f"{_PROBE}{IMAGE}{_PROBE}")}]).split(_PROBE)
@@ -103,12 +104,14 @@ class ChatTemplate:
         has_images = bool(self._image) and any(IMAGE in one["content"] for one in messages)
         if has_images or self._needs_parts:
             messages = [self._with_parts(one) for one in messages]
-        text: str = self._hf.apply_chat_template(
-            messages,
-            tools=list(tools) or self._no_tools,
-            chat_template=self._chosen,
-            tokenize=False,
-            **variables,
+        listed = list(tools) or self._no_tools
+        name = "tool_use" if listed is not None and "tool_use" in self._templates else "default"
+        if name not in self._templates:
+            raise ValueError(f"none of {', '.join(self._templates)} is the default. Give --chat-template")
+        given = {"documents": None, "add_generation_prompt": False, **self._special_tokens, **variables}
+        continues = bool(given.pop("continue_final_message", False))
+        text = render(
+            self._templates[name], messages, given | {"tools": listed}, continue_final_message=continues
         )
         return text.replace(self._image, IMAGE) if has_images else text
 

@@ -14,8 +14,9 @@ from socore._api.images.sources import fetch, is_data_url, read_data_url
 from socore._api.wire import refuse
 from socore._config import EngineArgs, FrontendArgs
 from socore._errors import ConfigError
+from socore._models.vision import missing_for_images
 from socore._plugins.images import ImageSpan, Patches, Picture
-from socore._plugins.runner import Runner
+from socore._plugins.runner import Checkpoint, Runner
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -58,17 +59,20 @@ class Images:
 
 
 class ImageReader:
-    def __init__(self, runner: Runner, platform: str, args: EngineArgs, frontend: FrontendArgs) -> None:
+    def __init__(
+        self, runner: Runner, platform: str, checkpoint: Checkpoint, args: EngineArgs, frontend: FrontendArgs
+    ) -> None:
         self._vision = runner.vision if "images" in runner.features else None
         if args.mm_processor_kwargs and not self._vision:
             raise ConfigError(
                 f"--mm-processor-kwargs has no use: {args.model} takes no images on {platform}."
             )
+        self._missing = missing_for_images(checkpoint)
         self.token = self._vision.token if self._vision else 0
         self._step_tokens = runner.limits.tokens
         self._platform, self._args, self._frontend = platform, args, frontend
         self._encoder = Encoder(caching=args.enable_prefix_caching)
-        self._seats = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
     @asynccontextmanager
     async def open(self, parts: Sequence[ImagePart], cache_salt: str) -> AsyncIterator[Images]:
@@ -79,11 +83,11 @@ class ImageReader:
         }
         new = {file.key: file for file in reversed(files) if file.key not in images}
         async with AsyncExitStack() as stack:
-            if new and self._seats.locked():  # A bad file does not wait for its refusal.
+            if new and self._slots.locked():  # A bad file does not wait for its refusal.
                 for file in new.values():
                     await asyncio.to_thread(self._decode, file)
             if new:
-                await stack.enter_async_context(self._seats)
+                await stack.enter_async_context(self._slots)
             for key, file in new.items():
                 images[key] = self._encoder.cached(key) or await asyncio.to_thread(self._process, file)
             yield Images(self._encoder, [file.key for file in files], [images[file.key] for file in files])
@@ -97,6 +101,8 @@ class ImageReader:
             refuse(parts[limit].param, problem, "limit_exceeded")
         if parts and not self._vision:
             problem = f"is an image, and {self._args.model} takes none on the platform {self._platform}"
+            if self._missing:
+                problem += f". {self._missing.removesuffix('.')}"
             refuse(parts[0].param, problem, "images_unsupported")
 
     async def _file(self, part: ImagePart, cache_salt: str) -> _File:

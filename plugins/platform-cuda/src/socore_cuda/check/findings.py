@@ -4,7 +4,6 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from attrs import evolve, frozen
 from numpy.typing import NDArray
 
 from socore.platform import Checkpoint, EngineArgs, Runner
+from socore_cuda import cpu
 from socore_cuda.check.shapes import Shape
 from socore_cuda.check.workloads import Workload
 from socore_cuda.device import Device
@@ -59,7 +59,6 @@ def examine(shape: Shape, device: Device, folder: Path) -> Iterator[Finding]:
         yield from _timings(shape, runner, workload, baseline)
 
     # Last, since it needs the most time and main memory.
-    cpu = entry_points(group="socore.plugins")["cpu"].load()
     room = evolve(args, kv_cache_memory_bytes=workload.blocks * _BLOCK_SIZE * _float32_kv(checkpoint))
     with closing(cpu.make_runner(checkpoint=checkpoint, args=room)) as reference:
         yield _parity("parity with the cpu platform", eager, workload.scores(reference), shape)

@@ -1,0 +1,82 @@
+"""The runner of the cpu platform."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from socore.platform import (
+    Batch,
+    Checkpoint,
+    Draw,
+    EngineArgs,
+    ImageInputs,
+    Limits,
+    Pick,
+    Runner,
+    allowed_ids,
+    load_vision,
+    pick,
+    require_host_memory,
+    size_host_cache,
+)
+
+from .attention import PagedCache, StepAttention
+from .loader import load_model
+from .packing import Packer
+
+_STEP_TOKENS = 512
+_LOGIT_ROWS = 128
+_FEW_ALLOWED = 1 / 32  # of the vocabulary: reading their rows of the head beats the packed product
+
+
+class CpuRunner(Runner):
+    def __init__(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
+        packer = Packer(args)
+        require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)
+        self._model = model = load_model(checkpoint, linear=packer)
+        self.vision = load_vision(checkpoint, args)
+        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
+        token_bytes = PagedCache.token_bytes(model.layers)
+        blocks, context = size_host_cache(args, context=model.context, token_bytes=token_bytes)
+        self._cache = PagedCache(model.layers, blocks, args.block_size)
+        tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
+        self.limits = Limits(
+            blocks=blocks,
+            block_size=args.block_size,
+            context=context,
+            sequences=min(args.max_num_seqs, tokens),
+            tokens=tokens,
+            logit_rows=min(max(_LOGIT_ROWS, args.max_num_seqs), tokens),
+            free_rows=None,
+        )
+
+    @torch.inference_mode()
+    def forward(self, batch: Batch) -> Tensor:
+        """Stop short of the head: which logits are needed is known only with the masks."""
+        tokens, positions = torch.from_numpy(batch.tokens), torch.from_numpy(batch.positions)
+        images = ImageInputs.of(batch)
+        attend = StepAttention(self._cache, batch, images.horizons if images else None)
+        hidden = self._model.hidden(tokens, positions, attend, images)
+        return hidden.index_select(0, torch.from_numpy(batch.logit_rows))
+
+    @torch.inference_mode()
+    def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
+        model = self._model
+        if masks is None:
+            return [pick(row, draw) for row, draw in zip(model.logits(handle).numpy(), draws, strict=True)]
+        allowed = [allowed_ids(mask, model.vocab_size) for mask in masks]
+        few = np.array([len(ids) <= model.vocab_size * _FEW_ALLOWED for ids in allowed])
+        picks = {}
+        if rows := np.flatnonzero(few).tolist():
+            union = allowed_ids(np.bitwise_or.reduce(masks[rows]), model.vocab_size)
+            for row, logits in zip(
+                rows, model.logits(handle[rows], torch.from_numpy(union)).numpy(), strict=True
+            ):
+                picks[row] = pick(logits[union.searchsorted(allowed[row])], draws[row], allowed[row])
+        if rows := np.flatnonzero(~few).tolist():
+            for row, logits in zip(rows, model.logits(handle[rows]).numpy(), strict=True):
+                picks[row] = pick(logits[allowed[row]], draws[row], allowed[row])
+        return [picks[row] for row in range(len(draws))]
