@@ -55,7 +55,7 @@ def test_xgrammar_does_not_follow_forced_text_that_may_have_no_end(load, constra
     loaded = backend.plugin.call(
         "deserialize", data=compiled.serialize(), vocabulary=backend.vocabulary, options=backend.options
     )
-    for matcher in (compiled.matcher(), loaded.matcher().fork()):
+    for matcher in (compiled.matcher(), loaded.matcher()):
         assert matcher.accept(ord("x")) and not matcher.forced_tokens()
         assert matcher.accept(ord("a"))
 

@@ -30,9 +30,13 @@ def declaring(change):
 def with_matcher(**methods):
     def compile(constraint, vocabulary, options):
         grammar = honest.compile(constraint, vocabulary, options)
-        start = grammar.matcher()
-        start.__class__ = type("Broken", (type(start),), methods)
-        return type("Grammar", (CompiledGrammar,), {"matcher": lambda self: start.fork()})()
+
+        def matcher(self):
+            broken = grammar.matcher()
+            broken.__class__ = type("Broken", (type(broken),), methods)
+            return broken
+
+        return type("Grammar", (CompiledGrammar,), {"matcher": matcher})()
 
     return liar(compile=compile)
 
@@ -49,11 +53,11 @@ def misplacing(constraint, options):
     return [attrs.evolve(finding, pointer="/properties") for finding in findings]
 
 
-TestHonest = liar()
+TestHonest = liar(describe=declaring("fork"))  # As the released manual allows.
 TestDropsAKeyword = liar(compile=forgetful)
 TestClaimsTags = liar(describe=declaring("structural_tag"))
 TestHidesRegex = liar(describe=declaring("regex"))
-TestHidesFork = liar(describe=declaring("fork"))
+TestHidesRollback = liar(describe=declaring("rollback"))
 TestPointsElsewhere = liar(validate_grammar=misplacing)
 TestStaysPut = with_matcher(rollback=lambda self, count: None)
 TestForcesAnything = with_matcher(forced_tokens=lambda self: [ord("x")])
@@ -65,7 +69,7 @@ CAUGHT_BY = {
     "TestDropsAKeyword": f"{ENFORCED}[length]",
     "TestClaimsTags": f"{ENFORCED}[structural tag]",
     "TestHidesRegex": f"{ENFORCED}[regex]",
-    "TestHidesFork": "test_undeclared_methods_are_refused",
+    "TestHidesRollback": "test_undeclared_methods_are_refused",
     "TestPointsElsewhere": "test_findings_point_at_keywords",
     "TestStaysPut": "test_rollback_reaches_every_earlier_place",
     "TestForcesAnything": "test_forced_tokens_are_the_tokenizers_own",

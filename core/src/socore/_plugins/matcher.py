@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -54,10 +54,6 @@ class Matcher(ABC):
 
     def rollback(self, count: int) -> None:
         """Take back the last `count` accepted tokens, however many they are."""
-        raise NotImplementedError
-
-    def fork(self) -> Self:
-        """Return an independent matcher at the same place."""
         raise NotImplementedError
 
     def forced_tokens(self) -> Sequence[int]:

@@ -24,7 +24,6 @@ _NAME = "backend-under-test"
 _METHODS: dict[str, tuple[Any, ...]] = {
     "test_tokens": ([],),
     "rollback": (0,),
-    "fork": (),
     "forced_tokens": (),
 }
 _CONSTRAINTS = frozenset(ability for case in CASES for ability in case.needs.split())
@@ -168,7 +167,8 @@ class BackendConformance:
         return _Backend(loaded, registry.options(loaded, options))
 
     def test_its_abilities_have_known_names(self, backend: _Backend) -> None:
-        assert backend.plugin.description.abilities <= _CONSTRAINTS | _METHODS.keys() | {"recursion"}
+        declared = backend.plugin.description.abilities - {"fork"}  # The engine has no use for that one.
+        assert declared <= _CONSTRAINTS | _METHODS.keys() | {"recursion"}
 
     def test_its_options_are_described_and_their_defaults_valid(self, backend: _Backend) -> None:
         schema = dict(backend.plugin.options_schema)
@@ -260,19 +260,6 @@ class BackendConformance:
                     matcher.test_tokens(chance.choice(texts)[len(tokens) :])
                 if chance.random() < 0.8:
                     assert _allowed(matcher) == fresh(*tokens), f"{case.name}: after the tokens {tokens}"
-
-    def test_a_fork_goes_its_own_way(self, backend: _Backend) -> None:
-        for case, grammar in backend.having("fork"):
-            tokens = _tokens(case.good[-1])
-            half = len(tokens) // 2
-            matcher = _after(grammar, tokens[:half])
-            before, fork = _allowed(matcher), matcher.fork()
-            assert _allowed(fork) == before, case.name
-            assert all(map(fork.accept, tokens[half:])) and _allowed(fork) >= _ENDS, case.name
-            if backend.declares("rollback"):
-                fork.rollback(len(tokens))
-                assert _allowed(fork) == _allowed(grammar.matcher()), case.name
-            assert _allowed(matcher) == before, case.name
 
     def test_forced_tokens_are_the_tokenizers_own(self, backend: _Backend) -> None:
         forced_any = False

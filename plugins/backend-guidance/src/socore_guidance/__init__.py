@@ -23,7 +23,7 @@ def describe() -> Description:
         summary="llguidance: compiles in milliseconds and enforces most of JSON Schema",
         priority=100,
         abilities={"json_schema", "regex", "choice", "gbnf", "lark", "compose", "special_token"}
-        | {"test_tokens", "rollback", "fork", "forced_tokens"},
+        | {"test_tokens", "rollback", "forced_tokens"},
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
@@ -113,11 +113,6 @@ class GuidanceMatcher(Matcher):
         if not self._inner.rollback(count):
             self._check(self._inner)
         del self._tokens[len(self._tokens) - count :]
-
-    def fork(self) -> Self:
-        other = type(self)(self._inner.deep_copy(), self._grammar)
-        other._tokens = self._tokens.copy()
-        return other
 
     def forced_tokens(self) -> Sequence[int]:
         # Asking for forced bytes commits the parser to them, and it cannot mask ahead of a special token.

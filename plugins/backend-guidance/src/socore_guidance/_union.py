@@ -4,7 +4,6 @@ A tool call that opens with the text `{"name"` would otherwise swallow the `{"` 
 """
 
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,9 +72,6 @@ class UnionMatcher(Matcher):
         for option, missed in self._missed.items():
             option.rollback(max(count - missed, 0))
             self._missed[option] = max(missed - count, 0)
-
-    def fork(self) -> Self:
-        return type(self)({option.fork(): missed for option, missed in self._missed.items()})
 
     def forced_tokens(self) -> Sequence[int]:
         first, *others = self._live()

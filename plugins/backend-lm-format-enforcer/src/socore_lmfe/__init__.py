@@ -37,7 +37,6 @@ def describe() -> Description:
             "recursion",
             "test_tokens",
             "rollback",
-            "fork",
         },
     )
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NoReturn, Self
+from typing import NoReturn
 
 import numpy as np
 from lmformatenforcer import TokenEnforcer, TokenEnforcerTokenizerData  # type: ignore[import-untyped]
@@ -97,13 +97,13 @@ class EnforcerGrammar(CompiledGrammar):
             self._known = {}
             self._start = Parser(self._root, self._known)
             self.mask.cache_clear()
-        return EnforcerMatcher(self, [self._start])
+        return EnforcerMatcher(self, self._start)
 
 
 class EnforcerMatcher(Matcher):
-    def __init__(self, grammar: EnforcerGrammar, parsers: list[Parser]) -> None:
+    def __init__(self, grammar: EnforcerGrammar, start: Parser) -> None:
         self._grammar = grammar
-        self._parsers = parsers
+        self._parsers = [start]
         """The state at the start and after each token."""
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:
@@ -126,9 +126,6 @@ class EnforcerMatcher(Matcher):
 
     def rollback(self, count: int) -> None:
         del self._parsers[len(self._parsers) - count :]
-
-    def fork(self) -> Self:
-        return type(self)(self._grammar, list(self._parsers))
 
     def exhausted(self) -> bool:
         return self._parsers[-1].can_end() and not self._parsers[-1].get_allowed_characters()

@@ -17,7 +17,7 @@ def describe() -> Description:
     return Description(
         summary="outlines-core: slow to compile a finite automaton, then a table look-up for each token",
         priority=20,
-        abilities={"json_schema", "regex", "choice", "compose", "test_tokens", "rollback", "fork"},
+        abilities={"json_schema", "regex", "choice", "compose", "test_tokens", "rollback"},
     )
 
 

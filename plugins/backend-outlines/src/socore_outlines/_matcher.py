@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 import outlines_core  # type: ignore[import-untyped]
@@ -100,6 +99,3 @@ class OutlinesMatcher(Matcher):
             self._guide.rollback_state(count)
         else:
             self._guide = self._walk()
-
-    def fork(self) -> Self:
-        return type(self)(self._grammar, list(self._tokens))

@@ -18,7 +18,7 @@ def describe() -> Description:
         summary="xgrammar: works out most of each mask when compiling, and has its own structural tags",
         priority=50,
         abilities={"json_schema", "regex", "choice", "gbnf", "lark", "compose", "special_token"}
-        | {"structural_tag", "test_tokens", "rollback", "fork", "forced_tokens"},
+        | {"structural_tag", "test_tokens", "rollback", "forced_tokens"},
     )
 
 

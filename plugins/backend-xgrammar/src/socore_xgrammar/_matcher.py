@@ -100,9 +100,6 @@ class XGrammarMatcher(Matcher):
     def rollback(self, count: int) -> None:
         self._inner.rollback(count)
 
-    def fork(self) -> Self:
-        return type(self)(self._inner.fork(), self._vocabulary, jumps=self._jumps)
-
     def forced_tokens(self) -> Sequence[int]:
         if not self._jumps:
             return ()
