@@ -7,7 +7,7 @@ from importlib import import_module
 
 import attrs
 
-from socore._api import requests, service
+from socore._api import requests, routes
 from socore._cli import built_in
 from socore._cli.commands import make_parser
 from socore._plugins import hooks
@@ -70,7 +70,7 @@ def surface():
                 for flag in flags(make_parser(name))
             }
         ),
-        "routes": sorted(f"{method} {path}" for path, method in service._METHODS.items()),
+        "routes": sorted(f"{route.method} {route.path}" for route in routes.routes()),
         "fields": sorted(f"{one.__name__}.{name}" for one in classes for name in attrs.fields_dict(one)),
     }
 

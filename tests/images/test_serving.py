@@ -1,13 +1,20 @@
 """SmolVLM's real weights, over HTTP."""
 
+import asyncio
 import csv
 import json
+import shlex
+from contextlib import closing
+from unittest.mock import Mock
 
 import openai
 import pytest
 from PIL import Image
 
+from socore import Service
+from socore._api.images.encoder import Encoder
 from socore._cli import main
+from tests.config.launch import parse
 from tests.images.pictures import MODEL, ONE_TILE, data_url, saved, sign, user
 from tests.live import running_server
 
@@ -130,3 +137,18 @@ def test_generate_takes_image_files(tmp_path, capsys):
     flags = ["--model", MODEL, *ONE_TILE, "--image", str(path), "--regex", " ?[0-9]+", "--temperature", "0"]
     assert main(["generate", "What is the total?", *flags]) == 0
     assert capsys.readouterr().out.strip() == "97"
+
+
+def test_each_key_encodes_its_own_images(monkeypatch):
+    encode = Mock(wraps=Encoder._run)
+    monkeypatch.setattr(Encoder, "_run", lambda *arguments: encode(*arguments))
+    body = json.dumps({"messages": [user(TOTAL, QUESTION)], "max_tokens": 1}).encode()
+    counts = []
+    with closing(Service(*parse(shlex.join([MODEL, *ONE_TILE, "--api-key", "ann", "bob"])))) as service:
+        for key in ("ann", "ann", "bob"):
+            assert (
+                asyncio.run(service.handle("POST", CHAT, {"authorization": f"Bearer {key}"}, body)).status
+                == 200
+            )
+            counts.append(encode.call_count)
+    assert counts == [1, 1, 2]

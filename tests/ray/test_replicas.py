@@ -102,6 +102,12 @@ def test_the_routes_and_guards_are_the_servers(server):
     assert (refused.status, refused.json()["error"]["param"]) == (400, "guided_regex")
 
 
+def test_a_foreign_host_or_origin_is_refused(server):
+    for header, code in (("Host", "host_not_allowed"), ("Origin", "origin_not_allowed")):
+        refused = server.request("/tokenize", {"prompt": "Hi"}, headers=KEY | {header: "other.example"})
+        assert (refused.status, refused.json()["error"]["code"]) == (403, code)
+
+
 def test_a_plugins_routes_are_served_and_guarded(server):
     assert server.request("/page").text == "<h1>Hello</h1>"
     assert server.request("/other/say", {}).json()["why"] == "invalid_api_key"

@@ -4,11 +4,13 @@ import json
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
+from socore._api.routes import routes
 from tests.live import PATIENCE
 from tests.support import MODEL
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+POSTED = [route.path for route in routes() if route.method == "POST"]
 
 FRUIT = {
     "type": "object",

@@ -8,9 +8,8 @@ from contextlib import ExitStack, closing
 import openai
 import pytest
 
-from socore._api.routes import HANDLERS
 from tests.live import running_server, wait_until
-from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, begin, chat_body, connect, refusal, user
+from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, POSTED, begin, chat_body, connect, refusal, user
 from tests.server.faulty_platform import WORD
 
 KEY = {"Authorization": "Bearer second-key"}
@@ -18,7 +17,7 @@ ORIGIN = "https://app.example"
 FLAGS = f"""
     --api-key first-key second-key --served-model-name polly org/parrot --allowed-origins {ORIGIN}
     --max-body-size 100k --max-num-seqs 2 --max-queued-requests 1 --client-timeout 1
-    --reasoning-parser deepseek_r1
+    --reasoning-parser deepseek_r1 --allowed-hosts llm.example
 """
 
 
@@ -46,11 +45,11 @@ def sdk(server, key):
 
 
 @pytest.mark.parametrize(
-    "path", [*HANDLERS, "/v1/models", "/v1/models/polly", "/nowhere", "/health/../tokenize"]
+    "path", [*POSTED, "/v1/models", "/v1/models/polly", "/nowhere", "/health/../tokenize"]
 )
 def test_every_route_but_three_needs_a_key(guarded, path):
     for header in ("", "Bearer", "Bearer first-ke", "Bearer first-key2", "Basic first-key", "Bearer clé"):
-        answer = guarded.request(path, {} if path in HANDLERS else None, headers={"Authorization": header})
+        answer = guarded.request(path, {} if path in POSTED else None, headers={"Authorization": header})
         assert refusal(answer, 401)["code"] == "invalid_api_key"
 
 
@@ -80,6 +79,20 @@ def test_cors_admits_the_listed_origin_alone(guarded):
     for headers in (KEY, {}):
         answer = guarded.request(CHAT, chat_body(stream=True), headers=headers | {"Origin": ORIGIN})
         assert answer.headers["access-control-allow-origin"] == ORIGIN
+
+
+@pytest.mark.parametrize("path", [COMPLETIONS, "/other/say", "/page", "/metrics", "/nowhere"])
+def test_a_foreign_host_or_origin_is_refused_on_every_route(guarded, path):
+    body = {"prompt": "Hi", "max_tokens": 1} if path in (COMPLETIONS, "/other/say") else None
+    for headers, code in (
+        ({"Host": "rebound.example:8000", "Origin": "http://rebound.example:8000"}, "host_not_allowed"),
+        ({"Origin": "https://other.example", "Content-Type": "text/plain"}, "origin_not_allowed"),
+        ({"Origin": "null", "Content-Type": "text/plain"}, "origin_not_allowed"),
+    ):
+        answer = guarded.request(path, body, headers=KEY | headers)
+        assert (answer.status, code in answer.text) == (403, True)
+    for headers in ({"Origin": guarded.url}, {"Host": "llm.example", "Origin": "https://llm.example"}):
+        assert guarded.request(path, body, headers=KEY | headers).status in (200, 404)
 
 
 def test_a_body_that_says_it_is_too_large_is_refused_unread(guarded):

@@ -4,8 +4,7 @@ import jsonschema
 import pytest
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from socore._api.routes import HANDLERS
-from tests.server.asking import CHAT, chat_body
+from tests.server.asking import CHAT, POSTED, chat_body
 from tests.server.test_refusals import SOUND_BODIES
 
 
@@ -22,11 +21,11 @@ def accepts(document, route, body):
 def test_the_document_is_valid_and_has_every_route(server, document):
     OpenAPIV31SpecValidator(document).validate()
     known = server.request("/nowhere").json()["error"]["message"].partition("These exist: ")[2]
-    assert document["paths"].keys() >= {*HANDLERS, "/health", "/v1/models"}
+    assert document["paths"].keys() >= {*POSTED, "/health", "/v1/models"}
     assert all(path in known for path in document["paths"])
 
 
-@pytest.mark.parametrize("route", HANDLERS)
+@pytest.mark.parametrize("route", POSTED)
 def test_sound_bodies_fit(document, route):
     assert accepts(document, route, SOUND_BODIES[route])
 

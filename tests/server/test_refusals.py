@@ -14,8 +14,7 @@ from openai.types.completion_create_params import CompletionCreateParamsBase as 
 
 from socore import RequestError
 from socore._api.requests import ChatRequest, CompletionRequest, read_request
-from socore._api.routes import HANDLERS
-from tests.server.asking import CHAT, COMPLETIONS, FRUIT, chat_body, json_schema, refusal, user
+from tests.server.asking import CHAT, COMPLETIONS, FRUIT, POSTED, chat_body, json_schema, refusal, user
 from tests.support import MODEL
 
 TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
@@ -275,7 +274,7 @@ def replaced(value, path, new):
     return copy
 
 
-@pytest.mark.parametrize("route", HANDLERS)
+@pytest.mark.parametrize("route", POSTED)
 def test_malformed_bodies_get_no_500(server, route):
     sound = SOUND_BODIES[route]
     short = {"max_output_tokens" if route == "/v1/responses" else "max_tokens": 1}

@@ -1,7 +1,7 @@
 """GET /openapi.json. Request bodies are described from the classes that read them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -18,6 +18,7 @@ from socore._api.requests import (
 )
 from socore._api.responses.request import CHAT_ONLY, ResponsesRequest
 from socore._api.wire import Closed, Json
+from socore._plugins.route import Route
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _BODIES: dict[str, type] = {
@@ -35,12 +36,12 @@ _DETAILS = {"message": _TEXT, "type": _TEXT, "param": _TEXT_OR_NULL, "code": _TE
 _ERROR = {"type": "object", "properties": {"error": {"type": "object", "properties": _DETAILS}}}
 
 
-def describe_api(version: str, methods: Mapping[str, str], keyed: Iterable[str]) -> Json:
-    """`methods` has each built-in route's method, and `keyed` the routes that need an API key."""
-    schemas = _Schemas()
-    paths = {path: {method.lower(): _operation(path, schemas)} for path, method in methods.items()}
-    for path in keyed:
-        paths[path][methods[path].lower()]["security"] = [{"key": []}]
+def describe_api(version: str, routes: Iterable[Route], *, keyed: bool) -> Json:
+    """`keyed` says whether the server needs an API key."""
+    schemas, paths = _Schemas(), {}
+    for route in routes:
+        security: Json = {"security": [{"key": []}]} if keyed and not route.open else {}
+        paths[route.path] = {route.method.lower(): _operation(route.path, schemas) | security}
     return {
         "openapi": "3.1.0",
         "info": {"title": "core", "version": version},

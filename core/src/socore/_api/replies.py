@@ -1,18 +1,21 @@
 """Replies as a web framework sends them: JSON, errors in OpenAI's shape, and server-sent events."""
 
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from typing import ClassVar
 
 from socore._api.wire import Json, write_json
 from socore._errors import CoreError, RequestError, UnavailableError
 from socore._plugins.route import Reply
 
-DONE = b"data: [DONE]\n\n"
-STREAM_HEADERS = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
-
 
 class KeyRefusedError(RequestError):
     status: ClassVar[int] = 401
     default_code = "invalid_api_key"
+
+
+class ForbiddenError(RequestError):
+    status: ClassVar[int] = 403
 
 
 class NotFoundError(RequestError):
@@ -36,6 +39,20 @@ class TooLargeError(RequestError):
 
 def json_reply(value: Json, status: int = 200) -> Reply:
     return Reply(status, {"content-type": "application/json"}, write_json(value))
+
+
+def event_reply(stream: AsyncGenerator[Json | list[Json], None]) -> Reply:
+    async def body() -> AsyncGenerator[bytes, None]:
+        async with aclosing(stream):
+            async for ready in stream:
+                yield events(as_list(ready))
+
+    headers = {"content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no"}
+    return Reply(200, headers, body())
+
+
+def as_list(ready: Json | list[Json]) -> list[Json]:
+    return ready if isinstance(ready, list) else [ready]
 
 
 def error_reply(error: CoreError, body: Json | None = None) -> Reply:

@@ -1,51 +1,102 @@
-"""The table of routes that take JSON, and those of them that are short."""
+"""The core's own routes, as a plugin, with the handlers that are short."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
-from typing import TypeAlias
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from importlib.metadata import version
+from typing import Any, Literal, cast
+
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from socore._api.chat_completions import chat_completions, chat_prompt, open_images
 from socore._api.completions import completions
-from socore._api.context import Chunks, RequestContext
+from socore._api.context import ContextRequest, RequestContext
 from socore._api.images.reader import Images
 from socore._api.jobs import check_text_length, token_ids
+from socore._api.openapi import describe_api
 from socore._api.output_spec import read_output_spec
 from socore._api.requests import CheckRequest, DetokenizeRequest, TokenizeRequest
 from socore._api.responses import respond
 from socore._api.wire import Json, refuse
+from socore._plugins.hooks import hookimpl
+from socore._plugins.route import Reply, Route
 
-Handler: TypeAlias = Callable[[RequestContext, Json], Awaitable[Json | Chunks]]
+MODELS = "/v1/models"
+_DONE = b"data: [DONE]\n\n"
+_VERSION = version("core")
 
-RESPONSES = "/v1/responses"
+
+@hookimpl
+def routes() -> Sequence[Route]:
+    return [
+        _route("GET", "/health", health, open=True),
+        _route("GET", "/version", server_version, open=True),
+        _route("GET", "/metrics", metrics, open=True),
+        _route("GET", "/openapi.json", openapi),
+        _route("GET", MODELS, models),
+        _route("POST", "/v1/chat/completions", chat_completions, stream_end=_DONE),
+        _route("POST", "/v1/completions", completions, stream_end=_DONE),
+        _route("POST", "/v1/responses", responses),
+        _route("POST", "/v1/structured_outputs/check", check),
+        _route("POST", "/tokenize", tokenize),
+        _route("POST", "/detokenize", detokenize),
+    ]
 
 
-async def responses(context: RequestContext, body: Json) -> Json | Chunks:
+def _route(
+    method: Literal["GET", "POST"],
+    path: str,
+    handler: Callable[[RequestContext, Json], Awaitable[Any]],
+    **fields: Any,
+) -> Route:
+    return Route(
+        method=method,
+        path=path,
+        handler=lambda request: handler(cast(ContextRequest, request).context, request.body),
+        **fields,
+    )
+
+
+async def health(context: RequestContext, _: Json) -> Json:
+    context.runtime.check_serving()
+    return {"status": "ok"}
+
+
+async def server_version(*_: object) -> Json:
+    return {"version": _VERSION}
+
+
+async def metrics(context: RequestContext, _: Json) -> Reply:
+    return Reply(200, {"content-type": CONTENT_TYPE_LATEST}, context.runtime.metrics.render())
+
+
+async def openapi(context: RequestContext, _: Json) -> Json:
+    return describe_api(_VERSION, routes(), keyed=bool(context.runtime.frontend.api_key))
+
+
+async def models(context: RequestContext, _: Json) -> Json:
+    runtime = context.runtime
+
+    def describe(name: str) -> Json:
+        return {
+            "id": name,
+            "object": "model",
+            "created": runtime.created,
+            "owned_by": "core",
+            "fingerprint": runtime.args.fingerprint(name),
+            "max_model_len": runtime.engine.context,
+        }
+
+    if name := context.path.removeprefix(MODELS).removeprefix("/"):
+        return describe(context.check_model(name))
+    return {"object": "list", "data": list(map(describe, runtime.names))}
+
+
+async def responses(context: RequestContext, body: Json) -> Json | AsyncGenerator[Json, None]:
     async def chat(chat_body: Json) -> Json | AsyncGenerator[Json, None]:
         reply = await chat_completions(context, chat_body)
-        # The first chunks are awaited here, so that an early failure is an HTTP status and not an event.
-        return reply if isinstance(reply, dict) else one_by_one(context, await anext(reply), reply)
+        return reply if isinstance(reply, dict) else await context.start_stream(reply)
 
-    reply = await respond(body, chat)
-    return reply if isinstance(reply, dict) else as_chunks(reply)
-
-
-async def one_by_one(context: RequestContext, first: list[Json], rest: Chunks) -> AsyncGenerator[Json, None]:
-    async with aclosing(rest):
-        for chunk in first:
-            yield chunk
-        try:
-            async for ready in rest:
-                for chunk in ready:
-                    yield chunk
-        except Exception as error:
-            raise context.fail(error) from None
-
-
-async def as_chunks(events: AsyncGenerator[Json, None]) -> Chunks:
-    async with aclosing(events):
-        async for event in events:
-            yield [event]
+    return await respond(body, chat)
 
 
 async def check(context: RequestContext, body: Json) -> Json:
@@ -59,7 +110,7 @@ async def check(context: RequestContext, body: Json) -> Json:
     if constraint is None:
         refuse("", "has no constraint to check. Give `schema`, `response_format` or `structured_outputs`")
     runtime.require_masks(constraint)
-    return await asyncio.wrap_future(runtime.compiler.check(constraint, spec.options))
+    return await asyncio.wrap_future(runtime.compiler.check(constraint, spec.options, context.tenant))
 
 
 async def tokenize(context: RequestContext, body: Json) -> Json:
@@ -92,13 +143,3 @@ async def detokenize(context: RequestContext, body: Json) -> Json:
     return {
         "prompt": await context.work(lambda: runtime.decode(token_ids(runtime, request.tokens, "tokens")))
     }
-
-
-HANDLERS: dict[str, Handler] = {
-    "/v1/chat/completions": chat_completions,
-    "/v1/completions": completions,
-    RESPONSES: responses,
-    "/v1/structured_outputs/check": check,
-    "/tokenize": tokenize,
-    "/detokenize": detokenize,
-}

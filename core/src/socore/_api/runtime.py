@@ -1,6 +1,7 @@
 """A loaded model: the parts that serve it, started in the order that finds mistakes soonest."""
 
 import random
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
@@ -10,7 +11,7 @@ from socore._api.metrics import Metrics
 from socore._config import EngineArgs, FrontendArgs
 from socore._constraints.compiling.compiler import Compiler
 from socore._engine.engine import Engine
-from socore._errors import ConfigError, ConstraintError
+from socore._errors import ConfigError, ConstraintError, UnavailableError
 from socore._models.checkpoint import open_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.abilities import load_runner
@@ -23,17 +24,19 @@ class Runtime:
         self,
         args: EngineArgs,
         frontend: FrontendArgs,
-        registry: Registry | None = None,
+        registry: Registry,
         on_death: Callable[[BaseException], None] | None = None,
     ) -> None:
         self.args = args
         self.frontend = frontend
-        self.registry = registry or Registry.discover()
+        self.registry = registry
         self.registry.check(args)
         own = frontend.served_model_name or (args.model,)
         self.names = (*own, *args.adapters)
         for name in args.adapters.keys() & own:
             raise ConfigError(f"--lora-modules has the name {name!r}, which is the model's own.")
+        self.created = int(time.time())
+        self.draining = False
         self.seeds = random.Random(args.seed)
         self.metrics = Metrics(self.names[0])
 
@@ -86,5 +89,12 @@ class Runtime:
                 code="structured_output_unsupported",
             )
 
+    def check_serving(self) -> None:
+        if self.draining:
+            raise UnavailableError("The server is shutting down.")
+        if not self.engine.alive:
+            raise UnavailableError("The engine has stopped.")
+
     def close(self) -> None:
+        self.draining = True
         self._started.close()

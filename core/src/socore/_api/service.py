@@ -1,40 +1,31 @@
-"""The HTTP API with no web framework: routing, the key check, limits, request ids, logs and errors."""
+"""The HTTP API with no web framework: the checks, request ids, logs and errors around each route."""
 
 import asyncio
-import hashlib
-import hmac
 import json
 import logging
 import re
 import secrets
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing, suppress
-from functools import partial
-from importlib.metadata import version
+from contextlib import aclosing
 from typing import Any
 
 from attrs import evolve
-from prometheus_client import CONTENT_TYPE_LATEST
 
-from socore._api import added_routes, replies
-from socore._api.context import Chunks, RequestContext
-from socore._api.entrance import Entrance
-from socore._api.openapi import describe_api
-from socore._api.routes import HANDLERS, RESPONSES
+from socore._api import replies, routes
+from socore._api.access import Access, is_preflight, preflight_headers
+from socore._api.admission import Admission
+from socore._api.context import RequestContext
+from socore._api.router import Router
 from socore._api.runtime import Runtime
 from socore._api.wire import Json, read_json, refuse
 from socore._config import EngineArgs, FrontendArgs
-from socore._errors import CoreError, UnavailableError
-from socore._plugins.registry import Registry
+from socore._errors import CoreError
+from socore._plugins.registry import BUILT_IN, Registry
 from socore._plugins.route import Reply, Route
 
 logger = logging.getLogger("socore.api")
 
-_MODELS = "/v1/models"
-_OPENAPI = "/openapi.json"
-_OPEN_ROUTES = ("/health", "/version", "/metrics")
-_METHODS = dict.fromkeys((*_OPEN_ROUTES, _OPENAPI, _MODELS), "GET") | dict.fromkeys(HANDLERS, "POST")
 _REQUEST_ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _CLIENT_GONE = 499  # nginx's status for it. It is never sent, only logged and counted.
 
@@ -55,51 +46,51 @@ class Service:
         on_death: Callable[[BaseException], None] | None = None,
     ) -> None:
         frontend_args = frontend_args or FrontendArgs()
-        registry = Registry.discover(plugins)
-        self._added = added_routes.route_table(registry, lambda path: _route(path) in _METHODS)
+        registry = Registry.discover({**(plugins or {}), BUILT_IN: routes})
+        self._router = Router(registry)
+        self._access = Access(frontend_args)
+        self._admission = Admission()
         self._runtime = Runtime(engine_args, frontend_args, registry, on_death)
-        self._keys = [_digest(key) for key in frontend_args.api_key]
-        self._version = version("core")
-        self._created = int(time.time())
-        self._open: set[RequestContext] = set()
-        self._idle = asyncio.Event()
-        self._entrance = Entrance()
-        self._draining = False
         logger.info("Loaded %s: %s", engine_args.model, json.dumps(self._runtime.describe()))
 
-    async def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Reply:
+    async def handle(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes, *, address: str | None = None
+    ) -> Reply:
         """Answer one request, with an error reply if need be.
 
-        Cancelling this call, or closing a streamed body, stops the generation.
+        `address` is the one that the host listens on. Given that, the service checks `Host` and a browser's
+        origin, and does CORS. Cancelling this call, or closing a streamed body, stops the generation.
         """
         headers = {name.lower(): value for name, value in headers.items()}
         given_id = headers.get("x-request-id", "")
-        context = RequestContext(
-            self._runtime,
-            id=given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(16),
-            route=path if path in self._added else _route(path),
-            size=len(body),
-        )
+        request_id = given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(16)
+        context = RequestContext(self._runtime, request_id, path, len(body), headers)
         method = "GET" if method == "HEAD" else method
-        by_method = self._added.get(path, {})
-        # With the wrong method, a plugin's route still says which key header and error shape apply.
-        added = by_method.get(method) or next(iter(by_method.values()), None)
+        by_method = self._router.find(path)
+        # With the wrong method, a route still says which key header and error shape apply.
+        route = by_method.get(method) or next(iter(by_method.values()), None)
+        cors: dict[str, str] = {}
         try:
-            self._check_key(context, headers, added)
-            self._check_head(context, method, path, headers)
-            reply = await self._answer(context, path, headers, body, added)
+            if address is not None:
+                self._access.check_host(headers, address)
+                cors = self._access.check_origin(headers)
+            if cors and is_preflight(method, headers):
+                return Reply(200, cors | preflight_headers(headers), b"")
+            if not (route and route.open):
+                context.tenant = self._access.check_key(headers, route.key_header if route else None)
+            reply = await self._answer(context, self._check_head(context, method, by_method), body)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, SystemExit):
-            await self._finish(context, _CLIENT_GONE, added)
+            await self._finish(context, route, _CLIENT_GONE)
             raise
         except BaseException as error:  # A panic in a Rust library is no Exception.
             failure = context.fail(error)
             # Its frames hold the context and the body, in a cycle that only a full garbage collection frees.
             failure.__traceback__ = failure.__context__ = failure.__cause__ = None
-            reply = replies.error_reply(failure, _error_body(added, failure))
+            reply = replies.error_reply(failure, _error_body(route, failure))
         if isinstance(reply.body, bytes):
-            await self._finish(context, reply.status, added)
-        reply.headers["x-request-id"] = context.id
-        return reply
+            await self._finish(context, route, reply.status)
+        # A copy, since a route may return one static reply many times.
+        return evolve(reply, headers=reply.headers | cors | {"x-request-id": context.id})
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         """POST `body` to a JSON route, or with no body GET it, from within this process.
@@ -108,22 +99,28 @@ class Service:
         `CoreError`. No key is needed, and a full queue refuses no call. Cancelling the call, or closing the
         generator, stops the generation.
         """
-        context = RequestContext(self._runtime, id=secrets.token_hex(16), route=_route(path))
-        results = self._run_call(context, path, body)
+        results = self._run_call(RequestContext(self._runtime, secrets.token_hex(16), path), body)
         if (reply := await anext(results)) is None:
             return results
         await results.aclose()
         return reply
 
+    async def drain(self, timeout: float) -> None:
+        """Refuse new requests from now on, and wait at most `timeout` seconds for the others to end."""
+        self._runtime.draining = True
+        await self._admission.wait_until_idle(timeout)
+
+    def close(self) -> None:
+        """Stop the engine and the compile workers. Requests that are still running get a 503."""
+        self._runtime.close()
+
     async def _run_call(
-        self, context: RequestContext, path: str, body: Mapping[str, Any] | None
+        self, context: RequestContext, body: Mapping[str, Any] | None
     ) -> AsyncGenerator[Json | None, None]:
         """Yield the whole reply, or else None and then the chunks. Once started, it always cleans up."""
         try:
-            self._check_serving()
-            self._open.add(context)
-            await self._entrance.enter()
-            result = await added_routes.call(context, partial(self._get, context), path, body)
+            await self._admission.enter(context, limited=False)
+            result = await self._router.call(context, context.path, body)
             yield result if isinstance(result, dict) else None
             async for chunk in result:
                 yield chunk
@@ -132,108 +129,45 @@ class Service:
         except Exception as error:
             raise context.fail(error) from error
         finally:
-            self._open.discard(context)
-            if not self._open:
-                self._idle.set()
+            self._admission.leave(context)
             await context.cleanup.aclose()
 
-    async def drain(self, timeout: float) -> None:
-        """Refuse new requests from now on, and wait at most `timeout` seconds for the others to end."""
-        self._draining = True
-        if self._open:
-            self._idle.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._idle.wait(), timeout)
-
-    def close(self) -> None:
-        """Stop the engine and the compile workers. Requests that are still running get a 503."""
-        self._draining = True
-        self._runtime.close()
-
-    def _check_key(self, context: RequestContext, headers: Mapping[str, str], added: Route | None) -> None:
-        if not self._keys or _is_open(context, added):
-            return
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        given = [key] if scheme.lower() == "bearer" else []
-        advice = "The Authorization header must be `Bearer` and a valid API key."
-        if added and (name := added.key_header):
-            given += filter(None, [headers.get(name.lower())])
-            advice = f"The {name} header must be a valid API key."
-        matches = [hmac.compare_digest(_digest(one.strip()), known) for one in given for known in self._keys]
-        if not any(matches):
-            raise replies.KeyRefusedError(advice)
-
-    def _check_head(
-        self, context: RequestContext, method: str, path: str, headers: Mapping[str, str]
-    ) -> None:
-        if context.route == "other":
-            added = [route for by_method in self._added.values() for route in by_method.values()]
-            # An open route with no title is one of a page's files.
-            known = ", ".join(_METHODS | {route.path: "" for route in added if route.title or not route.open})
-            raise replies.NotFoundError(f"There is no route {path[:200]}. These exist: {known}.")
-        allowed = list(self._added.get(path) or [_METHODS[context.route]])
-        if method not in allowed:
-            raise replies.WrongMethodError(context.route, ", ".join(allowed))
+    def _check_head(self, context: RequestContext, method: str, by_method: Mapping[str, Route]) -> Route:
+        if not by_method:
+            # A plugin's open route with no title is one of a page's files.
+            listed = [
+                one
+                for one in self._router.routes
+                if one.title or not one.open or one.path in self._router.built_in
+            ]
+            known = ", ".join(dict.fromkeys(one.path for one in listed))
+            raise replies.NotFoundError(f"There is no route {context.path[:200]}. These exist: {known}.")
+        if method not in by_method:
+            raise replies.WrongMethodError(next(iter(by_method.values())).path, ", ".join(by_method))
         # A framework need not read a body that says it is too large.
-        limit, declared = self._runtime.frontend.max_body_size, headers.get("content-length", "")
+        limit, declared = self._runtime.frontend.max_body_size, context.headers.get("content-length", "")
         if context.size > limit or (declared.isdecimal() and float(declared) > limit):
             raise replies.TooLargeError(
                 f"The request body is above the limit of {limit} bytes (--max-body-size)."
             )
+        return by_method[method]
 
-    async def _answer(
-        self, context: RequestContext, path: str, headers: Mapping[str, str], body: bytes, added: Route | None
-    ) -> Reply:
-        posted = (added.method if added else _METHODS[context.route]) == "POST"
-        if posted or (added and not added.open):
-            await self._admit(context)
-        data = await self._read(context, body) if posted else {}
-        if added:
-            result = await added_routes.answer(added, context, headers, data, partial(self._get, context))
-        elif posted:
-            result = await HANDLERS[path](context, data)
-        elif path == "/metrics":
-            result = Reply(200, {"content-type": CONTENT_TYPE_LATEST}, self._runtime.metrics.render())
-        else:
-            result = self._get(context, path)
-
+    async def _answer(self, context: RequestContext, route: Route, body: bytes) -> Reply:
+        posted = route.method == "POST"
+        # A plugin's GET may generate, by `call`, unless it is open.
+        if posted or not (route.open or route.path in self._router.built_in):
+            await self._admission.enter(context)
+        result = await self._router.run(route, context, await self._read(context, body) if posted else {})
         if isinstance(result, dict):
             return replies.json_reply(result)
-        reply = (
-            result if isinstance(result, Reply) else Reply(200, dict(replies.STREAM_HEADERS), _events(result))
-        )
+        reply = result if isinstance(result, Reply) else replies.event_reply(result)
         if isinstance(reply.body, bytes):
             return reply
         # The first write is awaited here, so that an early failure is an HTTP status and not an event.
         await context.cleanup.enter_async_context(aclosing(reply.body))
-        stream = self._stream(context, reply, await anext(reply.body, b""), reply.body, added)
+        stream = self._stream(context, route, reply, await anext(reply.body, b""), reply.body)
         await anext(stream)
         return evolve(reply, body=stream)
-
-    def _get(self, context: RequestContext, path: str) -> Json:
-        if path == "/health":
-            self._check_serving()
-            return {"status": "ok"}
-        if path == "/version":
-            return {"version": self._version}
-        if path == _OPENAPI:
-            keyed = [route for route in _METHODS if self._keys and route not in _OPEN_ROUTES]
-            return describe_api(self._version, _METHODS, keyed)
-        if _route(path) != _MODELS:
-            raise replies.NotFoundError(f"There is no built-in JSON route GET {path[:200]}.")
-        if name := path.removeprefix(_MODELS).removeprefix("/"):
-            return self._model(context.check_model(name))
-        return {"object": "list", "data": list(map(self._model, self._runtime.names))}
-
-    def _model(self, name: str) -> Json:
-        return {
-            "id": name,
-            "object": "model",
-            "created": self._created,
-            "owned_by": "core",
-            "fingerprint": self._runtime.args.fingerprint(name),
-            "max_model_len": self._runtime.engine.context,
-        }
 
     async def _read(self, context: RequestContext, body: bytes) -> Json:
         frontend = self._runtime.frontend
@@ -247,12 +181,12 @@ class Service:
     async def _stream(
         self,
         context: RequestContext,
+        route: Route,
         reply: Reply,
         first: bytes,
         rest: AsyncGenerator[bytes, None],
-        added: Route | None,
     ) -> AsyncGenerator[bytes, None]:
-        outcome, last_words = _CLIENT_GONE, b""
+        outcome, error_event = _CLIENT_GONE, b""
         try:
             yield b""  # `_answer` takes this: a generator that has not started would not clean up.
             yield first
@@ -263,85 +197,39 @@ class Service:
             failure = context.fail(error)
             if not reply.headers.get("content-type", "").startswith("text/event-stream"):
                 raise  # Only a broken connection can tell this client that the body is cut short.
-            last_words = replies.events([_error_body(added, failure)])
+            error_event = replies.events([_error_body(route, failure)])
         finally:
             # A Responses stream tells of its failure in events of its own, and then ends as any other does.
-            await self._finish(context, context.failure.status if context.failure else outcome, added)
-        if last_words:
-            yield last_words
-        if not added and context.route != RESPONSES:
-            yield replies.DONE
+            await self._finish(context, route, context.failure.status if context.failure else outcome)
+        if ending := error_event + route.stream_end:
+            yield ending
 
-    def _check_serving(self) -> None:
-        if self._draining:
-            raise UnavailableError("The server is shutting down.")
-        if not self._runtime.engine.alive:
-            raise UnavailableError("The engine has stopped.")
-
-    async def _admit(self, context: RequestContext) -> None:
-        self._check_serving()
-        context.sequences = 0  # It takes no place while it waits to be read.
-        self._open.add(context)
-        await self._entrance.enter()
-        limit = self._runtime.frontend.max_queued_requests
-        if sum(other.places for other in self._open) >= self._runtime.args.max_num_seqs + limit:
-            raise UnavailableError(
-                f"The queue is at its limit of {limit} (--max-queued-requests). Try again shortly.",
-                code="overloaded",
-            )
-        context.sequences = 1
-
-    async def _finish(self, context: RequestContext, status: int, added: Route | None) -> None:
+    async def _finish(self, context: RequestContext, route: Route | None, status: int) -> None:
         try:
             await context.cleanup.aclose()
         except Exception:
             logger.exception("%s failed while closing its streams", context.id)
         finally:
-            self._record_end(context, status, added)
-
-    def _record_end(self, context: RequestContext, status: int, added: Route | None) -> None:
-        self._open.discard(context)
-        if not self._open:
-            self._idle.set()
-        self._runtime.metrics.replied(context.route, status)
-        if not _is_open(context, added):
-            # An error's message may quote the request, so only its code is logged.
-            code = f" {context.failure.code}" if context.failure else ""
-            seconds = time.monotonic() - context.arrived
-            logger.info("%s %s %d%s %.3fs", context.id, context.route, status, code, seconds)
+            self._admission.leave(context)
+            label = route.path if route else "other"  # Never the client's own text.
+            self._runtime.metrics.replied(label, status)
+            if not (route and route.open):
+                # An error's message may quote the request, so only its code is logged.
+                code = f" {context.failure.code}" if context.failure else ""
+                logger.info(
+                    "%s %s %d%s %.3fs", context.id, label, status, code, time.monotonic() - context.arrived
+                )
 
 
 def pages(service: Service) -> dict[str, str]:
     """The title of each page that a plugin wants announced, by path."""
-    routes = [route for by_method in service._added.values() for route in by_method.values()]
-    return {route.path: route.title for route in routes if route.title}
+    return {route.path: route.title for route in service._router.routes if route.title}
 
 
-async def _events(chunks: Chunks) -> AsyncGenerator[bytes, None]:
-    async with aclosing(chunks):
-        async for ready in chunks:
-            yield replies.events(ready)
-
-
-def _error_body(added: Route | None, error: CoreError) -> Json:
-    if added and added.error_body:
+def _error_body(route: Route | None, error: CoreError) -> Json:
+    if route and route.error_body:
         try:
-            return added.error_body(error)
+            return route.error_body(error)
         except Exception:
-            logger.exception("The `error_body` of %s failed", added.path)
+            logger.exception("The `error_body` of %s failed", route.path)
     return replies.error_body(error)
-
-
-def _is_open(context: RequestContext, added: Route | None) -> bool:
-    return added.open if added else context.route in _OPEN_ROUTES
-
-
-def _route(path: str) -> str:
-    if path.startswith(f"{_MODELS}/"):
-        return _MODELS
-    return path if path in _METHODS else "other"
-
-
-def _digest(key: str) -> bytes:
-    """Digests are all of one length, so comparing them does not even give away the length of a key."""
-    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()

@@ -292,8 +292,18 @@ class FrontendArgs(_Settings):
     )
     ssl_keyfile: str | None = setting(HTTP, None, Text("FILE"), "The private key for TLS.")
     ssl_certfile: str | None = setting(HTTP, None, Text("FILE"), "The certificate chain. It turns TLS on.")
+    allowed_hosts: tuple[str, ...] = setting(
+        HTTP,
+        (),
+        Texts("NAME"),
+        "Names that `Host` may have besides local ones, as behind a proxy, or `*`. Unset, it is checked on "
+        "loopback only.",
+    )
     allowed_origins: tuple[str, ...] = setting(
-        HTTP, (), Texts("ORIGIN"), "The origins that browsers may call from, or `*`. Unset, CORS is off."
+        HTTP,
+        (),
+        Texts("ORIGIN"),
+        "The origins that browsers may call from, besides the server's own, or `*`.",
     )
     shutdown_timeout: float = setting(
         HTTP, 30.0, Number("SECONDS", zero_allowed=True), "How long running requests may go on after SIGTERM."
@@ -332,6 +342,9 @@ class FrontendArgs(_Settings):
     def __attrs_post_init__(self) -> None:
         if self.ssl_keyfile and not self.ssl_certfile:
             raise ConfigError("--ssl-keyfile needs --ssl-certfile as well.")
+        for name in self.allowed_hosts:
+            if name != "*" and {"/", "*"} & set(name):
+                raise ConfigError(f"--allowed-hosts takes whole names such as llm.example.com, not {name!r}.")
 
 
 CLASSES = (EngineArgs, FrontendArgs)

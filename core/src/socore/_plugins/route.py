@@ -1,4 +1,4 @@
-"""An HTTP route that a plugin adds, and the request and reply that its handler deals in."""
+"""An HTTP route that the core or a plugin serves, and the request and reply that its handler deals in."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Any, Literal
@@ -28,7 +28,7 @@ class RouteRequest:
     _call: Callable[[str, Mapping[str, Any] | None], Awaitable[Any]] = field(repr=False)
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
-        """POST `body` to a built-in JSON route, or with no body GET it, as part of this request.
+        """POST `body` to a JSON route, or with no body GET it, as part of this request.
 
         Returns the reply's JSON, or for a stream an async generator of its chunks. A failure raises its
         `CoreError`. Whatever still runs when this request ends is stopped.
@@ -40,16 +40,19 @@ class RouteRequest:
 class Route:
     method: Literal["GET", "POST"] = field(validator=validators.in_(("GET", "POST")))
     path: str = field(validator=validators.matches_re(r"/[^\s?#]*"))
-    handler: Callable[
-        [RouteRequest], Awaitable[Reply | dict[str, Any] | AsyncGenerator[dict[str, Any], None]]
-    ]
-    """Gives a `Reply`, or JSON, or a generator of server-sent events, which their `type` names."""
+    handler: Callable[[RouteRequest], Awaitable[Reply | dict[str, Any] | AsyncGenerator[Any, None]]]
+    """Gives a `Reply`, or JSON, or a generator of server-sent events, which their `type` names.
+
+    The generator may yield a list of events, which go out in one write.
+    """
     open: bool = False
     """Serve this GET with no key, as for a static file. Its handler cannot `call`."""
     key_header: str | None = None
     """A header that may carry the API key, besides `Authorization: Bearer`."""
     error_body: Callable[[CoreError], dict[str, Any]] | None = None
     """Writes any error of this route, as a body or a stream's last event. The default is OpenAI's shape."""
+    stream_end: bytes = b""
+    """Written after a stream's last event, as OpenAI's `data: [DONE]` is."""
     title: str | None = None
     """For a page: `core serve` logs its address under this title."""
 

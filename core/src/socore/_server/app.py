@@ -6,7 +6,6 @@ import asyncio
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 
-import aiohttp_cors
 from aiohttp import web
 
 from socore._api.replies import error_reply
@@ -17,14 +16,12 @@ from socore._plugins.route import Reply
 if TYPE_CHECKING:
     from socore._api.service import Service
 
-_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 
-
-def make_app(service: Service, args: FrontendArgs) -> web.Application:
+def make_app(service: Service, args: FrontendArgs, address: str) -> web.Application:
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
             body = await _read(request, args)
-            reply = await service.handle(request.method, request.path, request.headers, body)
+            reply = await service.handle(request.method, request.path, request.headers, body, address=address)
             return await _send(request, reply, args.client_timeout)
         except web.RequestPayloadError:
             error = RequestError("The request body does not fit its Content-Encoding or Transfer-Encoding.")
@@ -36,17 +33,7 @@ def make_app(service: Service, args: FrontendArgs) -> web.Application:
             return web.Response(status=408)
 
     app = web.Application()
-    resource = app.router.add_resource("/{path:.*}")
-    routes = [resource.add_route(method, handle) for method in _METHODS]
-    if args.allowed_origins:
-        options = aiohttp_cors.ResourceOptions(  # type: ignore[no-untyped-call]
-            allow_headers="*", expose_headers=("x-request-id", "retry-after")
-        )
-        cors = aiohttp_cors.setup(app, defaults=dict.fromkeys(args.allowed_origins, options))
-        for route in routes:
-            cors.add(route)
-    else:
-        resource.add_route("OPTIONS", handle)
+    app.router.add_route("*", "/{path:.*}", handle)
     return app
 
 

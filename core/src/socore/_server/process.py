@@ -58,7 +58,7 @@ async def _run(
     death.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
 
     runner = web.AppRunner(
-        make_app(service, args),
+        make_app(service, args, listener.socket.getsockname()[0]),
         handler_cancellation=True,  # This is what aborts the jobs of a client that has gone.
         keepalive_timeout=args.client_timeout,  # It runs until the next request's headers are complete.
         access_log=None,

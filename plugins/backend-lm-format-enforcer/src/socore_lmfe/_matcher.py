@@ -97,13 +97,13 @@ class EnforcerGrammar(CompiledGrammar):
             self._known = {}
             self._start = Parser(self._root, self._known)
             self.mask.cache_clear()
-        return EnforcerMatcher(self, self._start)
+        return EnforcerMatcher(self, [self._start])
 
 
 class EnforcerMatcher(Matcher):
-    def __init__(self, grammar: EnforcerGrammar, start: Parser) -> None:
+    def __init__(self, grammar: EnforcerGrammar, parsers: list[Parser]) -> None:
         self._grammar = grammar
-        self._parsers = [start]
+        self._parsers = parsers
         """The state at the start and after each token."""
 
     def fill_mask(self, row: NDArray[np.int32]) -> None:

@@ -5,7 +5,6 @@ import logging
 from contextlib import aclosing
 
 from starlette.applications import Starlette
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount
@@ -22,16 +21,7 @@ class Replica:
         self._service = Service(engine_args, frontend_args)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
-        app = Starlette(routes=[Mount("", self._answer)])
-        if self._args.allowed_origins:
-            app.add_middleware(
-                CORSMiddleware,
-                allow_origins=self._args.allowed_origins,
-                allow_methods=["*"],
-                allow_headers=["*"],
-                expose_headers=["x-request-id", "retry-after"],
-            )
-        return app
+        return Starlette(routes=[Mount("", self._answer)])
 
     async def check_health(self) -> None:
         """Ray replaces a replica for which this raises."""
@@ -53,7 +43,8 @@ class Replica:
             await Response(status_code=408)(scope, receive, send)
             return
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        reply = await self._service.handle(request.method, path, request.headers, body)
+        address, _ = scope.get("server") or ("", None)  # The one at which Ray's proxy took the connection.
+        reply = await self._service.handle(request.method, path, request.headers, body, address=address)
         if isinstance(reply.body, bytes):
             await Response(reply.body, reply.status, reply.headers)(scope, receive, send)
             return

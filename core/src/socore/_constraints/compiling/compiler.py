@@ -36,7 +36,7 @@ from socore._threads import large_stacks
 logger = logging.getLogger("socore.constraints")
 
 T = TypeVar("T")
-_Key: TypeAlias = tuple[bytes, Policy]
+_Key: TypeAlias = tuple[bytes, Policy, str]
 
 _SERVERS_OWN = ConstraintOptions()
 _WARM_UP_SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "number"}}}
@@ -90,8 +90,13 @@ class Compiler:
         self._warming: Future[None] = Future()  # a request will meet any failure again, and report it
         _in_thread(self._warming, self._warm_server)
 
-    def prepare(self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN) -> Future[Prepared]:
-        """Cancelling the future leaves the compile running, for others who wait on it and for the cache."""
+    def prepare(
+        self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN, tenant: str = ""
+    ) -> Future[Prepared]:
+        """Cancelling the future leaves the compile running, for others who wait on it and for the cache.
+
+        Tenants share no entry, since a quick answer would tell one that another has sent the constraint.
+        """
         result: Future[Prepared] = Future()
         started = time.monotonic()
         try:
@@ -101,7 +106,9 @@ class Compiler:
             error.param = error.param or constraint.param
             result.set_exception(error)
             return result
-        shared, fresh = self._find_or_start(identity.constraint, (identity.digest, policy), identity.size)
+        shared, fresh = self._find_or_start(
+            identity.constraint, (identity.digest, policy, tenant), identity.size
+        )
 
         def deliver(done: Future[Prepared | Refused]) -> None:
             _settle(result, lambda: self._deliver(done.result(), constraint, policy, fresh, started))
@@ -110,11 +117,11 @@ class Compiler:
         return result
 
     def check(
-        self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN
+        self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN, tenant: str = ""
     ) -> Future[dict[str, Any]]:
         """Report what a request would get, and what each backend would make of it. It warms the cache."""
         report: Future[dict[str, Any]] = Future()
-        _in_thread(report, partial(self._check, constraint, options))
+        _in_thread(report, partial(self._check, constraint, options, tenant))
         return report
 
     def close(self) -> None:
@@ -202,11 +209,11 @@ class Compiler:
         param = refusal.param or node.param or constraint.param
         raise ConstraintError(refusal.reason, param=param, pointer=refusal.pointer)
 
-    def _check(self, constraint: Constraint, options: ConstraintOptions) -> dict[str, Any]:
+    def _check(self, constraint: Constraint, options: ConstraintOptions, tenant: str) -> dict[str, Any]:
         compiled = None
         try:
             compiled = fingerprint(constraint, self._config.max_constraint_size).constraint
-            report = verdict(self.prepare(compiled, options).result())
+            report = verdict(self.prepare(compiled, options, tenant).result())
         except ConstraintError as error:
             report = verdict(error)
             if compiled is None or error.code != ConstraintError.default_code:  # past a limit, or no backend
