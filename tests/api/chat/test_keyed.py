@@ -48,7 +48,7 @@ def calls(answer):
 def test_xml_arguments_become_json(scripted, stream):
     scripted.configure(XML)
     text = 'a "b" <i>\n</val\\ é'
-    pairs = [("mood", "sad"), ("text", text), ("note", "null"), ("tags", '["x"]'), ("count", 7), ("count", 8)]
+    pairs = [("mood", "sad"), ("text", text), ("note", "null"), ("tags", '["x"]'), ("count", 7), ("count", 7)]
     answer = ask(scripted, "On it. " + xml("save", *pairs) + xml("clock"), stream=stream)
     expected = {"mood": "sad", "text": text, "note": None, "tags": ["x"], "count": 7}
     assert calls(answer) == [("save", expected), ("clock", {})]
@@ -60,6 +60,25 @@ def test_python_arguments_become_json(scripted, stream):
     scripted.configure(PYTHON)
     answer = ask(scripted, '<call>save(text="a, b)", count=7)</call><call>clock()</call>', stream=stream)
     assert calls(answer) == [("save", {"text": "a, b)", "count": 7}), ("clock", {})]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("form", "script", "key"),
+    [
+        (XML, xml("save", ("count", 7), ("text", "a"), ("count", 8)), "count"),
+        (XML, xml("save", ("text", "a"), ("note", "to do"), ("note", "to do later")), "note"),
+        (PYTHON, '<call>save(text="a", tags=["x"], tags=["y"])</call>', "tags"),
+        (PYTHON, '<call>save(text="a", count=7, count=70)</call>', "count"),
+    ],
+    ids=["xml", "bare", "python", "last"],
+)
+def test_two_values_for_one_argument_are_an_error(scripted, stream, form, script, key):
+    scripted.configure(form)
+    answer = ask(scripted, script, stream=stream)
+    error = (answer.events()[-1] if answer.status == 200 and stream else answer.json())["error"]
+    assert (error["code"], error["pointer"]) == ("constraint_not_satisfied", f"/{key}")
+    assert "two values" in error["message"]
 
 
 def test_the_schema_holds_and_an_override_has_its_pointer(scripted):

@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from socore._api.chat.keyed import Member
+from socore._api.chat.keyed import Argument
 from socore._constraints.decoding.scanner import Cursor, ScanError, State, advance
+from socore._errors import GenerationError
+from socore._plugins.pointer import as_pointer
 
 
 class JsonValue:
@@ -31,16 +33,17 @@ class JsonValue:
 class KeyedArguments:
     """Reads what `keyed_constraint` let through, up to and with `end`."""
 
-    def __init__(self, members: Sequence[Member], separator: str, end: str) -> None:
+    def __init__(self, members: Sequence[Argument], separator: str, end: str) -> None:
         self.closed = False
         self.values: list[tuple[int, str]] = []
-        """For each value that is JSON, how many bytes were taken before it, and its key."""
+        """For each value, how many bytes were taken before it, and its key."""
         self._members, self._separator, self._end = members, separator, end
         self._taken = 0
-        self._seen: set[str] = set()
-        self._member: Member | None = None
+        self._given: dict[str, str] = {}  # the JSON of each value that is complete
+        self._value = ""
+        self._member: Argument | None = None
         self._json = JsonValue()
-        self._begun = self._repeated = False
+        self._begun = False
 
     def take(self, text: str) -> tuple[str, str]:
         """Return more of the JSON object, and what of `text` is not read yet."""
@@ -49,31 +52,43 @@ class KeyedArguments:
             member = self._member
             more, rest = self._in_value(member, text) if member else self._between(text)
             self._taken += len(text.encode()) - len(rest.encode())
-            if self._member and not member and self._member.is_json:
+            current = member or self._member
+            written += "" if current and current.key in self._given else more
+            if member:
+                self._value += more
+                if not self._member:
+                    self._end_value(member.key)
+            elif self._member:
                 self.values.append((self._taken, self._member.key))
-            written += "" if self._repeated else more
             stuck, text = rest == text and member is self._member, rest
             if stuck:
                 break
         return written, text
 
+    def _end_value(self, key: str) -> None:
+        """A grammar that let each optional key come anywhere, but once only, would be exponentially large."""
+        value, self._value = self._value, ""
+        if self._given.setdefault(key, value) != value:
+            raise GenerationError(
+                f"The model gave two values for the argument `{key}` of a tool call.",
+                pointer=as_pointer([key]),
+            )
+
     def _between(self, text: str) -> tuple[str, str]:
-        self._repeated = False
         for member in self._members:
             if text.startswith(member.head):
                 self._member, self._json, self._begun = member, JsonValue(), False
-                lead, self._repeated = ", " if self._seen else "{", member.key in self._seen
-                self._seen.add(member.key)
+                lead = ", " if self._given else "{"
                 return f"{lead}{_json(member.key)}: ", text.removeprefix(member.head)
         if text.startswith(self._end):
             self.closed = True
-            return "}" if self._seen else "{}", text.removeprefix(self._end)
+            return "}" if self._given else "{}", text.removeprefix(self._end)
         undecided = any(
             each.startswith(text) for each in (self._end, *(member.head for member in self._members))
         )
         return "", text if undecided else text.removeprefix(self._separator)
 
-    def _in_value(self, member: Member, text: str) -> tuple[str, str]:
+    def _in_value(self, member: Argument, text: str) -> tuple[str, str]:
         if member.is_json:
             if not self._json.closed:
                 return self._json.take(text)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
-from socore._api.chat.keyed import Member, keyed_constraint, members_of
+from socore._api.chat.keyed import Argument, keyed_constraint, members_of
 from socore._api.chat.tools import Tool, Toolbox
 from socore._api.literals import concat, fixed_text
 from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Regex, Repeat
@@ -30,7 +30,7 @@ class Calls:
     """The fixed text with which a reply says that it makes no call, for a model that has such."""
 
     @cached_property
-    def members(self) -> Mapping[str, Sequence[Member]]:
+    def members(self) -> Mapping[str, Sequence[Argument]]:
         """Where arguments are written key by key, those of each tool whose schema allows that."""
         form = self.format.arguments
         found = {tool.name: members_of(tool, form) for tool in self.toolbox.callable} if form else {}

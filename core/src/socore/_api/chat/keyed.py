@@ -21,7 +21,7 @@ _TEXT, _NULL = {"type": "string"}, {"type": "null"}
 _TEXT_OR_NULL = ({"type": ["string", "null"]}, {"anyOf": [_TEXT, _NULL]}, {"anyOf": [_NULL, _TEXT]})
 
 
-class Member(NamedTuple):
+class Argument(NamedTuple):
     key: str
     required: bool
     head: str
@@ -36,12 +36,12 @@ class Member(NamedTuple):
         return isinstance(self.value, JsonSchema | GrammarString)
 
 
-def members_of(tool: Tool, form: ArgumentFormat) -> list[Member] | None:
+def members_of(tool: Tool, form: ArgumentFormat) -> list[Argument] | None:
     """None unless any arguments with these members, each of them valid, satisfy the tool's schema."""
     if not isinstance(tool.arguments, JsonSchema):
         inputs = [node for node in nodes(tool.arguments) if isinstance(node, GrammarString)]
         head = form.before_key + KEY + form.before_value
-        return [Member(KEY, True, head, each, form.after_value) for each in inputs]
+        return [Argument(KEY, True, head, each, form.after_value) for each in inputs]
     schema = standardised(tool.arguments.schema)
     properties, required = schema.get("properties"), schema.get("required", [])
     is_plain = schema.keys() <= _OF_A_PLAIN_OBJECT and schema.get("additionalProperties", False) is False
@@ -63,12 +63,12 @@ def members_of(tool: Tool, form: ArgumentFormat) -> list[Member] | None:
         if form.before_string is not None and (bare := _bare(keywords, form.after_string)):
             head = form.before_key + key + form.before_string
             members.append(
-                Member(key, key in required, head, bare, form.after_string, keywords in _TEXT_OR_NULL)
+                Argument(key, key in required, head, bare, form.after_string, keywords in _TEXT_OR_NULL)
             )
         else:
             value = JsonSchema(shared | subschema, param=tool.arguments.param)
             members.append(
-                Member(
+                Argument(
                     key, key in required, form.before_key + key + form.before_value, value, form.after_value
                 )
             )
@@ -86,11 +86,11 @@ def _bare(keywords: Mapping[str, Any], tail: str) -> Constraint | None:
     return Choice(tuple(map(Literal, texts))) if texts == options and texts else None
 
 
-def keyed_constraint(members: Sequence[Member], form: ArgumentFormat, vocabulary: Vocabulary) -> Constraint:
-    """Required members keep their order, and an optional one may come anywhere. The reader drops a repeat."""
+def keyed_constraint(members: Sequence[Argument], form: ArgumentFormat, vocabulary: Vocabulary) -> Constraint:
+    """Required members keep their order, and an optional one may come anywhere. The reader checks repeats."""
     separator = [Repeat(fixed_text(form.separator, vocabulary), 0, 1)] if form.separator else []
 
-    def whole(member: Member) -> Constraint:
+    def whole(member: Argument) -> Constraint:
         head, tail = fixed_text(member.head, vocabulary), fixed_text(member.tail, vocabulary)
         return concat(head, member.value, tail, *separator)
 

@@ -43,7 +43,7 @@ class ContentReader:
 
     called = False
     origins: Sequence[Origin] = ()
-    """Of each JSON value in the calls."""
+    """Of each value in the calls."""
 
     def feed(self, text: str) -> list[Piece]:
         return [Content(text)] if text else []
@@ -54,7 +54,7 @@ class ContentReader:
 
 
 class CallReader(ContentReader):
-    """Reads text that `calls.constraint` let through, so it has nothing to check and never goes back.
+    """Reads text that `calls.constraint` let through, so it never goes back.
 
     `written` is the start of the reply that stands in the prompt. Each state takes what it can from the
     held text and names the next state, or leaves the state as it is to wait for more.
