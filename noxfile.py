@@ -68,7 +68,7 @@ def clients(session: nox.Session) -> None:
 @nox.session
 def ray(session: nox.Session) -> None:
     """Serve from two replicas on a local Ray, and kill one under load."""
-    session.run(development(session), "-m", "pytest", "tests/ray", *session.posargs)
+    session.run(development(session), "-m", "pytest", "plugins/deploy-ray/tests", *session.posargs)
 
 
 @nox.session

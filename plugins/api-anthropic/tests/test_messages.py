@@ -7,7 +7,9 @@ import jsonschema
 import pytest
 from pydantic import BaseModel
 
-from tests.anthropic_api.asking import (
+from tests.support import MODEL
+
+from .asking import (
     CLOCK,
     ROOMS,
     THERMOMETER,
@@ -18,7 +20,6 @@ from tests.anthropic_api.asking import (
     text,
     user,
 )
-from tests.support import MODEL
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 CAPITAL = user("What is the capital of France?")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.anthropic_api.asking import connect
+from .asking import connect
 
 
 @pytest.fixture(scope="module")

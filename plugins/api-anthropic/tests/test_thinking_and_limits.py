@@ -5,9 +5,10 @@ import json
 import anthropic
 import pytest
 
-from tests.anthropic_api.asking import ROOMS, ask, assistant, connect, formatted, prompt_tokens, user
 from tests.live import running_server
 from tests.support import MODEL
+
+from .asking import ROOMS, ask, assistant, connect, formatted, prompt_tokens, user
 
 CONTEXT = 128
 TEMPLATE = """

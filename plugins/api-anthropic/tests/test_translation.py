@@ -3,7 +3,8 @@
 import pytest
 
 from socore_anthropic.translation import translate
-from tests.anthropic_api.asking import CLOCK, THERMOMETER, assistant, text, user
+
+from .asking import CLOCK, THERMOMETER, assistant, text, user
 
 CALL = {"type": "tool_use", "id": "1", "name": "search", "input": {"near": None}}
 
