@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal
 
 import attrs
 
@@ -17,7 +16,7 @@ from socore._api.requests import (
     TokenizeRequest,
 )
 from socore._api.responses.request import CHAT_ONLY, ResponsesRequest
-from socore._api.wire import Closed, Json
+from socore._api.wire import Closed, Json, options_by_kind
 from socore._plugins.route import Route
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -84,23 +83,26 @@ class _Schemas:
         self._names: dict[type, str] = {}
 
     def of(self, annotation: Any) -> Json:
-        origin, arguments = get_origin(annotation), get_args(annotation)
+        if annotation is Any:
+            return {}
+        options = [self._option(kind, *option) for kind, option in options_by_kind(annotation).items()]
+        return {"anyOf": options} if len(options) > 1 else options[0]
+
+    def _option(self, kind: type, origin: Any, arguments: tuple[Any, ...]) -> Json:
         if origin is Annotated:
-            kind, bounds = arguments
-            highest = {"maximum": bounds.high} if bounds.high < math.inf else {}
-            return self.of(kind) | {"minimum": bounds.low} | highest
+            highest = {"maximum": arguments[1].high} if arguments[1].high < math.inf else {}
+            return {"type": _TYPES[kind], "minimum": arguments[1].low} | highest
         if origin is Literal:
             return {"type": "string", "enum": list(arguments)}
-        if origin in (Union, UnionType):
-            options = [self.of(member) for member in arguments if member is not NoneType]
-            return {"anyOf": options} if len(options) > 1 else options[0]
         if origin is list:
             return {"type": "array", "items": self.of(arguments[0])}
         if origin is dict:
             return {"type": "object", "additionalProperties": self.of(arguments[1])}
-        if attrs.has(annotation):
-            return _reference(self._names.get(annotation) or self._add(annotation))
-        return {} if annotation is Any else {"type": _TYPES[annotation]}
+        return (
+            _reference(self._names.get(origin) or self._add(origin))
+            if kind is dict
+            else {"type": _TYPES[kind]}
+        )
 
     def _add(self, cls: Any) -> str:
         name = cls.__name__
