@@ -9,7 +9,7 @@ import pytest
 
 from socore import ConfigError, EngineArgs, FrontendArgs, split_settings
 from socore._config import resolve
-from socore._config.inert import INERT
+from socore._config.no_op_flags import NO_OP_FLAGS
 from tests.config.launch import parse
 from tests.support import ROOT
 
@@ -72,7 +72,7 @@ def test_files_and_dicts_take_the_same_names(tmp_path):
 
 def test_the_page_lists_each_of_these_flags():
     page = (ROOT / "docs/from-vllm.md").read_text()
-    assert [name for name in INERT if f"`--{name.replace('_', '-')}" not in page] == []
+    assert [name for name in NO_OP_FLAGS if f"`--{name.replace('_', '-')}" not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from socore._api.chat import CallArguments, CallStart, Content
 from socore._api.chat.calls import Calls
 from socore._api.chat.dialect import GENERIC
-from socore._api.chat.reader import CallReader, WaryReader
+from socore._api.chat.reader import BufferingReader, CallReader
 from socore._api.chat.tools import read_toolbox
 from socore._formats import tool_formats
 from socore.backend import JsonSchema, Regex
@@ -115,4 +115,4 @@ def test_sentencepieces_leading_space_is_dropped():
 def test_an_answer_that_looks_like_a_call_is_one_only_if_it_is_valid(rest, is_call):
     text = '<tool_call>{"name": ' + rest
     expected = ("", [("note", '{"text": "a"}')]) if is_call else (text, [])
-    assert read(WaryReader(calls_of(GENERIC, answer=Regex(".*"))), text) == expected
+    assert read(BufferingReader(calls_of(GENERIC, answer=Regex(".*"))), text) == expected

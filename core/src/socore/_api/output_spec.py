@@ -10,7 +10,7 @@ from socore._api.requests import CheckRequest, ConstrainedRequest, ResponseForma
 from socore._api.runtime import Runtime
 from socore._api.tags import structural_tag
 from socore._api.wire import Json, read_json, refuse
-from socore._config.legacy import parse_backend_spec
+from socore._config.aliases import parse_backend_spec
 from socore._config.settings import OnOverride
 from socore._constraints.analysis.grammar import grammar_syntax
 from socore._constraints.compiling.options import ConstraintOptions

@@ -34,21 +34,21 @@ async def follow(context: RequestContext, jobs: Sequence[Job]) -> AsyncGenerator
     The engine never waits for a reader. One that falls behind gets fewer and longer pieces.
     """
     runtime = context.runtime
-    mailbox = _Mailbox()
+    events = _EventQueue()
     running: dict[int, Job] = {}
     try:
         for index, job in enumerate(jobs):
             running[index] = job
             if job.max_tokens:
-                runtime.engine.submit(job, partial(mailbox.post, index, job.stream))
+                runtime.engine.submit(job, partial(events.post, index, job.stream))
             else:
-                mailbox.post(index, job.stream, Finished(reason="length", completion_tokens=0))
+                events.post(index, job.stream, Finished(reason="length", completion_tokens=0))
         while running:
-            news: dict[int, JobOutput] = {}
-            for index, event in await mailbox.collect():
+            by_job: dict[int, JobOutput] = {}
+            for index, event in await events.collect():
                 if isinstance(event, Failed):
                     raise event.error
-                output = news.setdefault(index, JobOutput())
+                output = by_job.setdefault(index, JobOutput())
                 if isinstance(event, Delta):
                     output.extend(event)
                 else:
@@ -56,8 +56,8 @@ async def follow(context: RequestContext, jobs: Sequence[Job]) -> AsyncGenerator
                     job = running.pop(index)
                     if not job.script:
                         runtime.metrics.finished(event, len(job.prompt), context.arrived, time.monotonic())
-            if news:
-                yield news
+            if by_job:
+                yield by_job
     finally:
         for job in running.values():
             runtime.engine.abort(job)
@@ -67,32 +67,32 @@ async def gather(updates: AsyncGenerator[dict[int, JobOutput], None]) -> list[Jo
     """Return the whole output of each job."""
     outputs: dict[int, JobOutput] = {}
     async with aclosing(updates):
-        async for news in updates:
-            for index, new in news.items():
+        async for by_job in updates:
+            for index, new in by_job.items():
                 output = outputs.setdefault(index, JobOutput())
                 output.extend(new)
                 output.finished = new.finished
     return [outputs[index] for index in sorted(outputs)]
 
 
-class _Mailbox:
+class _EventQueue:
     """Takes events from the engine's thread, and wakes the event loop once for any number of them."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._events: deque[tuple[int, Event]] = deque()
         self._ready = asyncio.Event()
-        self._rung = False
+        self._wake_pending = False
 
     def post(self, index: int, streamed: bool, event: Event) -> None:
         self._events.append((index, event))
-        if not self._rung and (streamed or not isinstance(event, Delta)):
-            self._rung = True
+        if not self._wake_pending and (streamed or not isinstance(event, Delta)):
+            self._wake_pending = True
             with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
                 self._loop.call_soon_threadsafe(self._ready.set)
 
     async def collect(self) -> list[tuple[int, Event]]:
         await self._ready.wait()
         self._ready.clear()
-        self._rung = False  # Before the events are taken, so that a later one rings again.
+        self._wake_pending = False  # Before the events are taken, so that a later one wakes the loop again.
         return [self._events.popleft() for _ in range(len(self._events))]

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from attrs import frozen
 
-from socore._cli.parser import Parser, Record
+from socore._cli.parser import Parser, RecordSetting
+from socore._config.aliases import ALIASES, SECTION, Alias
 from socore._config.fields import Setting, settings_of
-from socore._config.inert import INERT
 from socore._config.kinds import Boolean, Object, PluginOptions, Section, Texts
-from socore._config.legacy import ALIASES, SECTION, Alias
+from socore._config.no_op_flags import NO_OP_FLAGS
 from socore._config.resolve import resolve
 from socore._config.settings import CLASSES, STRUCTURED, EngineArgs, StructuredOutputsConfig
 from socore._config.sources import environment_entries, file_entries
@@ -77,8 +77,8 @@ def add_flags(parser: argparse.ArgumentParser, *classes: type, only: Collection[
         if flag.key.startswith(f"{SECTION}."):
             # The singular spelling has the same dotted keys, which need not fill the help twice.
             _add_flag(parser, Flag(flag.key.replace("outputs", "output"), flag.setting), argparse.SUPPRESS)
-    for name, inert in INERT.items() if only is None and EngineArgs in classes else ():
-        about = Setting("", None, inert.kind, "", short=inert.short)
+    for name, no_op in NO_OP_FLAGS.items() if only is None and EngineArgs in classes else ():
+        about = Setting("", None, no_op.kind, "", short=no_op.short)
         _add_flag(parser, Flag(name, about), argparse.SUPPRESS)
     if isinstance(parser, Parser):
         option_flags = [flag.name for flag in flags if isinstance(flag.setting.kind, PluginOptions)]
@@ -88,12 +88,14 @@ def add_flags(parser: argparse.ArgumentParser, *classes: type, only: Collection[
 def add_positional(parser: argparse.ArgumentParser, name: str) -> None:
     """Let a setting be given without its flag too."""
     about = settings_of(*CLASSES)[name]
-    parser.add_argument(name, action=Record, key=name, nargs="?", metavar=about.kind.metavar, help=about.doc)
+    parser.add_argument(
+        name, action=RecordSetting, key=name, nargs="?", metavar=about.kind.metavar, help=about.doc
+    )
 
 
 def _add_flag(group: Any, flag: Flag, help_text: str) -> None:
     kind = flag.setting.kind
-    add = partial(group.add_argument, action=Record, key=flag.key, help=help_text)
+    add = partial(group.add_argument, action=RecordSetting, key=flag.key, help=help_text)
     if isinstance(kind, Boolean):
         add(flag.name, f"--no-{flag.name[2:]}", nargs=0)
     else:

@@ -10,7 +10,7 @@ from socore._config.resolve import Entry
 from socore._config.suggest import nearest
 
 
-class Record(argparse.Action):
+class RecordSetting(argparse.Action):
     """Note a setting as it was written. Reading it is left to the config layer, as for any other source."""
 
     def __init__(self, *, key: str, **keywords: Any) -> None:
@@ -53,7 +53,7 @@ class Parser(argparse.ArgumentParser):
                 continue
             flag = flag if flag in self._option_string_actions else flag.replace("_", "-")
             action = self._action(flag)
-            if not isinstance(action, Record) or action.nargs != 0:
+            if not isinstance(action, RecordSetting) or action.nargs != 0:
                 normalised.append(flag + equals + value)
                 continue
             if not equals:
@@ -67,10 +67,10 @@ class Parser(argparse.ArgumentParser):
     def _action(self, flag: str) -> argparse.Action:
         actions = self._option_string_actions
         root, dot, _ = flag.partition(".")
-        if flag not in actions and dot and isinstance(actions.get(root), Record):
+        if flag not in actions and dot and isinstance(actions.get(root), RecordSetting):
             # Plugins' options and misspelt keys have no flag of their own; the config layer judges them.
             self.add_argument(
-                flag, action=Record, key=flag[2:], nargs="?", const="true", help=argparse.SUPPRESS
+                flag, action=RecordSetting, key=flag[2:], nargs="?", const="true", help=argparse.SUPPRESS
             )
         if flag not in actions:
             shown = [name for name, action in actions.items() if action.help != argparse.SUPPRESS]

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 from attrs import frozen
 
-from socore._config.kinds import Kind, Text
+from socore._config.kinds import Text, ValueType
 from socore._errors import ConfigError
 
 
@@ -14,7 +14,7 @@ from socore._errors import ConfigError
 class Setting:
     group: str
     default: Any
-    kind: Kind
+    kind: ValueType
     doc: str
     secret: bool = False
     short: str | None = None
@@ -42,7 +42,7 @@ class Setting:
         return value is None
 
 
-def setting(group: str, default: Any, kind: Kind, doc: str, **details: Any) -> Any:
+def setting(group: str, default: Any, kind: ValueType, doc: str, **details: Any) -> Any:
     """Declare a field. None, from any source, stands for the default."""
     about = Setting(group, default, kind, doc, **details)
 

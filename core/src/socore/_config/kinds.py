@@ -14,17 +14,12 @@ from typing import Any, Protocol
 
 from attrs import field, frozen
 
-TRUTH = {"true": True, "yes": True, "on": True, "1": True} | {
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmg])|([KMG])(?:iB)?)")
 
 
-class Kind(Protocol):
+class ValueType(Protocol):
     @property
     def metavar(self) -> str: ...
 
@@ -144,6 +139,22 @@ def read_object(value: Any) -> Mapping[Any, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("a JSON object")
     return value
+
+
+def from_text(value: Any, *, yes_and_no: bool = False) -> Any:
+    """Read each string as JSON if it is that. With `yes_and_no`, every word for a boolean is one."""
+    if isinstance(value, list):
+        return [from_text(item, yes_and_no=yes_and_no) for item in value]
+    if isinstance(value, dict):
+        return {key: from_text(item, yes_and_no=yes_and_no) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if value in ("True", "False") or (yes_and_no and value.isalpha() and value.lower() in TRUTH):
+        return TRUTH[value.lower()]
+    try:
+        return json.loads(value)
+    except ValueError:
+        return value
 
 
 class JsonObject(Mapping[str, Any]):

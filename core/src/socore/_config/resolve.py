@@ -10,10 +10,10 @@ from typing import Any
 import attrs
 from attrs import frozen
 
+from socore._config.aliases import ALIASES, SECTION
 from socore._config.fields import Setting, settings_of
-from socore._config.inert import INERT, Inert
-from socore._config.kinds import Boolean, Object, PluginOptions, Section, read_object
-from socore._config.legacy import ALIASES, SECTION
+from socore._config.kinds import Boolean, Object, PluginOptions, Section, from_text, read_object
+from socore._config.no_op_flags import NO_OP_FLAGS, NoOpFlag
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
 
@@ -81,15 +81,15 @@ def _agreed_values(leaves: Iterable[_Leaf]) -> dict[Path, Any]:
 
 def _entry_leaves(entry: Entry, settings: Mapping[str, Setting]) -> list[_Leaf]:
     name, value = _undot(entry.key, entry.value)
-    aliases, inert = (ALIASES, INERT) if SECTION in settings else ({}, {})
+    aliases, no_op = (ALIASES, NO_OP_FLAGS) if SECTION in settings else ({}, {})
     if name in settings and isinstance(settings[name].kind, Object):
         return _object_leaves(entry, settings[name])
     if name in settings:
         return list(_leaves((name,), value, entry.place, settings[name]))
-    if name.startswith("no_") and name.removeprefix("no_") in {*settings, *aliases, *inert}:
+    if name.startswith("no_") and name.removeprefix("no_") in {*settings, *aliases, *no_op}:
         return _entry_leaves(_negated(entry), settings)
-    if name in inert:
-        return [] if value is None else _inert_leaves(inert[name], value, entry.place, settings)
+    if name in no_op:
+        return [] if value is None else _no_op_leaves(no_op[name], value, entry.place, settings)
     if name not in aliases:
         raise ConfigError(f"{entry.place}: unknown setting. {nearest(name, [*settings, *aliases])}")
     if value is None:
@@ -110,21 +110,10 @@ def _object_leaves(entry: Entry, setting: Setting) -> list[_Leaf]:
     if not keys:
         members = setting.read(entry.value, entry.place)
         return [_Leaf((name, key), value, entry.place, None) for key, value in members.items()]
-    return [_Leaf((name, *keys), _typed(entry.value), entry.place, None)]
+    return [_Leaf((name, *keys), from_text(entry.value), entry.place, None)]
 
 
-def _typed(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_typed, value))
-    if isinstance(value, dict):
-        return {key: _typed(member) for key, member in value.items()}
-    try:
-        return json.loads(value.lower() if value in ("True", "False") else value)
-    except (TypeError, ValueError):
-        return value
-
-
-def _inert_leaves(flag: Inert, value: Any, place: str, settings: Mapping[str, Setting]) -> list[_Leaf]:
+def _no_op_leaves(flag: NoOpFlag, value: Any, place: str, settings: Mapping[str, Setting]) -> list[_Leaf]:
     flag.check(value, place)
     _warn_once(f"{place} changes nothing here: {flag.fact}.")
     name, agreed = flag.agrees_with or ("", None)

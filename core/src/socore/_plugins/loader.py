@@ -13,14 +13,14 @@ from attrs import evolve
 from socore._config.suggest import nearest
 from socore._plugins import hooks
 from socore._plugins.command import Command
-from socore._plugins.plugin import Kind, Plugin
+from socore._plugins.plugin import Plugin, PluginKind
 from socore._plugins.route import Route
 
 GROUP = "socore.plugins"
 FALLBACK_GROUP = "socore.fallback_plugins"
 """For a package's own copy of another plugin, which is loaded only if no other has its name."""
 
-_KIND_HOOKS: dict[Kind, tuple[str, ...]] = {
+_KIND_HOOKS: dict[PluginKind, tuple[str, ...]] = {
     "backend": ("compile", "validate_grammar"),
     "platform": ("make_runner", "supports_structured_output"),
     "formats": ("tool_formats", "reasoning_formats"),
@@ -63,7 +63,7 @@ def installed_entry_points() -> list[EntryPoint]:
 def _candidates(
     extra: Mapping[str, object], points: Iterable[EntryPoint]
 ) -> Iterator[tuple[Plugin, Callable[[], object]]]:
-    """Yield in order of claim to a name: `extra`, the built-in plugins and platform-cpu, then by distribution."""
+    """Yield in order of claim to a name: `extra`, the core's and platform-cpu, then by distribution."""
     for name, module in extra.items():
         if module is not None:
             yield Plugin(name=name, distribution="", version=""), _constant(module)
@@ -107,7 +107,7 @@ def _check_defaults(caller: pluggy.HookCaller, module: object) -> None:
             )
 
 
-def _kind(implemented: Mapping[str, object]) -> Kind:
+def _kind(implemented: Mapping[str, object]) -> PluginKind:
     for kind, names in _KIND_HOOKS.items():
         if any(name in implemented for name in names):
             if missing := [name for name in _REQUIRED_HOOKS.get(kind, ()) if name not in implemented]:

@@ -1,9 +1,9 @@
 """A plugin's options, checked against its `options_schema`."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
+from socore._config.kinds import from_text
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
 from socore._plugins.plugin import Plugin
@@ -42,23 +42,8 @@ def _validated(plugin: Plugin, defaults: dict[str, Any], given: dict[str, Any]) 
     options = defaults | given
     # Flags and YAML bring text. It stays text where the schema takes that, and is read as JSON elsewhere.
     for name in {error.instance_path[0] for error in validator.iter_errors(options) if error.instance_path}:
-        options[str(name)] = _from_text(options[str(name)])
+        options[str(name)] = from_text(options[str(name)], yes_and_no=True)
     for problem in validator.iter_errors(options):
         place = ".".join(map(str, [plugin.name, *problem.instance_path]))
         raise ConfigError(f"Invalid {plugin.kind} option {place}: {problem.message}.")
     return options
-
-
-def _from_text(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_from_text(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _from_text(item) for key, item in value.items()}
-    if not isinstance(value, str):
-        return value
-    if value.lower() in ("true", "yes", "on", "false", "no", "off"):
-        return value.lower() in ("true", "yes", "on")
-    try:
-        return json.loads(value)
-    except ValueError:
-        return value

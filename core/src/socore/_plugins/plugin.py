@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from socore._plugins.hooks import Description
 
-Kind = Literal["backend", "platform", "formats", "app", "unknown"]
+PluginKind = Literal["backend", "platform", "formats", "app", "unknown"]
 
 
 @frozen(kw_only=True, eq=False)
@@ -16,7 +16,7 @@ class Plugin:
     name: str
     distribution: str
     version: str
-    kind: Kind = "unknown"
+    kind: PluginKind = "unknown"
     status: Literal["ok", "unavailable", "failed"] = "ok"
     """`unavailable` is a sound plugin that cannot work on this machine; `failed` is a broken one."""
     reason: str | None = None

@@ -16,7 +16,7 @@ from socore._plugins.cpu import INSTALL_CPU
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
-from socore._plugins.plugin import Kind, Plugin
+from socore._plugins.plugin import Plugin, PluginKind
 
 __all__ = ["BUILT_IN", "Plugin", "Registry"]
 
@@ -100,15 +100,15 @@ class Registry:
         _check_format("tool call parser", args.tool_call_parser, self.tool_formats())
         _check_format("reasoning parser", config.reasoning_parser, {"auto": None, **self.reasoning_formats()})
 
-    def _check_options(self, kind: Kind, by_plugin: Mapping[str, Mapping[str, Any]]) -> None:
+    def _check_options(self, kind: PluginKind, by_plugin: Mapping[str, Mapping[str, Any]]) -> None:
         for name, given in by_plugin.items():
             plugin = self._named(kind, name)
             read_options(_usable(plugin, kind) if plugin.status == "failed" else plugin, given)
 
-    def _of_kind(self, kind: Kind) -> list[Plugin]:
+    def _of_kind(self, kind: PluginKind) -> list[Plugin]:
         return [plugin for plugin in self.plugins if plugin.kind == kind]
 
-    def _named(self, kind: Kind, name: str) -> Plugin:
+    def _named(self, kind: PluginKind, name: str) -> Plugin:
         # A plugin that failed to load has no kind, and its reason is the answer that helps.
         for plugin in (*self._of_kind(kind), *self._of_kind("unknown")):
             if plugin.name.replace("_", "-") == name.replace("_", "-"):
@@ -124,7 +124,7 @@ class Registry:
         return named
 
 
-def _usable(plugin: Plugin, kind: Kind) -> Plugin:
+def _usable(plugin: Plugin, kind: PluginKind) -> Plugin:
     if plugin.status != "ok":
         raise ConfigError(f"The {kind} {plugin.name} cannot be used: {plugin.reason}")
     return plugin

@@ -47,10 +47,10 @@ async def _read(request: web.Request, args: FrontendArgs) -> bytes:
     return bytes(body)
 
 
-async def _send(request: web.Request, reply: Reply, patience: float) -> web.StreamResponse:
+async def _send(request: web.Request, reply: Reply, timeout: float) -> web.StreamResponse:
     if isinstance(reply.body, bytes):
         whole = web.Response(status=reply.status, headers=reply.headers, body=reply.body)
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout):
             await whole.prepare(request)
             await whole.write_eof()
         return whole
@@ -58,8 +58,8 @@ async def _send(request: web.Request, reply: Reply, patience: float) -> web.Stre
     async with aclosing(reply.body):
         await stream.prepare(request)
         async for data in reply.body:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await stream.write(data)
-    async with asyncio.timeout(patience):
+    async with asyncio.timeout(timeout):
         await stream.write_eof()
     return stream

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("socore.server")
 
-_LAST_WORDS = 1.0
-"""Seconds for the errors of unfinished requests to reach their clients."""
+_ERROR_FLUSH_SECONDS = 1.0
+"""Time for the errors of unfinished requests to reach their clients."""
 
 
 def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
@@ -35,19 +35,19 @@ def serve(engine_args: EngineArgs, frontend_args: FrontendArgs) -> int:
 
         # While loading, SIGTERM unwinds the stack as Ctrl-C does, which stops the workers that have started.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        death: Future[BaseException] = Future()
-        with closing(Service(engine_args, frontend_args, on_death=death.set_result)) as service:
+        engine_failure: Future[BaseException] = Future()
+        with closing(Service(engine_args, frontend_args, on_death=engine_failure.set_result)) as service:
             gc.freeze()  # A full collection would walk all of torch and transformers in mid-request.
             # A thread that lets go of the GIL, as the engine's and the event loop's do all the time, waits
             # this long to get it back from a busy one. The default is 5 ms.
             sys.setswitchinterval(0.0005)
             name = (*frontend_args.served_model_name, engine_args.model)[0]
-            asyncio.run(_run(service, listener, frontend_args, name, death))
-    return 1 if death.done() else 0
+            asyncio.run(_run(service, listener, frontend_args, name, engine_failure))
+    return 1 if engine_failure.done() else 0
 
 
 async def _run(
-    service: Service, listener: Listener, args: FrontendArgs, name: str, death: Future[BaseException]
+    service: Service, listener: Listener, args: FrontendArgs, name: str, engine_failure: Future[BaseException]
 ) -> None:
     from socore._api.service import pages
 
@@ -55,16 +55,16 @@ async def _run(
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
-    death.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
+    engine_failure.add_done_callback(lambda _: loop.call_soon_threadsafe(stop.set))
 
     runner = web.AppRunner(
         make_app(service, args, listener.socket.getsockname()[0]),
         handler_cancellation=True,  # This is what aborts the jobs of a client that has gone.
         keepalive_timeout=args.client_timeout,  # It runs until the next request's headers are complete.
         access_log=None,
-        shutdown_timeout=_LAST_WORDS,
+        shutdown_timeout=_ERROR_FLUSH_SECONDS,
     )
-    server_logger.addFilter(_is_ours)
+    server_logger.addFilter(_is_safe_to_log)
     await runner.setup()
     try:
         listener.listen()
@@ -74,9 +74,9 @@ async def _run(
             logger.info("%s: %s%s", title, listener.url, path)
         await stop.wait()
         stop.clear()
-        if death.done():
-            logger.error("Exiting, because the engine has died: %r", death.result())
-            await asyncio.sleep(_LAST_WORDS)
+        if engine_failure.done():
+            logger.error("Exiting, because the engine has died: %r", engine_failure.result())
+            await asyncio.sleep(_ERROR_FLUSH_SECONDS)
         else:
             await _drain(service, args.shutdown_timeout, stop)
         await asyncio.to_thread(service.close)
@@ -84,7 +84,7 @@ async def _run(
         await runner.cleanup()
 
 
-def _is_ours(record: logging.LogRecord) -> bool:
+def _is_safe_to_log(record: logging.LogRecord) -> bool:
     """aiohttp logs malformed HTTP with a traceback that quotes it, and so might quote a key or a prompt."""
     return not (
         record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)

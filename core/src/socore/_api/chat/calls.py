@@ -6,7 +6,7 @@ from functools import cached_property
 
 from attrs import evolve, frozen
 
-from socore._api.chat.keyed import Argument, keyed_constraint, members_of
+from socore._api.chat.keyed import Argument, keyed_arguments, keyed_constraint
 from socore._api.chat.tools import Tool, Toolbox
 from socore._api.literals import concat, fixed_text
 from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Regex, Repeat
@@ -33,7 +33,7 @@ class Calls:
     def members(self) -> Mapping[str, Sequence[Argument]]:
         """Where arguments are written key by key, those of each tool whose schema allows that."""
         form = self.format.arguments
-        found = {tool.name: members_of(tool, form) for tool in self.toolbox.callable} if form else {}
+        found = {tool.name: keyed_arguments(tool, form) for tool in self.toolbox.callable} if form else {}
         return {name: members for name, members in found.items() if members is not None}
 
     @property
@@ -52,14 +52,14 @@ class Calls:
             return False
         if self.answer is not None and not (self.toolbox.must_call or self.format.marker):
             return False  # Nothing would tell a bare call from a JSON answer until it was too late.
-        return self.is_plain or not self.mistakable
+        return self.is_plain or not self.answer_may_resemble_call
 
     @property
     def several(self) -> bool:
         return self.toolbox.parallel and self.format.separator is not None
 
     @property
-    def certain(self) -> Tool | None:
+    def only_tool(self) -> Tool | None:
         """The tool, if the reply can only be one call to it, and all but its arguments is known."""
         first, *others = self.toolbox.callable
         return first if self.toolbox.must_call and not others and not self.several and self.is_plain else None
@@ -72,13 +72,13 @@ class Calls:
         return tuple(self.format.opening + self.head(tool) for tool in self.toolbox.callable)
 
     @property
-    def mistakable(self) -> bool:
+    def answer_may_resemble_call(self) -> bool:
         """Whether an answer could begin like a call."""
         if self.toolbox.must_call or self.before_answer:
             return False
         return not (self.answer is None or isinstance(self.answer, JsonSchema))
 
-    def explain(self, text: str, made: Sequence[tuple[str, str]]) -> bool:
+    def are_all_of(self, text: str, made: Sequence[tuple[str, str]]) -> bool:
         """Whether `text` is these calls, by name and arguments, and nothing else, and all are valid."""
         form, tools = self.format, {tool.name: tool for tool in self.toolbox.callable}
         if not made or not all(tools[name].takes(arguments) for name, arguments in made):

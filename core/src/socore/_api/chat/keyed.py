@@ -36,7 +36,7 @@ class Argument(NamedTuple):
         return isinstance(self.value, JsonSchema | GrammarString)
 
 
-def members_of(tool: Tool, form: ArgumentFormat) -> list[Argument] | None:
+def keyed_arguments(tool: Tool, form: ArgumentFormat) -> list[Argument] | None:
     """None unless any arguments with these members, each of them valid, satisfy the tool's schema."""
     if not isinstance(tool.arguments, JsonSchema):
         inputs = [node for node in nodes(tool.arguments) if isinstance(node, GrammarString)]

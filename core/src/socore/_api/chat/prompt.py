@@ -13,7 +13,7 @@ from socore._api.chat.dialect import GENERIC, Dialect, detect_dialect
 from socore._api.chat.loops import tools_to_withhold
 from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.pictures import Pieces, expand, tokenize
-from socore._api.chat.reader import CallReader, ContentReader, WaryReader
+from socore._api.chat.reader import BufferingReader, CallReader, ContentReader
 from socore._api.chat.schema_prompt import describe_answer
 from socore._api.chat.template import ChatTemplate, TemplateError
 from socore._api.chat.thinking import asks_to_think, declines_to_think, detect_thinking, expected_thinking
@@ -216,17 +216,17 @@ class Chat:
         return self._prompt_for_calls(text, calls, thinking)
 
     def _prompt_for_calls(self, text: str, calls: Calls, thinking: Thinking | None) -> ChatPrompt:
-        if calls.certain and thinking is None:
+        if calls.only_tool and thinking is None:
             # All but the arguments is known, so it goes into the prompt and leaves a single leaf. Its last
             # space stays out: tokens carry a space at their start, and a model seldom sees one alone.
-            written = calls.format.opening + calls.head(calls.certain)
+            written = calls.format.opening + calls.head(calls.only_tool)
             reader = partial(CallReader, calls, written)
-            return self._prompt(text + written.rstrip(" "), calls.certain.arguments, None, reader)
+            return self._prompt(text + written.rstrip(" "), calls.only_tool.arguments, None, reader)
         constraint = calls.constraint(self._tokenizer.vocabulary)
-        if calls.mistakable:
+        if calls.answer_may_resemble_call:
             if any(isinstance(tool.arguments, Concat) for tool in calls.toolbox.callable):
                 refuse("tools", "has a Lark grammar, so the answer beside it can only be free text or JSON")
-            return self._prompt(text, constraint, thinking, partial(WaryReader, calls))
+            return self._prompt(text, constraint, thinking, partial(BufferingReader, calls))
         reader = partial(CallReader, calls, strip_leading_space=self._tokenizer.adds_leading_space)
         return self._prompt(text, constraint, thinking, reader)
 

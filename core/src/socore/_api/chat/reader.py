@@ -159,7 +159,7 @@ class CallReader(ContentReader):
             yield CallArguments(self._index, text)
 
 
-class WaryReader(ContentReader):
+class BufferingReader(ContentReader):
     """For answers that could pass for calls, such as those of the regex `.*`.
 
     The grammar may have let such text through as an answer, with arguments that no tool takes. So a reply
@@ -187,6 +187,6 @@ class WaryReader(ContentReader):
         pieces = reader.feed(self._held)
         names = [piece.name for piece in pieces if isinstance(piece, CallStart)]
         arguments = [piece.text for piece in pieces if isinstance(piece, CallArguments)]
-        self.called = self._calls.explain(self._held, list(zip(names, arguments, strict=True)))
+        self.called = self._calls.are_all_of(self._held, list(zip(names, arguments, strict=True)))
         self.origins = reader.origins if self.called else ()
         return pieces if self.called else [Content(self._held)]

@@ -75,7 +75,7 @@ class _Custom:
 
 
 @frozen(kw_only=True)
-class _Member:
+class _NamespaceTool:
     """A tool in a namespace. Its other fields stand beside `type`, or under it as in `_Tool`."""
 
     type: OneOf["function", "custom"]
@@ -170,7 +170,7 @@ def _tools(kind: str, raw: Json, param: str) -> Iterator[tuple[Tool, str]]:
         refuse(f"{param}.name", _NAME_RULE)
     for index, member in enumerate(namespace.tools):
         place = f"{param}.tools[{index}]"
-        if member.get(kind := structure(member, _Member, place).type) is not None:
+        if member.get(kind := structure(member, _NamespaceTool, place).type) is not None:
             member, place = member[kind], f"{place}.{kind}"
         tool = _tool(kind, member, place)
         # The namespace is described once, with the first of its tools.

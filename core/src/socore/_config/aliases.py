@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import frozen
 
-from socore._config.kinds import Boolean, Kind, Text
+from socore._config.kinds import Boolean, Text, ValueType
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
 
@@ -22,7 +22,7 @@ class Alias:
     """A top-level name for the structured-output settings, or for one of them."""
 
     key: str | None
-    kind: Kind
+    kind: ValueType
     deprecated: bool = False
     note: str = ""
 
