@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from socore._app.remote import HttpError, Remote
     from socore._constraints.analysis.schema import remarks, standardised, validator
     from socore._constraints.coverage import SchemaWalker
+    from socore._values import Conventions
+    from socore._values import read as read_value
 
 __all__ = [
     "Comparison",
+    "Conventions",
     "HttpError",
     "JsonLine",
     "OutputFile",
@@ -31,6 +34,7 @@ __all__ = [
     "read_data",
     "read_flags",
     "read_json_lines",
+    "read_value",
     "remarks",
     "replacing",
     "run_in_order",
@@ -41,6 +45,7 @@ __all__ = [
 _LAZY = {
     **dict.fromkeys(("HttpError", "Remote"), "_app.remote"),
     **dict.fromkeys(("remarks", "standardised", "validator"), "_constraints.analysis.schema"),
+    **dict.fromkeys(("Conventions", "read_value"), "_values"),
     "SchemaWalker": "_constraints.coverage",
 }
 
@@ -49,4 +54,4 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"socore.{_LAZY[name]}"), name)
+        return getattr(import_module(f"socore.{_LAZY[name]}"), name.removesuffix("_value"))

@@ -9,20 +9,42 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from socore._cli import main
+from socore_extract import client
 
 CONTEXT = 400
+ITEM = {"type": "object", "properties": {"name": {"type": "string"}, "amount": {"type": "number"}}}
+INVOICE = {
+    "type": "object",
+    "properties": {
+        "vendor": {"type": "string"},
+        "date": {"type": "string", "format": "date"},
+        "total": {"type": "number"},
+        "paid": {"type": "boolean"},
+        "items": {"type": "array", "items": ITEM},
+    },
+}
 
 
 class _Copier(BaseHTTPRequestHandler):
-    """Answers with the word after `KEY=` for each key, or for a list with a record for each line."""
+    """Answers with the word after `KEY=` for each key, or for a list with a record for each line.
+
+    A text that is JSON is answered with itself, and its key `report` with `structured_output`.
+    """
 
     def do_GET(self):
-        self._send(200, {"data": [{"id": "copier", "max_model_len": CONTEXT}]})
+        self._send(200, {"data": [self.server.model]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
         text, schema = body["messages"][-1]["content"], body["structured_outputs"]["json"]
+        if self.server.faults:
+            return self.server.faults.pop(0)(self)
+        if text.startswith("{"):
+            record = json.loads(text)
+            report = record.pop("report", {})
+            choice = {"message": {"content": json.dumps(record)}, "finish_reason": "stop"}
+            return self._send(200, {"choices": [choice], "structured_output": report})
         if len(text) > CONTEXT:
             return self._send(400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}})
         if "DOWN" in text and self.server.down:
@@ -42,19 +64,23 @@ class _Copier(BaseHTTPRequestHandler):
             200, {"choices": [{"message": message, "finish_reason": "stop"}], "structured_output": report}
         )
 
-    def _send(self, status, body):
+    def _send(self, status, body, headers=()):
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def copier():
+def copier(monkeypatch):
+    monkeypatch.setattr(client, "_FIRST_WAIT", 0.001)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Copier) as server:
-        server.requests, server.down = [], False
+        server.requests, server.faults, server.down = [], [], False
+        server.model = {"id": "copier", "owned_by": "core", "max_model_len": CONTEXT, "fingerprint": "1"}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -62,11 +88,12 @@ def copier():
 
 @pytest.fixture
 def command(copier, tmp_path, monkeypatch):
-    """Run a command against the stand-in, in a folder that has `record.json` and `list.json`."""
+    """Run a command against the stand-in, in a folder that has three schemas."""
     monkeypatch.chdir(tmp_path)
     record = {"type": "object", "properties": {"city": {"type": "string"}, "mood": {"type": "string"}}}
     (tmp_path / "record.json").write_text(json.dumps(record))
     (tmp_path / "list.json").write_text(json.dumps({"type": "array", "items": record}))
+    (tmp_path / "invoice.json").write_text(json.dumps(INVOICE))
     return lambda line, *more: main([*line.split(), *more, "--url", f"http://127.0.0.1:{copier.server_port}"])
 
 
@@ -77,3 +104,14 @@ def rows():
             return list(csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file))
 
     return rows
+
+
+@pytest.fixture
+def invoice(tmp_path):
+    """Write a document that the stand-in answers with these values."""
+
+    def write(name, **values):
+        (tmp_path / "docs").mkdir(exist_ok=True)
+        (tmp_path / "docs" / f"{name}.txt").write_text(json.dumps({"vendor": name} | values))
+
+    return write

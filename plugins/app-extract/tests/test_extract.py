@@ -43,10 +43,10 @@ def test_a_bad_row_costs_that_row_alone(command, rows, tmp_path):
     (tmp_path / "in.jsonl").write_text(
         '{"text": "city=Oslo"}\n{"text": \n{"text": " "}\n{"text": "city=Rome"}\n'
     )
-    assert command("extract in.jsonl --column text --schema record.json -o out.jsonl") == 0
+    assert command("extract in.jsonl --column text --schema record.json -o out.jsonl") == 1
     found = rows(tmp_path / "out.jsonl")
     assert [row.get("city") for row in found] == ["Oslo", None, None, "Rome"]
-    assert found[1]["_error"].startswith("in.jsonl, line 2: is not JSON")
+    assert found[1]["_error"].startswith("in.jsonl, line 2: is not valid JSON")
     assert found[2]["_error"] == "in.jsonl, line 3: has no text"
 
 
@@ -74,7 +74,7 @@ def test_a_folder_of_documents_with_a_scan_and_a_broken_pdf(command, rows, tmp_p
     write_pdf(folder / "b.pdf", "Cover", "city=Rome")
     write_pdf(folder / "c.pdf", "")
     (folder / "d.pdf").write_bytes(b"%PDF-1.4 and no more")
-    assert command("extract docs --schema record.json --quote --add sources -o out.csv") == 0
+    assert command("extract docs --schema record.json --quote --add sources -o out.csv") == 1
     text, pages, scan, broken = rows(tmp_path / "out.csv")
     assert (text["city"], text["city.start"], pages["city"], pages["city.page"]) == (
         "Oslo",
@@ -132,29 +132,6 @@ def test_parts_that_disagree_give_the_surer_value_and_a_conflict(command, rows, 
     assert row["_conflicts"]["/city"][0]["value"] == "Oslo"
 
 
-@pytest.mark.parametrize("output", ["out.csv", "out.jsonl"])
-def test_a_job_resumes_from_wherever_it_stopped(command, copier, tmp_path, output):
-    (tmp_path / "in.csv").write_text('text\n"city=A\ncity=B"\ncity=C\nDOWN city=D\ncity=E\n')
-    line, path = f"extract in.csv --column text --schema list.json -o {output}", tmp_path / output
-    copier.down = True
-    assert command(line) != 0
-    copier.down, copier.requests[:] = False, []
-    assert (command(line), len(copier.requests)) == (0, 2)
-    whole = path.read_bytes()
-    for length in range(0, len(whole), 23):
-        path.write_bytes(whole[:length])
-        assert (command(line), path.read_bytes()) == (0, whole)
-
-
-def test_another_jobs_output_is_left_as_it_is(command, tmp_path, capsys):
-    (tmp_path / "in.csv").write_text(CLEAN)
-    command(TABLE)
-    before = (tmp_path / "out.csv").read_bytes()
-    assert command(TABLE, "--instructions", "Be brief.") != 0
-    assert "is not the result of these inputs" in capsys.readouterr().err
-    assert (tmp_path / "out.csv").read_bytes() == before
-
-
 def test_priors_are_estimated_saved_and_sent(command, copier, tmp_path):
     (tmp_path / "in.csv").write_text("text\nmood=glad\nmood=sad\n")
     (tmp_path / "shares.yaml").write_text("/mood: {glad: 9, sad: 1}")
@@ -169,9 +146,13 @@ def test_priors_are_estimated_saved_and_sent(command, copier, tmp_path):
     [
         ("extract in.csv --schema record.json -o out.csv", "Name the column"),
         ("extract in.csv --column body --schema record.json -o out.csv", "has no column 'body'"),
-        ("extract in.csv --column text --schema in.csv -o out.csv", "Cannot read in.csv"),
+        (
+            "extract in.csv --column text --schema in.csv -o out.csv",
+            "in.csv, line 1, column 1: not valid JSON",
+        ),
         ("extract in.csv --column text --schema absent:Model -o out.csv", "Cannot load the Pydantic model"),
         ("extract in.csv --column text --schema record.json -o in.csv", "both an input and the output"),
+        (f"{TABLE} --rows city", "--rows must name a list"),
         (f"{TABLE} --add sources", "Only quotes have sources"),
     ],
 )

@@ -1,26 +1,30 @@
 """Requests to a model, which are the same whether it is in this process or behind a URL."""
 
 import asyncio
-import json
+import time
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
-from contextlib import closing
-from typing import TypeAlias, TypeVar
+from contextlib import closing, suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeAlias, TypeVar
 
-import aiohttp
 from attrs import frozen
 
 import socore
-from socore import ConfigError, EngineArgs, FrontendArgs, UnavailableError
+from socore import ConfigError, CoreError, EngineArgs, UnavailableError
+from socore.app import HttpError, Remote
 from socore_extract.files import RowError, logger
 from socore_extract.schema import Json
 
 T = TypeVar("T")
-Send: TypeAlias = Callable[[str, str, bytes], Awaitable[tuple[int, bytes]]]
-"""From a method, a path and a body to a status and a body."""
+Call: TypeAlias = Callable[[str, Json | None], Awaitable[Any]]
+"""`Service.call`, or its equal over HTTP."""
 
-_RETRY_SECONDS = (1, 2, 4, 8, 16)
-_AGAIN = "Run the command again to go on."
+_FIRST_WAIT = 1.0
+_PASSING_STATUSES = (0, 200, 408, 429, 500, 502, 503, 504)
+"""0 is no reply at all, and 200 one that is not JSON, such as a proxy's page."""
+_FEW_RETRIES = 2
+"""For faults that take long to show or seldom pass: a time-out, a 500, or no server at the start."""
 
 
 class TooLongError(RowError):
@@ -31,34 +35,62 @@ class RefusedError(RowError):
     """The request is refused for something other than its text, such as its schema."""
 
 
+class ImagesUnsupportedError(RowError):
+    """The model takes only text."""
+
+
 @frozen
 class Client:
-    _send: Send
+    _call: Call
     model: str
     context: int
+    fingerprint: str
+    """Changes with the model's weights, whatever name they are served by."""
 
     async def chat(self, body: Json) -> Json:
-        payload = json.dumps({**body, "model": self.model}).encode()
-        status, answer = await self._send("POST", "/v1/chat/completions", payload)
-        for seconds in _RETRY_SECONDS:
-            if status != 429 and _error(answer).get("code") != "overloaded":
-                break
-            await asyncio.sleep(seconds)
-            status, answer = await self._send("POST", "/v1/chat/completions", payload)
-        if status == 200:
-            return dict(json.loads(answer))
-        error = _error(answer)
-        message = str(error.get("message") or f"HTTP {status}")
-        if (pointer := error.get("pointer")) and pointer not in message:
-            message += f" (at {pointer})"
-        if status == 413 or error.get("code") == "context_length_exceeded":
-            raise TooLongError(message)
-        if status == 400 and not str(error.get("param")).startswith("messages"):
-            raise RefusedError(message)
-        if status in (400, 422) or (status == 500 and (await self._send("GET", "/health", b""))[0] == 200):
-            raise RowError(message)
-        # The fault is not this document's, so it gets no row and the next run tries it again.
-        raise UnavailableError(f"{message} {_AGAIN}")
+        """Raise `RowError` for a fault of this request's, and a `CoreError` for one that ends the job."""
+        try:
+            reply = await self._call("/v1/chat/completions", body | {"model": self.model})
+        except CoreError as error:
+            options = body["structured_outputs"]
+            if error.code == "overridden" and "on_override" not in options:
+                # A row with a marked cell is worth more than no row.
+                return await self.chat(body | {"structured_outputs": options | {"on_override": "report"}})
+            raise await self._explain(error) from None
+        match reply:
+            case {"structured_output": dict(), "choices": [{"message": dict(), "finish_reason": _}, *_]}:
+                return dict(reply)
+        raise ConfigError(
+            "The reply has no `structured_output`, so it is not a core server's, and is unchecked."
+        )
+
+    async def _explain(self, error: CoreError) -> Exception:
+        message = error.message
+        if error.pointer and error.pointer not in message:
+            message += f" (at {error.pointer})"
+        if error.status == 413 or error.code == "context_length_exceeded":
+            return TooLongError(message)
+        if error.code == "images_unsupported":
+            return ImagesUnsupportedError(message)
+        if error.status == 400 and not str(error.param).startswith("messages"):
+            return RefusedError(message)
+        if error.status in (400, 422):
+            return RowError(message)
+        if error.status == 500 or error.code == "timeout":
+            with suppress(CoreError):
+                await self._call("/health", None)
+                return RowError(message)
+        # The fault is not this document's, so it gets no row.
+        return UnavailableError(f"{message} Run the command again to go on.")
+
+
+def model_fingerprint(arguments: Namespace) -> str:
+    """Return that of the model which `run_with_client` would ask, without loading it."""
+
+    async def read(client: Client) -> str:
+        return client.fingerprint
+
+    return asyncio.run(_over_http(arguments, read)) if arguments.url else arguments.engine_args.fingerprint()
 
 
 def run_with_client(arguments: Namespace, work: Callable[[Client], Awaitable[T]]) -> T:
@@ -69,57 +101,62 @@ def run_with_client(arguments: Namespace, work: Callable[[Client], Awaitable[T]]
                 "With --url the server's own settings apply, and not the engine's flags given here."
             )
         return asyncio.run(_over_http(arguments, work))
-    frontend = FrontendArgs(max_queued_requests=2**31)  # The job bounds its own queue.
-    with closing(socore.Service(engine_args, frontend)) as service:
-
-        async def send(method: str, path: str, body: bytes) -> tuple[int, bytes]:
-            reply = await service.handle(method, path, {"content-type": "application/json"}, body)
-            if not isinstance(reply.body, bytes):
-                raise ConfigError("--extra-body cannot ask for a stream.")
-            return reply.status, reply.body
+    with closing(socore.Service(engine_args)) as service:
 
         async def in_process() -> T:
-            return await work(await _connect(send, "the engine", None))
+            return await work(await _connect(service.call, "the engine", None))
 
         return asyncio.run(in_process())
 
 
 async def _over_http(arguments: Namespace, work: Callable[[Client], Awaitable[T]]) -> T:
-    url = arguments.url.rstrip("/").removesuffix("/v1")
-    headers = {"Content-Type": "application/json"}
-    if arguments.api_key:
-        headers["Authorization"] = f"Bearer {arguments.api_key}"
-    # A connection for each request, since a server may close one that waits while a long PDF is read.
-    connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    timeout = aiohttp.ClientTimeout(sock_connect=30)
-    async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=timeout) as session:
+    remote = Remote(arguments.url, arguments.api_key, arguments.timeout)
 
-        async def send(method: str, path: str, body: bytes) -> tuple[int, bytes]:
+    async def call(path: str, body: Json | None) -> Any:
+        attempt = 0
+        while True:
             try:
-                async with session.request(method, url + path, data=body or None) as response:
-                    return response.status, await response.read()
-            except (aiohttp.ClientError, TimeoutError) as error:
-                raise UnavailableError(f"No answer from {url} ({type(error).__name__}). {_AGAIN}") from None
+                return await remote.call(path, body)
+            except HttpError as error:
+                is_unlikely = body is None or error.status == 500 or error.code == "timeout"
+                retries = min(arguments.retries, _FEW_RETRIES) if is_unlikely else arguments.retries
+                if error.status not in _PASSING_STATUSES or attempt >= retries:
+                    raise
+                if (asked := _seconds(error.retry_after)) > arguments.timeout:
+                    message = f"{remote.url} asks for a wait of {asked:.0f} s, which is above --timeout."
+                    raise UnavailableError(message) from None
+            await asyncio.sleep(max(asked, min(_FIRST_WAIT * 2**attempt, 60)))
+            attempt += 1
 
-        model = arguments.engine_args.model
-        return await work(await _connect(send, url, None if model == EngineArgs().model else model))
-
-
-async def _connect(send: Send, where: str, model: str | None) -> Client:
-    status, answer = await send("GET", "/v1/models", b"")
+    model = arguments.engine_args.model
     try:
-        contexts = {each["id"]: each["max_model_len"] for each in json.loads(answer)["data"]}
-        model = model or next(iter(contexts))
-    except (ValueError, LookupError, TypeError, StopIteration):
-        reason = _error(answer).get("message", "It does not answer as a core server does.")
-        raise ConfigError(f"Cannot list the models of {where} (HTTP {status}). {reason}") from None
-    if model not in contexts:
-        raise ConfigError(f"{where} serves {', '.join(contexts)}, not {model}.")
-    return Client(send, model, contexts[model])
+        return await work(await _connect(call, remote.url, None if model == EngineArgs().model else model))
+    finally:
+        await remote.close()
 
 
-def _error(answer: bytes) -> Json:
+def _seconds(retry_after: str) -> float:
+    """The header is a number of seconds, or a date."""
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError):
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
+
+
+async def _connect(call: Call, where: str, name: str | None) -> Client:
     try:
-        return dict(json.loads(answer)["error"])
-    except (ValueError, LookupError, TypeError):
-        return {}
+        listed = await call("/v1/models", None)
+    except CoreError as error:
+        raise ConfigError(f"Cannot list the models of {where}. {error.message}") from None
+    match listed:
+        case {"data": [{"owned_by": "core", "max_model_len": int()}, *_]}:
+            models = {each["id"]: each for each in listed["data"]}
+        case _:
+            raise ConfigError(
+                f"{where} is not a core server. Another kind would not check quotes and values."
+            )
+    name = name or next(iter(models))
+    if name not in models:
+        raise ConfigError(f"{where} serves {', '.join(models)}, not {name}.")
+    return Client(call, name, models[name]["max_model_len"], models[name].get("fingerprint", name))

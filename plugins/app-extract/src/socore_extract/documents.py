@@ -1,10 +1,7 @@
 """The inputs of a job as a stream of documents: whole files, or the rows of tables."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -41,17 +38,12 @@ class Document:
     messages: list[Any] | None = None
     """A prompt to send as it is, in place of a text."""
     problem: str | None = None
+    table: Path | None = None
+    """The file of a document that is a row."""
 
     @property
     def has_pages(self) -> bool:
         return isinstance(self.content, Path) and _is_pdf(self.content)
-
-    def fingerprint(self) -> bytes:
-        digest = hashlib.sha256(json.dumps(self.cells).encode())
-        if isinstance(self.content, Path):
-            with suppress(OSError), self.content.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
-        return digest.digest()
 
     def read(self, encoding: str | None) -> tuple[str, list[int]]:
         """Return the text, and the numbers of the pages that have only images. An image file is one such."""
@@ -133,7 +125,8 @@ class Inputs:
         for row in rows:
             place = f"sheet {row.sheet}, row" if row.sheet else "line"
             document = self._from_row(f"{path}, {place} {row.line}", row)
-            yield evolve(document, cells=row.cells | {FILE: str(path)}) if self._names_files else document
+            cells = row.cells | {FILE: str(path)} if self._names_files else row.cells
+            yield evolve(document, cells=cells, table=path)
 
     def _check_key(self, path: Path) -> None:
         """Refuse a file in which no row has the text, since that is the command's fault and not a row's."""

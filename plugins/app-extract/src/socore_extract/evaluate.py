@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,74 +15,76 @@ from rich.text import Text
 
 from socore import ConfigError
 from socore_extract.client import Client, run_with_client
-from socore_extract.documents import Document, Inputs
-from socore_extract.extractor import Extraction, Extractor
-from socore_extract.files import RowError
+from socore_extract.documents import Document
+from socore_extract.extractor import Extraction
 from socore_extract.job import extract_all
-from socore_extract.labels import Labels, read_labels
+from socore_extract.labels import Examples, read_examples
 from socore_extract.priors import Decisions
 from socore_extract.schema import Json, load_schema
 from socore_extract.scores import Scores
-from socore_extract.settings import Settings
+from socore_extract.validation import validated
 
 
 def run(arguments: Namespace) -> int:
-    chats = arguments.column is None
-    for name in ("instructions", "split_on", "part_size"):
-        if chats and getattr(arguments, name):
-            raise ConfigError(f"--{name.replace('_', '-')} needs --column: `messages` are sent as they are.")
     schema = load_schema(arguments.schema, quote=arguments.quote) if arguments.schema else None
-    inputs = Inputs(
-        arguments.inputs,
-        column=arguments.column,
-        encoding=arguments.encoding,
-        limit=arguments.limit,
-        chats=chats,
-    )
-    if schema is None and "schema" not in inputs.columns:
-        raise ConfigError("Give --schema, or a `schema` in each row.")
-    decisions = Decisions(arguments, inputs)
-    scores = Scores(ignore_punctuation=arguments.ignore_punctuation, misses=arguments.misses)
-    failed = 0
-
-    def labels_of(document: Document) -> Labels | str:
-        try:
-            return document.problem or read_labels(document.cells, schema, arguments.column)
-        except RowError as error:
-            return str(error)
+    examples = read_examples(arguments, schema)
+    _warn(examples)
+    documents = [example.document for example in examples.items]
+    if not documents:
+        raise ConfigError("No row has labels that can be read.")
+    for name in ("instructions", "split_on", "part_size"):
+        if documents[0].messages is not None and getattr(arguments, name):
+            raise ConfigError(f"--{name.replace('_', '-')} needs --column: `messages` are sent as they are.")
+    decisions = Decisions(arguments, documents, len(documents))
+    scores = Scores(schema, ignore_punctuation=arguments.ignore_punctuation, misses=arguments.misses)
+    waiting, failed, notes = iter(examples.items), 0, Counter[str]()
 
     def take(document: Document, extraction: Extraction) -> None:
         nonlocal failed
+        extraction = validated(extraction, schema)
         failed += bool(extraction.errors)
+        notes.update(set(extraction.notes))
         for error in extraction.errors:
             print(f"{document.place}: {error}", file=sys.stderr)
-        if isinstance(labels := labels_of(document), Labels):
-            scores.add(document.place, extraction.value, labels)
-
-    rows = inputs.count
-    for document in inputs:
-        if isinstance(problem := labels_of(document), str):
-            print(f"{document.place}: {problem}", file=sys.stderr)
-            rows -= 1
-    if not rows:
-        raise ConfigError("No row has labels that can be read.")
+        scores.add(document.place, extraction, next(waiting).labels)
 
     async def score(client: Client) -> float:
         options = await decisions.options(client, schema) | {"confidence": True}
-        labelled = (document for document in inputs if isinstance(labels_of(document), Labels))
-        extractor = Extractor(client, Settings.from_flags(arguments), schema, options)
         start = time.perf_counter()
-        await extract_all(extractor, labelled, take, title="Scoring", total=rows)
+        await extract_all(
+            client, arguments, schema, options, documents, take, title="Scoring", total=len(documents)
+        )
         return time.perf_counter() - start
 
     seconds = run_with_client(arguments, score)
-    report = {"rows": rows, "failed": failed, "skipped": inputs.count - rows, "seconds": seconds}
+    report: Json = {
+        "rows": len(documents),
+        "failed": failed,
+        "skipped": len(examples.skipped),
+        "seconds": seconds,
+    }
+    report |= {"unplaced_columns": list(examples.unplaced), "unlabelled_fields": examples.unlabelled}
     report |= scores.report(arguments.precision)
+    if notes:
+        print(f"Documents: {'; '.join(f'{count} {note}' for note, count in notes.items())}.", file=sys.stderr)
     if arguments.json:
         print(json.dumps(report, indent=2, ensure_ascii=False))
     else:
         _print(report, arguments.precision)
-    return int(failed == rows)
+    return int(failed == len(documents))
+
+
+def _warn(examples: Examples) -> None:
+    lines = list(examples.skipped)
+    for column, field in examples.unplaced.items():
+        question = f" Did you mean {field!r}?" if field else ""
+        lines.append(f"The column {column!r} is not named like a field, so it is not scored.{question}")
+    if examples.unlabelled:
+        lines.append(
+            f"These fields have no column, so they are not scored: {', '.join(examples.unlabelled)}."
+        )
+    for line in lines:
+        print(line, file=sys.stderr)
 
 
 def _print(report: Json, precision: float) -> None:
@@ -104,6 +107,12 @@ def _print(report: Json, precision: float) -> None:
     print(
         "\n{rows} rows scored in {seconds:.1f} s, {failed} with errors. {skipped} skipped.".format(**report)
     )
+    print(f"{report['rows_right']:.1%} of the rows are wholly right.")
+    for name, counts in report["items"].items():
+        print(
+            f"{name}:",
+            "{right} of {expected} items are wholly right, and {given} were given.".format(**counts),
+        )
     if overall["threshold"] is None:
         print(f"No confidence threshold reaches a precision of {precision:g}.")
     else:

@@ -2,31 +2,40 @@
 
 import sys
 from argparse import Namespace
+from collections import Counter
 from contextlib import closing
+from typing import Any
+
+from attrs import evolve, fields
 
 from socore import ConfigError
-from socore_extract.client import Client, run_with_client
-from socore_extract.documents import Inputs
-from socore_extract.extractor import Extractor
+from socore_extract.client import Client, model_fingerprint, run_with_client
+from socore_extract.documents import Document, Inputs
+from socore_extract.extractor import Extraction
 from socore_extract.job import extract_all
 from socore_extract.layout import Layout
-from socore_extract.output import OutputFile
+from socore_extract.migration import match_released_rows
+from socore_extract.output import Output
+from socore_extract.outputs import FORMATS
+from socore_extract.outputs.table import ERROR
+from socore_extract.planning import Task, digest_of, identify, make_plan
 from socore_extract.priors import Decisions
-from socore_extract.schema import load_schema
+from socore_extract.schema import Json, Schema, load_schema
 from socore_extract.settings import Settings
-from socore_extract.tables import JSON_LINES_SUFFIXES
+from socore_extract.summary import summarise
+from socore_extract.updating import Update
+from socore_extract.validation import validated
+from socore_extract.written import canonical
 
-_SETTINGS = ("column", "instructions", "split_on", "part_size", "extra_body", "decide", "estimate_priors")
-"""The flags that a job must be resumed with, since its rows depend on them."""
+_FLAGS = ("rows", "locale", "decide", "estimate_priors")
+"""Those that rows depend on, besides `Settings`."""
 
 
 def run(arguments: Namespace) -> int:
-    path, additions = arguments.output, sorted(set(arguments.add))
-    if path.suffix.lower() not in (".csv", *JSON_LINES_SUFFIXES):
-        raise ConfigError(f"The name of the output must end in .csv or .jsonl, and {path} does not.")
+    path = arguments.output
+    if path.suffix.lower() not in FORMATS:
+        raise ConfigError(f"The name of the output must end in .xlsx, .csv or .jsonl, and {path} does not.")
     schema = load_schema(arguments.schema, quote=arguments.quote)
-    if "sources" in additions and not schema.has_quotes:
-        raise ConfigError('Only quotes have sources. Use --quote, or put "x-quote": true on some fields.')
     inputs = Inputs(
         arguments.inputs,
         column=arguments.column,
@@ -34,27 +43,82 @@ def run(arguments: Namespace) -> int:
         limit=arguments.limit,
         output=path,
     )
-    decisions = Decisions(arguments, inputs)
-    layout = Layout(schema, additions, flat=path.suffix.lower() == ".csv", has_pages=inputs.has_pages)
-    settings = [schema.root, additions, arguments.engine_args.model, decisions.priors, decisions.shares]
-    settings += [getattr(arguments, name) for name in _SETTINGS]
-    with closing(OutputFile(path, layout, list(inputs.columns), settings)) as output:
-        documents = iter(inputs)
-        output.skip_finished(documents)
-        earlier = output.documents
+    layout = _layout(arguments, schema, inputs)
+    decisions = Decisions(arguments, inputs, inputs.count)
+    notes = Counter[str]()
+    with closing(Output(path, layout)) as output:
+        table = output.save()
+        tasks = list(identify(inputs, path, arguments.column, _settings_digest(arguments, layout, decisions)))
+        match_released_rows(tasks, table, layout, arguments, decisions)
+        plan = make_plan(tasks, table, layout)
+        todo = [task for task in tasks if task.reason]
+        waiting = iter(todo)
+
+        def take(_: Document, extraction: Extraction) -> None:
+            notes.update(set(extraction.notes))
+            output.add(_update(next(waiting), validated(extraction, schema), layout, table.longest_cell))
+            output.save_if_due()
 
         async def extract_rest(client: Client) -> None:
             options = await decisions.options(client, schema)
-            if "confidence" in additions:
+            if "confidence" in layout.additions:
                 options["confidence"] = True
-            extractor = Extractor(client, Settings.from_flags(arguments), schema, options)
+            documents = (task.document for task in todo)
             await extract_all(
-                extractor, documents, output.append, title="Extracting", total=inputs.count, done=earlier
+                client, arguments, schema, options, documents, take, title="Extracting", total=len(todo)
             )
 
-        if earlier < inputs.count:
-            run_with_client(arguments, extract_rest)
-    resumed = f", {earlier} from an earlier run" if earlier else ""
-    faults = f"{output.errors} with errors, {output.conflicts} with conflicts"
-    print(f"{path}: {output.documents} documents{resumed}, {faults}.", file=sys.stderr)
-    return int(output.errors == output.documents)
+        if any(task.old_id for task in todo):
+            reasons = ", ".join(
+                f"{count} {why}" for why, count in Counter(task.reason for task in todo).items()
+            )
+            print(f"Documents to read: {reasons}. Corrected cells are kept.", file=sys.stderr)
+        for task in plan.relabelled:
+            if todo or str(task.old_id).count("_") > 1:  # A released output is migrated only along with work.
+                output.add(Update(task.id, task.old_id, layout.input_cells(task.document), keeps_rows=True))
+        try:
+            if todo:
+                run_with_client(arguments, extract_rest)
+        finally:
+            table = output.save()
+    return summarise(table, plan, notes)
+
+
+def _layout(arguments: Namespace, schema: Schema, inputs: Inputs) -> Layout:
+    if "sources" in arguments.add and not schema.has_quotes:
+        raise ConfigError('Only quotes have sources. Use --quote, or put "x-quote": true on some fields.')
+    lists = schema.lists()
+    if arguments.rows is not None and arguments.rows not in lists:
+        known = f"Its lists are {', '.join(lists)}." if lists else "It has none, or is itself a list."
+        raise ConfigError(f"--rows must name a list in the schema's record. {known}")
+    flat = FORMATS[arguments.output.suffix.lower()].is_flat
+    additions = sorted(set(arguments.add))
+    return Layout(schema, additions, flat, inputs.has_pages, lists.get(arguments.rows), list(inputs.columns))
+
+
+def _settings_digest(arguments: Namespace, layout: Layout, decisions: Decisions) -> str:
+    """A flag at its default is left out, so that a release that adds one changes no id."""
+    chosen: dict[str, Any] = {name: getattr(arguments, name) for name in _FLAGS}
+    for setting in fields(Settings):
+        if (
+            setting.name not in ("concurrency", "max_tokens")
+            and getattr(arguments, setting.name) != setting.default
+        ):
+            chosen[setting.name] = getattr(arguments, setting.name)
+    chosen |= {"add": layout.additions, "priors": decisions.priors, "shares": decisions.shares}
+    # The text of a pattern is cut short at 200 characters.
+    given = sorted((name, getattr(value, "pattern", value)) for name, value in chosen.items() if value)
+    return digest_of(layout.schema.root, model_fingerprint(arguments), given)
+
+
+def _update(task: Task, extraction: Extraction, layout: Layout, longest_cell: int | None) -> Update:
+    drafts = layout.drafts(task.document, extraction)
+    for name in layout.field_columns if longest_cell else ():
+        if any(len(canonical(draft.cells[name])) > (longest_cell or 0) for draft in drafts):
+            error = (
+                f"has more in {name} than the {longest_cell} characters of a cell. Use --rows, or a .csv file"
+            )
+            drafts = layout.drafts(task.document, evolve(extraction, errors=[*extraction.errors, error]))
+            break
+    cells: Json = layout.input_cells(task.document) | {ERROR: drafts[0].cells[ERROR]}
+    return Update(task.id, task.old_id, cells, drafts, keeps_rows=extraction.value is None)

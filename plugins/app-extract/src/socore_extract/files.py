@@ -1,17 +1,15 @@
-"""Turning a file's bytes into text or data."""
+"""Turning a file's bytes into text."""
 
 import codecs
-import json
 import logging
 import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, TextIO
+from typing import BinaryIO, TextIO
 
 import chardet
-import yaml
 
 from socore import ConfigError
 
@@ -91,33 +89,3 @@ def check_archive(file: Path | BinaryIO, kind: str) -> None:
         raise RowError(f"is not {kind} that can be read: it is damaged, or needs a password") from None
     if size > MAX_FILE_BYTES:
         raise RowError(UNPACKS_TOO_FAR)
-
-
-class _Yaml(yaml.SafeLoader):
-    """YAML in which `no`, `on`, `012`, `12:30` and `2024-01-01` stay text, as an enum's options must."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-
-for _tag, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": r"-?(0|[1-9]\d*)",
-    "float": r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?",
-    "merge": "<<",
-}.items():
-    _Yaml.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?:{_pattern})\Z"), None)
-
-
-def read_data(path: Path) -> Any:
-    """Read a JSON file, or a YAML file as the JSON that it stands for."""
-    with open_text(path) as file:
-        text = file.read()
-    if not is_text(text):
-        raise ConfigError(f"{path} is not text. Save it as UTF-8.")
-    try:
-        if path.suffix.lower() in (".yaml", ".yml"):
-            text = json.dumps(yaml.load(text, _Yaml))
-        return json.loads(text)
-    except (ValueError, TypeError, RecursionError, yaml.YAMLError) as error:
-        raise ConfigError(f"Cannot read {path}: {error}") from None

@@ -1,137 +1,107 @@
-"""The output file, which is also a job's only record of progress.
+"""Saving results to a file that people may be editing.
 
-Rows are appended in the order of the input, each with an id made from its document and the job's settings.
-Whenever the process dies, a later run keeps the documents that are whole and goes on from there.
+Each result is first appended to a journal beside the output, so a kill loses none. Now and then the output is
+read as it is on disk, the journal is applied to it, and the new version takes its place in one step.
 """
 
-import codecs
-import csv
-import fcntl
-import hashlib
-import io
 import json
-import os
-import re
-from collections.abc import Iterator, Sequence
+import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+from attrs import asdict
 
 from socore import ConfigError
-from socore_extract.documents import Document
-from socore_extract.extractor import Extraction
-from socore_extract.layout import ERROR, ID, RECORD, Layout
-from socore_extract.schema import Json
+from socore.app import OutputFile, replacing
+from socore_extract.files import logger
+from socore_extract.layout import Draft, Layout
+from socore_extract.outputs import Table, open_table
+from socore_extract.updating import Update, apply_updates
 
-# A spreadsheet runs a cell that begins with one of these signs, or with its full-width form.
-_FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-_NUMBER = re.compile(r"[-+]\d[\d.,]*(?:[eE][-+]?\d+)?")
-
-
-def csv_cell(value: Any) -> str:
-    if value is None or value == [] or value == {}:
-        return ""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+_WORK_FOR_EACH_SAVE = 20
+"""Saves are this many times their own duration apart, so they take a fixed share of a job of any size."""
+_LEAST_SECONDS = 1.0
 
 
-class OutputFile:
-    def __init__(self, path: Path, layout: Layout, columns: Sequence[str], settings: Any) -> None:
+class _EditedError(Exception):
+    """Someone saved the file while we were writing our version of it."""
+
+
+class Output:
+    def __init__(self, path: Path, layout: Layout) -> None:
         self._path, self._layout = path, layout
-        self._header = layout.header(columns)
-        self._settings = json.dumps(settings, default=str).encode()
-        self.documents = self.errors = self.conflicts = 0
-        if path.exists() and not path.is_file():
-            raise ConfigError(f"{path} must be a regular file, since a job resumes from its output.")
-        try:
-            self._file = path.open("a+b")
-        except OSError as error:
-            raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
-        try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            self._file.close()
-            raise ConfigError(f"Another job is writing {path}.") from None
+        if not path.parent.is_dir():
+            raise ConfigError(f"There is no folder {path.parent} for {path}.")
+        target = path.resolve()
+        self._journal = OutputFile(target.with_name(f".{target.name}.journal"))
+        self._pending = [_parse(line) for line in self._journal.resume(b"{")]
+        self._table: Table | None = None
+        self._due = 0.0
 
-    def skip_finished(self, documents: Iterator[Document]) -> None:
-        """Take from `documents` those that have all their rows, and cut off what follows those rows."""
-        # Excel reads UTF-8 only after a byte order mark.
-        opening = codecs.BOM_UTF8 + _csv_line(self._header) if self._layout.flat else b""
-        self._file.seek(0)
-        if not opening.startswith(found := self._file.read(len(opening))):
-            raise self._foreign()
-        if found != opening:
-            return
-        whole, rows = len(opening), list[Json]()
-        for row in self._read_rows():
-            rows.append(row)
-            number, _, count = str(row.get(RECORD, "")).partition(" of ")
-            if number == count:
-                document = next(documents, None)
-                if document is None or row.get(ID) != self._identity(document):
-                    raise self._foreign()
-                self._count(rows)
-                whole, rows = self._file.tell(), []
-        self._file.seek(whole)
-        tail, start = self._file.read(64), b"row_" if self._layout.flat else b'{"_id": "row_'
-        if not start.startswith(tail[: len(start)]):
-            raise self._foreign()
-        self._file.truncate(whole)
+    def add(self, update: Update) -> None:
+        self._journal.append(json.dumps(asdict(update)).encode())
+        self._pending.append(update)
 
-    def append(self, document: Document, extraction: Extraction) -> None:
-        rows = list(self._layout.rows(self._identity(document), document, extraction))
-        if self._layout.flat:
-            lines = [_csv_line([row.get(name) for name in self._header]) for row in rows]
-        else:
-            lines = [_encode(json.dumps(row, ensure_ascii=False) + "\n") for row in rows]
-        try:
-            if self._layout.flat and not self.documents:
-                self._file.truncate(0)
-                lines.insert(0, codecs.BOM_UTF8 + _csv_line(self._header))
-            self._file.write(b"".join(lines))
-            self._file.flush()
-        except OSError as error:
-            raise ConfigError(f"Cannot write {self._path}: {error.strerror}.") from None
-        self._count(rows)
+    def save_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            started = time.monotonic()
+            with suppress(
+                ConfigError
+            ):  # The file may be half saved by a spreadsheet. The last save will tell.
+                self.save()
+            self._wait(started)
+
+    def save(self) -> Table:
+        """Return the table as it now is, for reading only."""
+        started = time.monotonic()
+        while self._pending or not self._table:
+            version, table = self._stat(), open_table(self._path, self._layout.columns)
+            with suppress(_EditedError):
+                if self._pending:
+                    self._write(table, version)
+                self._table = table
+        self._wait(started)
+        return self._table
 
     def close(self) -> None:
-        # Going through the descriptor leaves out a row that the disk has already refused.
-        with self._file.raw as raw:
-            os.fsync(raw.fileno())
+        if not self._pending:
+            self._journal.path.unlink(missing_ok=True)
+        self._journal.close()
 
-    def _read_rows(self) -> Iterator[Json]:
-        """Yield rows up to the end, or up to a last one that was left unfinished."""
-        lines = (line.decode(errors="replace") for line in self._file if line.endswith(b"\n"))
-        try:
-            if self._layout.flat:
-                csv.field_size_limit(2**31 - 1)
-                yield from csv.DictReader(lines, self._header, strict=True)
-            else:
-                yield from (dict(json.loads(line)) for line in lines)
-        except (csv.Error, ValueError, TypeError, RecursionError):
-            if self._file.read(1):
-                raise self._foreign() from None
+    def _write(self, table: Table, version: object) -> None:
+        apply_updates(table, self._layout, self._pending)
+        with replacing(self._path) as file:
+            table.write(file)
+            if self._stat() != version:
+                raise _EditedError
+            if table.backup_reason:
+                backup = self._path.with_name(
+                    f".{self._path.stem}.{time.strftime('%Y%m%d-%H%M%S')}{self._path.suffix}"
+                )
+                shutil.copy2(self._path, backup)
+                logger.warning(
+                    "%s is kept as you saved it in %s, since %s.", self._path, backup, table.backup_reason
+                )
+        self._journal.clear()
+        self._pending.clear()
 
-    def _identity(self, document: Document) -> str:
-        digest = hashlib.sha256(b"%d %s %s" % (self.documents, self._settings, document.fingerprint()))
-        return f"row_{digest.hexdigest()[:12]}"
+    def _wait(self, started: float) -> None:
+        now = time.monotonic()
+        self._due = max(self._due, now + max(_WORK_FOR_EACH_SAVE * (now - started), _LEAST_SECONDS))
 
-    def _count(self, rows: list[Json]) -> None:
-        self.documents += 1
-        self.errors += bool(rows[0].get(ERROR))
-        self.conflicts += any(row.get("_conflicts") for row in rows)
-
-    def _foreign(self) -> ConfigError:
-        return ConfigError(
-            f"{self._path} is not the result of these inputs and settings, from document "
-            f"{self.documents + 1} on. Name another output file, or delete this one to start afresh."
-        )
-
-
-def _csv_line(cells: Sequence[Any]) -> bytes:
-    line = io.StringIO()
-    csv.writer(line).writerow(map(csv_cell, cells))
-    return _encode(line.getvalue())
+    def _stat(self) -> object:
+        with suppress(FileNotFoundError):
+            found = self._path.stat()
+            return found.st_ino, found.st_size, found.st_mtime_ns
+        return None
 
 
-def _encode(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _parse(line: bytes) -> Update:
+    try:
+        entry = json.loads(line)
+        return Update(**entry | {"drafts": [Draft(**draft) for draft in entry["drafts"]]})
+    except (ValueError, TypeError, KeyError):
+        return Update(
+            "", None, {}
+        )  # A power cut may leave a line of noise. Its document is simply read again.

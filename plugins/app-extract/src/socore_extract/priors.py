@@ -4,17 +4,18 @@ import json
 import math
 from argparse import Namespace
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from socore import ConfigError
+from socore.app import read_data
 from socore_extract.client import Client
 from socore_extract.documents import Document, Inputs
-from socore_extract.extractor import Extraction, Extractor
-from socore_extract.files import logger, read_data
+from socore_extract.extractor import Extraction
+from socore_extract.files import logger
 from socore_extract.job import extract_all
 from socore_extract.schema import Json, Schema, as_pointer
-from socore_extract.settings import Settings
 
 Weights: TypeAlias = dict[str, dict[str, float]]
 """A positive number for each option, by the JSON pointer of its enum."""
@@ -25,7 +26,7 @@ _SMALLEST = 1e-12
 class Decisions:
     """The flags about enums. Making one reads their files, so that mistakes show before a model loads."""
 
-    def __init__(self, arguments: Namespace, inputs: Inputs) -> None:
+    def __init__(self, arguments: Namespace, documents: Iterable[Document], count: int) -> None:
         for name in ("priors_from", "shares", "save_priors"):
             if getattr(arguments, name) and not arguments.estimate_priors:
                 raise ConfigError(f"--{name.replace('_', '-')} needs --estimate-priors.")
@@ -34,14 +35,13 @@ class Decisions:
         self._arguments = arguments
         self.priors = read_weights(arguments.priors) if arguments.priors else None
         self.shares = read_weights(arguments.shares) if arguments.shares else {}
-        self._inputs = inputs
+        self._documents, self._count = documents, count
         if arguments.priors_from:
-            self._inputs = Inputs(
-                [arguments.priors_from],
-                column=arguments.column,
-                encoding=arguments.encoding,
-                chats=inputs.chats,
+            chats = next(iter(documents)).messages is not None
+            inputs = Inputs(
+                [arguments.priors_from], column=arguments.column, encoding=arguments.encoding, chats=chats
             )
+            self._documents, self._count = inputs, inputs.count
 
     async def options(self, client: Client, schema: Schema | None) -> Json:
         """Return what to add to `structured_outputs`, after estimating the priors if that was asked for."""
@@ -62,12 +62,13 @@ class Decisions:
                     totals[pointer][option] += probability
 
         # Spread evenly, since a file may be sorted by the very thing that is asked.
-        count = self._inputs.count
+        count = self._count
         size = min(self._arguments.estimate_priors, count)
-        sample = (document for rank, document in enumerate(self._inputs) if rank * size % count < size)
+        sample = (document for rank, document in enumerate(self._documents) if rank * size % count < size)
         asked = {"decide": True, "confidence": True}
-        extractor = Extractor(client, Settings.from_flags(self._arguments), schema, asked)
-        await extract_all(extractor, sample, take, title="Estimating priors", total=size)
+        await extract_all(
+            client, self._arguments, schema, asked, sample, take, title="Estimating priors", total=size
+        )
         if failures:
             message = "%d of the %d texts for the priors failed. The commonest cause: %s"
             logger.warning(message, failures.total(), size, failures.most_common(1)[0][0])

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 
-import jsonschema_rs
-
-from socore import ConfigError
+from socore import ConfigError, ConstraintError
+from socore.app import read_data, remarks, standardised, validator
 from socore.backend import subschemas
-from socore_extract.files import read_data
+from socore_extract.files import logger
 
 Json: TypeAlias = dict[str, Any]
 Keys: TypeAlias = tuple[str, ...]
@@ -32,19 +31,29 @@ _DESCRIBES_A_VALUE = re.compile(
 def load_schema(name: str, *, quote: bool = False) -> "Schema":
     """`name` is a JSON or YAML file, or `module:PydanticModel`."""
     is_model = re.fullmatch(r"[\w.]+:[\w.]+", name) and not Path(name).exists()
-    written = _from_model(name) if is_model else read_data(Path(name))
+    model, written = _from_model(name) if is_model else (None, read_data(name))
     if not isinstance(written, dict):
         raise ConfigError(f"{name} must hold a JSON Schema, which is an object.")
     try:
-        return Schema(written, quote=quote)
+        schema = Schema(written, quote=quote, model=model)
     except ValueError as error:
         raise ConfigError(f"{name} {error}.") from None
+    for remark in remarks(written):
+        words = f"{name}: {remark.keyword} at {remark.pointer} is {remark.kind}: {remark.reason}."
+        if remark.suggestion:  # A misspelt keyword would leave every row of the job unchecked.
+            raise ConfigError(f"{words} Did you mean {remark.suggestion!r}?")
+        logger.warning(
+            "%s: %s at %s: %s (%s).", name, remark.keyword, remark.pointer, remark.reason, remark.kind
+        )
+    return schema
 
 
-def _from_model(name: str) -> Any:
+def _from_model(name: str) -> tuple[Any, Any]:
+    """Return the model and its schema."""
     sys.path.insert(0, str(Path.cwd()))
     try:
-        return pkgutil.resolve_name(name).model_json_schema()
+        model = pkgutil.resolve_name(name)
+        return model, model.model_json_schema()
     except Exception as error:  # The user's own module may raise anything.
         raise ConfigError(f"Cannot load the Pydantic model {name}: {type(error).__name__}: {error}") from None
     finally:
@@ -68,14 +77,31 @@ def types_of(subschema: Json) -> set[str]:
     return {written} if isinstance(written, str) else set(written)
 
 
+def _possible_types(subschema: Json) -> list[str]:
+    """For a subschema with no `type`, what its options or its branches show."""
+    names = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+    types = {names.get(type(option), "object") for option in subschema.get("enum", ())}
+    for branch in (*subschema.get("anyOf", ()), *subschema.get("oneOf", ())):
+        types |= (types_of(branch) if isinstance(branch, dict) else None) or {"string", "object"}
+    return sorted(types)
+
+
 class Schema:
-    def __init__(self, root: Json, *, quote: bool = False) -> None:
-        """Raises ValueError if `root` is not a schema."""
+    def __init__(self, root: Json, *, quote: bool = False, model: Any = None) -> None:
+        """Raises ValueError if `root` is not a schema by the server's rules."""
         try:
-            self._validator = jsonschema_rs.validator_for(root, offline=True)
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            raise ValueError(f"is not a valid schema: {str(error).splitlines()[0]}") from None
+            remarks(root)
+            self._validator = validator(root)
+        except (ConstraintError, RecursionError) as error:
+            raise ValueError(f"is not a valid schema: {str(error).rstrip('.')}") from None
+        self.model = model
+        """The Pydantic model that it came from, if any."""
         self.root = json.loads(json.dumps(root))
+        if "$schema" not in root:  # What other tools write, such as "OBJECT", is then understood.
+            for _, subschema in subschemas(self.root):
+                standard = standardised(subschema)
+                subschema.clear()
+                subschema.update(standard)
         if quote:
             _add_quotes(self.root)
         self.has_quotes = any(each.get("x-quote") for _, each in subschemas(self.root))
@@ -92,9 +118,19 @@ class Schema:
             seen.append(subschema)
             keyword, target = self._stands_for(subschema)
             if not isinstance(target, dict):
-                return subschema
+                types = [] if "type" in subschema else _possible_types(subschema)
+                return subschema | {"type": types} if types else subschema
             subschema = target | {key: value for key, value in subschema.items() if key != keyword}
         return {}
+
+    def lists(self) -> dict[str, Keys]:
+        """The fields of a single record that are lists, by name."""
+        found = (keys for keys, each in self.fields.items() if types_of(each) - {"null"} == {"array"})
+        return {} if self.is_list else {field_name(keys): keys for keys in found}
+
+    def item_fields(self, keys: Keys) -> dict[Keys, Json]:
+        """As `fields`, for an item of the list at `keys`."""
+        return dict(self._fields(self.fields[keys].get("items"), keys, ()))
 
     def fault(self, value: Any) -> str | None:
         """Say where `value` first breaks the schema, if it does."""

@@ -1,17 +1,20 @@
 """Counting right and wrong fields, and finding the confidence above which they can be trusted."""
 
 import heapq
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 from attrs import define, field
 
-from socore_extract.labels import Labels
-from socore_extract.schema import Json, Keys, field_name
-from socore_extract.values import Value, wrap
+from socore.app import Comparison, Conventions, comparable, compare
+from socore_extract.extractor import Extraction
+from socore_extract.files import RowError
+from socore_extract.labels import Labels, typed
+from socore_extract.schema import Json, Keys, Schema, as_pointer, field_name
+from socore_extract.values import Location, Value
 
 
 @define
@@ -22,34 +25,52 @@ class _Counts:
 
 
 class Scores:
-    """The items of a list are compared in any order, each field apart from the others."""
-
-    def __init__(self, *, ignore_punctuation: bool, misses: int) -> None:
-        self._ignore_punctuation, self._most_misses = ignore_punctuation, misses
+    def __init__(self, schema: Schema | None, *, ignore_punctuation: bool, misses: int) -> None:
+        self._schema, self._ignore_punctuation, self._most_misses = schema, ignore_punctuation, misses
         self._counts: dict[Keys, _Counts] = defaultdict(_Counts)
+        self._items: dict[Keys, Json] = defaultdict(lambda: {"expected": 0, "given": 0, "right": 0})
         self._misses: list[Json] = []
+        self._rows: list[bool] = []
 
-    def add(self, place: str, answer: Value | None, labels: Labels) -> None:
-        labelled, given = _by_field(wrap(labels.record)), _by_field(answer or Value(None))
-        for keys in filter(labels.cover, labelled | given):
-            counts, expected = self._counts[keys], labelled.get(keys, [])
-            counts.expected += len(expected)
-            unmatched = Counter(self._comparable(value.content) for value in expected)
-            wrong: list[Value] = []
-            for value in given.get(keys, ()):
-                comparable = self._comparable(value.content)
-                right = unmatched[comparable] > 0
-                unmatched[comparable] -= right
-                counts.given.append((value.confidence or 0.0, right))
-                wrong += [] if right else [value]
-            missed = [value.content for value in expected if unmatched[self._comparable(value.content)]]
-            for value in wrong or ([Value(None)] if missed else []):
-                miss = {"place": place, "field": field_name(keys), "given": value.content}
-                miss |= {"expected": missed[0] if missed else None, "confidence": value.confidence}
-                self._misses.append(miss)
+    def add(self, place: str, extraction: Extraction, labels: Labels) -> None:
+        answer = extraction.value or Value(None)
+        values, record = answer.by_pointer(), answer.plain()
+        if self._schema:  # In the labels' own form, so that 15:30 equals 15:30:00.
+            with suppress(RowError):
+                record = typed(record, self._schema.root, self._schema, Conventions("."))
+        compared = [one for one in compare(record, labels.record, self._key) if labels.cover(_keys(one.path))]
+        for path, given, expected, right in compared:
+            counts = self._counts[_keys(path)]
+            counts.expected += expected is not None
+            confidence = None if given is None else values.get(as_pointer(path), answer).confidence
+            if given is not None:
+                counts.given.append((confidence or 0.0, right))
+            if not right:
+                miss = {
+                    "place": place,
+                    "field": field_name(_keys(path)),
+                    "given": given,
+                    "expected": expected,
+                }
+                self._misses.append(miss | {"confidence": confidence})
         self._misses = heapq.nlargest(
             self._most_misses, self._misses, key=lambda miss: miss["confidence"] or 0
         )
+        self._rows.append(extraction.value is not None and all(one.right for one in compared))
+        self._add_items(compared)
+
+    def _add_items(self, compared: list[Comparison]) -> None:
+        """An item of a list is right only if all of its fields are."""
+        items: dict[Location, list[Comparison]] = defaultdict(list)
+        for one in compared:
+            for size, step in enumerate(one.path[:-1], 1):
+                if isinstance(step, int):
+                    items[one.path[:size]].append(one)
+        for path, fields in items.items():
+            counts = self._items[_keys(path)]
+            counts["expected"] += any(one.expected is not None for one in fields)
+            counts["given"] += any(one.given is not None for one in fields)
+            counts["right"] += all(one.right for one in fields)
 
     def report(self, precision: float) -> Json:
         counts = self._counts.values()
@@ -57,6 +78,8 @@ class Scores:
             sum(each.expected for each in counts), [one for each in counts for one in each.given]
         )
         return {
+            "rows_right": sum(self._rows) / len(self._rows),
+            "items": {".".join(keys) or "records": each for keys, each in sorted(self._items.items())},
             "overall": _figures(overall, precision),
             "fields": {
                 field_name(keys): _figures(self._counts[keys], precision) for keys in sorted(self._counts)
@@ -64,21 +87,12 @@ class Scores:
             "misses": self._misses,
         }
 
-    def _comparable(self, content: Any) -> Any:
-        if not isinstance(content, str):
-            return isinstance(content, bool), content
-        text = unicodedata.normalize("NFKC", content).casefold()
-        if self._ignore_punctuation:
-            return "".join(each for each in text if unicodedata.category(each)[0] in "LMN")
-        return " ".join(text.split())
+    def _key(self, value: Any) -> Hashable:
+        return comparable(value, ignore_punctuation=self._ignore_punctuation)
 
 
-def _by_field(record: Value) -> dict[Keys, list[Value]]:
-    fields = defaultdict(list)
-    for location, value in record.walk():
-        if not value.is_empty and not value.members():
-            fields[tuple(key for key in location if isinstance(key, str))].append(value)
-    return dict(fields)
+def _keys(path: Location) -> Keys:
+    return tuple(step for step in path if isinstance(step, str))
 
 
 def _figures(counts: _Counts, precision: float) -> Json:

@@ -1,8 +1,6 @@
 """The rows of CSV, Excel and JSON Lines files, one at a time. A row that cannot be read says why."""
 
 import csv
-import json
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, islice
@@ -12,6 +10,7 @@ from typing import Any
 from attrs import field, frozen
 
 from socore import ConfigError
+from socore.app import parse_json_lines
 from socore_extract.files import UNDECODED, RowError, is_text, open_text
 from socore_extract.sheets import Cell, Formula, read_sheets
 
@@ -20,7 +19,6 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 MAX_CELL = 2**24
 _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
-_ARRAY = re.compile(r"\s*\[\s*(\{|\]|$)")
 
 
 @frozen
@@ -42,29 +40,11 @@ def find_name(sought: str, names: Iterable[str]) -> str | None:
 
 def read_json_lines(path: Path, encoding: str | None) -> Iterator[Row]:
     with open_text(path, encoding) as file:
-        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-        for rank, (number, line) in enumerate(lines):
-            if not rank and _ARRAY.match(line):  # Its last item alone, with no comma, would pass for a row.
-                raise ConfigError(
-                    f"{path} is a JSON array. Put one object on each line, as `jq -c '.[]'` does."
-                )
-            yield _json_row(number, line)
-
-
-def _json_row(number: int, line: str) -> Row:
-    if not is_text(line):
-        return Row(number, problem=UNDECODED)
-    try:
-        cells = json.loads(line.lstrip("\ufeff"), parse_constant=lambda _: None)
-    except json.JSONDecodeError as error:
-        return Row(number, problem=f"is not JSON: {error.msg} at column {error.colno}")
-    except (ValueError, RecursionError):
-        return Row(number, problem="is nested too deeply, or has a number that is too long")
-    if not isinstance(cells, dict):
-        return Row(number, problem="is not a JSON object")
-    return Row(
-        number, {key: _unpadded(cell) if isinstance(cell, str) else cell for key, cell in cells.items()}
-    )
+        for line in parse_json_lines(file, path, parse_constant=lambda _: None):
+            cells = {
+                key: _unpadded(cell) if isinstance(cell, str) else cell for key, cell in line.value.items()
+            }
+            yield Row(line.number, cells, line.problem if is_text(line.text) else UNDECODED)
 
 
 def _unpadded(text: str) -> str:

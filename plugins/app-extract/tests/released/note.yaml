@@ -1,0 +1,3 @@
+type: object
+properties: {city: {type: string}, mood: {type: string}}
+required: [city, mood]
