@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from socore import ConfigError, EngineArgs
 from socore._models.checkpoint import fetch_checkpoint
@@ -37,7 +38,7 @@ def test_both_ways_to_run_a_model_see_an_override(tmp_path, older):
 def test_an_inner_config_keeps_its_other_values(tmp_path):
     config = {"text_config": {"a": 1, "b": 2}, "id2label": {"0": "x"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    (tmp_path / "model.safetensors").touch()
+    save_file({}, tmp_path / "model.safetensors")
     found = overridden(tmp_path, text_config={"b": 3}, id2label={"1": "y"}).config
     assert found == {"text_config": {"a": 1, "b": 3}, "id2label": {"1": "y"}}
 

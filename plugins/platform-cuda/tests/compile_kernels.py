@@ -37,6 +37,7 @@ class Compiling:
         for arch in (80, 90):
             result = triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options)
             sizes = {"cubin": len(result.asm["cubin"]), "shared": result.metadata.shared}
+            sizes["head_size"] = constants.get("HEAD_SIZE")
             built.append({"kernel": self.kernel.__name__, "arch": arch, **sizes})
 
 
@@ -47,6 +48,8 @@ for name in names:
 launches.apply_bitmask(torch.zeros(2, 50257), torch.zeros(2, 1571, dtype=torch.int32))
 inputs = Layout(1, 1, 16).unpack(torch.zeros(32, dtype=torch.int32))
 for layer, dtype, processors in (
+    (AttentionLayer(heads=9, kv_heads=3, head_size=64, scale=0.1), torch.bfloat16, 132),
+    (AttentionLayer(heads=32, kv_heads=32, head_size=96, scale=0.1, window=2047), torch.float16, 1),
     (AttentionLayer(heads=32, kv_heads=8, head_size=128, scale=0.1), torch.bfloat16, 132),
     (
         AttentionLayer(heads=8, kv_heads=4, head_size=256, scale=0.1, window=4096, soft_cap=50),

@@ -30,6 +30,11 @@ def test_the_bitmask_is_applied_in_place(width):
     assert torch.equal(wider, expected)
 
 
+def test_a_mask_that_is_narrower_than_the_logits_is_refused():
+    with pytest.raises(ValueError, match=r"\(2, 3\), not \(2, 2\)"):
+        apply_bitmask(torch.zeros(2, 65), torch.zeros(2, 2, dtype=torch.int32))
+
+
 @pytest.mark.parametrize("processors", [1, 12], ids=["whole", "split"])
 @pytest.mark.parametrize(
     ("layer", "block_size"),
@@ -68,5 +73,8 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90():
     report = json.loads(done.stdout)
     built = {(one["kernel"], one["arch"]) for one in report["built"] if one["cubin"]}
     assert built == {(kernel, arch) for kernel in report["kernels"] for arch in (80, 90)}
+    for arch in (80, 90):
+        attends = [one for one in report["built"] if (one["kernel"], one["arch"]) == ("attend", arch)]
+        assert {one["head_size"] for one in attends} == {64, 96, 128, 256, 512}
     # sm_86 and sm_89 run sm_80's code with 99 KiB of shared memory.
     assert all(one["shared"] <= {80: 99, 90: 227}[one["arch"]] * 1024 for one in report["built"])

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from socore._config import EngineArgs
 from socore._errors import ConfigError
 from socore._models.files import read_object
 from socore._models.vision import PROCESSOR_FILES, has_processor
-from socore._models.weights import weight_paths
+from socore._models.weights import WeightFiles, weight_paths
 from socore._plugins.abilities import stored_quantization
 from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
@@ -78,6 +79,7 @@ def fetch_checkpoint(
         if not _has_weights(folder):
             missing = next(path for path in weight_paths(folder) if not path.is_file())
             raise ConfigError(f"{args.model} has no {missing.name}. Weights are read from safetensors only.")
+        config = _with_vocab_size(Checkpoint(args.model, folder, config))
     return Checkpoint(args.model, folder, config, args.trust_remote_code)
 
 
@@ -107,6 +109,15 @@ def _overridden(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
                 "rope_theta": changed.pop("rope_theta")
             }
     return changed
+
+
+def _with_vocab_size(checkpoint: Checkpoint) -> dict[str, Any]:
+    """A config may leave it to its family's default. Masks are sized by it, so the weights must tell."""
+    config = deepcopy(dict(checkpoint.config))
+    text = config.get("text_config") or config
+    if not text.get("vocab_size") and (size := WeightFiles(checkpoint).vocab_size()):
+        text["vocab_size"] = size
+    return config
 
 
 def _has_vocabulary(folder: Path) -> bool:

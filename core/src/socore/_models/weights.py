@@ -20,6 +20,7 @@ BFLOAT16_BITS = np.uint16
 
 _TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16, "BF16": BFLOAT16_BITS}
 _INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
+_VOCABULARY_TABLES = ("lm_head", "embed_out", "embed_tokens", "wte", "word_embeddings", "tok_embeddings")
 _BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
 """Older checkpoints store these, and they are computed again."""
 
@@ -42,6 +43,14 @@ class WeightFiles:
 
     def shape(self, name: str) -> tuple[int, ...] | None:
         return self._tensors[name].shape if name in self._tensors else None
+
+    def vocab_size(self) -> int | None:
+        """The rows of the head, or else of the embedding, if they have any of the usual names."""
+        for ending in _VOCABULARY_TABLES:
+            for name, stored in self._tensors.items():
+                if name.endswith(f"{ending}.weight"):
+                    return stored.shape[0]
+        return None
 
     def refuse_others(self, used: Collection[str], prefixes: tuple[str, ...]) -> None:
         """A tensor that nothing reads shows a model other than the one that config.json describes."""

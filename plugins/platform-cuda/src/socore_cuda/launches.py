@@ -16,6 +16,8 @@ _STORE_BLOCK = 1024
 def apply_bitmask(logits: Tensor, masks: Tensor) -> None:
     """Set the logits that packed `masks` forbid to -inf, in place."""
     rows, width = logits.shape
+    if masks.shape != (shape := (rows, -(-width // 32))):  # The kernel would read another row's words.
+        raise ValueError(f"Masks must have the shape {shape}, not {tuple(masks.shape)}.")
     grid = (rows, -(-width // _MASK_BLOCK))
     kernels.apply_bitmask[grid](logits, masks, width, logits.stride(0), masks.stride(0), BLOCK=_MASK_BLOCK)
 
