@@ -25,6 +25,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 ROOT = Path(__file__).parent.resolve()
 TORCH = "torch==2.13.0"
+TRITON = "triton>=3.5; sys_platform == 'linux'"  # Only the CUDA builds of torch bring it.
 TPU = ROOT / "plugins/platform-tpu"
 LLAMACPP = ROOT / "plugins/platform-llamacpp"
 LLAMA_CPP_PYTHON = "llama-cpp-python==0.3.38"
@@ -101,39 +102,63 @@ def llamacpp(session: nox.Session) -> None:
 
 @nox.session
 def install(session: nox.Session) -> None:
-    """Install outside the checkout, from wheels and from a git URL, and serve from each."""
+    """Install outside the checkout, by path, from wheels and from a git URL, and serve from each."""
     tester = development(session)
+    names = [project(package)["name"] for package in PACKAGES]
 
-    def serve(python: Path, backend: str) -> None:
-        variables = {"INSTALLED_PYTHON": str(python), "INSTALLED_BACKEND": backend}
-        session.run(tester, "-m", "pytest", ROOT / "tests/install", *session.posargs, env=variables)
+    def check(python: Path, backend: str, platform: str, *selection: str) -> None:
+        """Test what is installed, and then remove it. Its libraries stay, to save time."""
+        variables = {
+            "INSTALLED_PYTHON": str(python),
+            "INSTALLED_BACKEND": f"backend-{backend}",
+            "INSTALLED_PLATFORM": f"platform-{platform}",
+        }
+        tests = (
+            ROOT / "tests/install" / name for name in selection or ("test_platform.py", "test_serving.py")
+        )
+        session.run(tester, "-m", "pytest", *tests, *session.posargs, env=variables)
+        session.run(python, "-m", "pip", "uninstall", "-y", *names, silent=True)
 
     with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        # The README's first command, in an environment that sees no torch.
+        python = create(Path(folder, "readme"), base=None)
+        paths = (ROOT / "README.md").read_text().partition("pip install ")[2].partition(" &&")[0].split()
+        session.run(python, "-m", "pip", "install", *(ROOT / path for path in paths), silent=True)
+        check(python, "guidance", "native", "test_platform.py", "test_without_torch.py")
+
         session.run(
             tester, "-m", "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", "-w", "dist", *PACKAGES
         )
         # A package of the same name on an index must not win over ours.
         pins = [TORCH, *("{name}=={version}".format(**project(package)) for package in PACKAGES)]
         Path("pins.txt").write_text("\n".join(pins))
-        python = create(Path(folder, "wheels"), base=torch_alone(session))
-        for backend in sorted(path.name for path in ROOT.glob("plugins/backend-*")):
-            pip(session, python, "-c", "pins.txt", "--find-links", "dist", "core", backend, *APPS)
-            serve(python, backend)
-            session.run(python, "-m", "pip", "uninstall", "-q", "-y", backend)
+        wheels = ("-c", "pins.txt", "--find-links", "dist")
+        python = create(Path(folder, "others"), base=torch_alone(session))
+        for backend, platform in (
+            ("lm-format-enforcer", "native"),
+            ("outlines", "cuda"),
+            ("xgrammar", "cpu"),
+        ):
+            pip(session, python, *wheels, "core", f"backend-{backend}", f"platform-{platform}", *APPS)
+            check(python, backend, platform)
 
-        python = create(Path(folder, "git"), base=torch_alone(session))
-        paths = (
-            "core",
-            "plugins/backend-guidance",
-            "plugins/platform-native",
-            *(f"plugins/{app}" for app in APPS),
-        )
-        pip(session, python, TORCH, *(f"git+{ROOT.as_uri()}#subdirectory={path}" for path in paths))
-        serve(python, "backend-guidance")
+        def guidance_and(*plugins: str) -> list[str]:
+            return ["core", *(f"plugins/{name}" for name in ("backend-guidance", *plugins))]
+
+        # These builds use the hatchling that lies beside torch.
+        urls = (f"git+{ROOT.as_uri()}#subdirectory={path}" for path in guidance_and("platform-cuda", *APPS))
+        pip(session, python, "--no-build-isolation", TORCH, *urls)
+        check(python, "guidance", "cuda")
+
+        # torch-xla would bring another torch, and the fallback to the CPU does not need it.
+        for platform, flags in (("cuda", []), ("tpu", ["--no-deps"])):
+            folders = (str(ROOT / path) for path in guidance_and(f"platform-{platform}"))
+            pip(session, python, "--no-build-isolation", *flags, TORCH, *folders)
+            check(python, "guidance", platform, "test_platform.py")
 
 
 def torch_alone(session: nox.Session) -> Path:
-    return environment(session, "torch", [TORCH])
+    return environment(session, "torch", [TORCH, TRITON])
 
 
 def development(session: nox.Session) -> Path:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema_rs
 import pytest
 
-from socore_cpu.testing.tiny_models import TinyModel
+from socore_tpu.cpu.testing.tiny_models import TinyModel
 from tests.live import running_server
 from tests.support import MODEL
 

@@ -6,8 +6,8 @@ import torch
 
 import socore_tpu
 from socore.platform import ConfigError, EngineArgs
-from socore_cpu.testing.tiny_models import TinyModel
 from socore_tpu import masks, presence, runner
+from socore_tpu.cpu.testing.tiny_models import TinyModel
 from socore_tpu.device import check_tree, launch, upload
 
 OPTIONS = {f"{name}_buckets": [] for name in ("token", "sequence", "context", "logit")} | {

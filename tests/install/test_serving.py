@@ -1,16 +1,14 @@
-"""`nox -s install` runs these against each clean environment: the core beside one backend and the apps."""
+"""The core beside one backend, one platform and the apps."""
 
 import json
 import os
 import re
-import subprocess
-from pathlib import Path
 from urllib.parse import urljoin
 
 import pytest
 
-from tests.live import running_server
-from tests.support import MODEL, ROOT
+from tests.install.commands import output
+from tests.support import MODEL
 
 FLAG = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 CONSTRAINTS = {
@@ -23,35 +21,12 @@ CONSTRAINTS = {
 
 
 @pytest.fixture(scope="module")
-def python():
-    if "INSTALLED_PYTHON" not in os.environ:
-        pytest.skip("run `nox -s install`")
-    return Path(os.environ["INSTALLED_PYTHON"])
-
-
-def output(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-@pytest.fixture(scope="module")
 def backend(python):
     listed = json.loads(output(python.with_name("core"), "plugins", "list", "--json"))
     assert [one for one in listed if one["status"] == "failed"] == []
     (alone,) = [one for one in listed if one["kind"] == "backend"]
     assert (alone["distribution"], alone["status"]) == (os.environ["INSTALLED_BACKEND"], "ok")
     return json.loads(output(python.with_name("core"), "plugins", "show", alone["name"], "--json"))
-
-
-@pytest.fixture(scope="module")
-def server(python):
-    with running_server(python=python) as server:
-        yield server
-
-
-def test_the_code_is_not_the_checkouts_and_is_typed(python):
-    package = Path(output(python, "-c", "import socore; print(socore.__file__)").strip()).parent
-    assert not package.is_relative_to(ROOT.resolve())
-    assert all((one / "py.typed").exists() for one in package.parent.glob("socore*") if one.is_dir())
 
 
 @pytest.mark.parametrize("ability", CONSTRAINTS)
@@ -74,8 +49,9 @@ def test_it_serves_what_it_declares_and_refuses_the_rest_by_name(server, backend
         assert ability in message
 
 
-def test_the_apps_work_with_no_image_library(python, server):
-    assert "pillow" not in output(python, "-m", "pip", "list").lower()
+def test_the_apps_work_and_need_no_image_library(python, server):
+    if os.environ["INSTALLED_PLATFORM"] == "platform-native":  # The others bring Pillow.
+        assert "pillow" not in output(python, "-m", "pip", "list").lower()
     assert "--schema" in output(python.with_name("core"), "extract", "--help")
     page = re.search(r"http\S+(/playground\S*)", server.log())[1]
     script = re.search(r'<script[^>]* src="([^"]+)"', server.request(page).text)[1]
