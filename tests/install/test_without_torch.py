@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.images.pictures import MODEL, data_url, sign, user
+from tests.images.pictures import MODEL, sign, user
 from tests.install.commands import output
 from tests.live import running_server, serve_command
 
@@ -34,7 +34,7 @@ def test_a_model_for_images_serves_text_and_says_what_images_need(python):
     with running_server(model=MODEL, python=python) as server:
         body = {"messages": [user("What is the capital of France?")], "temperature": 0, "max_tokens": 12}
         assert "Paris" in server.request("/v1/chat/completions", body).text
-        body["messages"] = [user(data_url(sign("STOP")), "What does it say?")]
+        body["messages"] = [user(sign("STOP"), "What does it say?")]
         error = server.request("/v1/chat/completions", body).json()["error"]
     assert error["code"] == "images_unsupported"
     assert "pip install ./plugins/platform-cpu" in error["message"]
