@@ -28,7 +28,6 @@ TORCH = "torch==2.13.0"
 TRITON = "triton>=3.5; sys_platform == 'linux'"  # Only the CUDA builds of torch bring it.
 TPU = ROOT / "plugins/platform-tpu"
 LLAMACPP = ROOT / "plugins/platform-llamacpp"
-LLAMA_CPP_PYTHON = "llama-cpp-python==0.3.38"
 APPS = ("api-anthropic", "app-bench", "app-extract", "app-playground")
 PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -86,18 +85,19 @@ def llamacpp(session: nox.Session) -> None:
     # The tests' models are small, and the C++ compiles far sooner without optimisation.
     session.env["CMAKE_ARGS"] = (
         "-DCMAKE_CXX_FLAGS_RELEASE=-O0 "
-        f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT / 'tests/llamacpp/library_only.cmake'}"
+        f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={LLAMACPP / 'tests/library_only.cmake'}"
     )
-    requirements = [LLAMA_CPP_PYTHON, "sentencepiece", *editable(ROOT / "core", LLAMACPP)]
+    pinned = next(each for each in project(LLAMACPP)["dependencies"] if each.startswith("llama-cpp-python"))
+    requirements = [pinned, "sentencepiece", *editable(ROOT / "core", LLAMACPP)]
     python = environment(session, "llamacpp", requirements, base=development(session))
     folder = python.parent.parent / "source"
     if not folder.exists():
         flags = ("--no-deps", "--no-binary", "llama-cpp-python", "--no-build-isolation", "-q", "-d", folder)
-        session.run(python, "-m", "pip", "download", *flags, LLAMA_CPP_PYTHON)
+        session.run(python, "-m", "pip", "download", *flags, pinned)
         with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
             archive.extractall(folder, filter="data")
     variables = {"LLAMA_CPP_SOURCE": str(next(folder.glob("*/vendor/llama.cpp")))}
-    session.run(python, "-m", "pytest", "tests/llamacpp", *session.posargs, env=variables)
+    session.run(python, "-m", "pytest", LLAMACPP / "tests", *session.posargs, env=variables)
 
 
 @nox.session

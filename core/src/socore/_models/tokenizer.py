@@ -33,6 +33,8 @@ class ModelTokenizer:
     generation_defaults: Mapping[str, Any]
     adds_leading_space: bool
     """Whether a text's first token carries a space that is not part of the text, as in SentencePiece."""
+    chat_start: str = ""
+    """The BOS token, if a chat prompt begins with it whether or not the template writes it, as for GGUF."""
 
 
 def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
@@ -41,6 +43,7 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
     backend = files.backend
     vocabulary = _describe(backend, checkpoint, folder)
     generation = _generation_config(args.generation_config, checkpoint)
+    config = read_optional(folder / "tokenizer_config.json")
     word = b"".join(vocabulary.tokens[id_] for id_ in backend.encode("a", add_special_tokens=False).ids)
     return ModelTokenizer(
         backend=backend,
@@ -51,6 +54,7 @@ def load_tokenizer(args: EngineArgs, checkpoint: Checkpoint) -> ModelTokenizer:
             key: generation[key] for key in _SAMPLING_KEYS if generation.get(key) is not None
         },
         adds_leading_space=word.startswith(b" "),
+        chat_start=files.special_tokens.get("bos_token", "") if config.get("chat_starts_with_bos") else "",
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from socore.platform import ImageSpan
+from socore_llamacpp.tiles import Tile
 
 
 class Chunk(NamedTuple):
@@ -28,11 +29,18 @@ class Chunk(NamedTuple):
     def position(self, index: int) -> int:
         """libllama addresses KV by position, and under multimodal RoPE a span has fewer of those."""
         passed = (span.patches for span in self.images if span.end <= index)
-        return index + sum(int(p.offsets.max()) + 1 - p.count for p in passed if p.offsets is not None)
+        return index + sum(tile.length - tile.count for tile in passed if isinstance(tile, Tile))
+
+    def patch_positions(self, span: ImageSpan) -> NDArray[np.int32]:
+        """[axes, patches]"""
+        start = self.position(span.start)
+        if isinstance(span.patches, Tile):
+            return span.patches.positions(start, sum(other.start < span.start for other in self.images))
+        return np.arange(start, start + span.patches.count, dtype=np.int32)[None]
 
     def cut(self, length: int) -> int:
         """The longest history of at most `length` that positions can tell from the rest."""
-        turned = (span for span in self.images if span.patches.offsets is not None)
+        turned = (span for span in self.images if isinstance(span.patches, Tile))
         return next((span.start for span in turned if span.start < length < span.end), length)
 
 

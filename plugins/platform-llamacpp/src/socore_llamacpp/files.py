@@ -1,11 +1,12 @@
 """Finds the GGUF file that a model's name stands for."""
 
+import glob
 import logging
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import HfApi, errors, snapshot_download
 
 from socore.platform import ConfigError, EngineArgs
 
@@ -13,6 +14,10 @@ logger = logging.getLogger("socore.llamacpp")
 
 _ON_THE_HUB = re.compile(r"([\w.-]+/[\w.-]+):([\w.-]+)")
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf\Z")
+_NOT_A_MODEL = re.compile(r"mmproj|imatrix|mtp-|dflash-|dspark-|eagle3-")
+"""Projectors, importance matrices and draft models, by the words that llama.cpp knows them by."""
+_VARIANT = "UD-"
+"""Unsloth's dynamic quantisations have this before the name of a plain one, in the same repository."""
 
 
 def find_gguf(args: EngineArgs) -> Path | None:
@@ -36,34 +41,47 @@ def parts_of(path: Path) -> list[Path]:
 
 
 def _from_hub(repository: str, quantization: str, args: EngineArgs) -> Path:
-    tag = "".join(f"[{char.lower()}{char.upper()}]" for char in quantization)
-    patterns = [f"*[-._]{tag}.gguf", f"*[-._]{tag}-?????-of-?????.gguf"]
+    cached = _cached_files(repository, args)
+    variant = _choose(cached, _VARIANT + quantization)
+    # Only the hub knows whether there is a plain file beside a cached variant.
+    if (parts := _choose(cached, quantization)) and parts != variant:
+        return parts[0]
+    try:
+        listed = HfApi().list_repo_files(repository, revision=args.revision)
+        if parts := _choose(map(Path, listed), quantization):
+            logger.info("Downloading %s from %s", parts[0], repository)
+            patterns = [glob.escape(part.as_posix()) for part in parts]
+            folder = snapshot_download(
+                repository, revision=args.revision, cache_dir=args.download_dir, allow_patterns=patterns
+            )
+            return Path(folder, parts[0])
+    except Exception as error:  # The hub's HTTP client has errors of its own.
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        hint = f" The cache has {repository}:{_VARIANT}{quantization}." if variant else ""
+        raise ConfigError(
+            f"{args.model} is not in the cache, and could not be downloaded: {cause}.{hint}"
+        ) from error
+    raise ConfigError(f"{repository} has no GGUF model whose name ends in {quantization}.")
 
-    def fetch(*, offline: bool) -> Path | None:
+
+def _cached_files(repository: str, args: EngineArgs) -> list[Path]:
+    try:
         folder = snapshot_download(
             repository,
             revision=args.revision,
             cache_dir=args.download_dir,
-            allow_patterns=patterns,
-            ignore_patterns="*mmproj*",
-            local_files_only=offline,
+            ignore_patterns="*",
+            local_files_only=True,
         )
-        found = (path for each in patterns for path in Path(folder).rglob(each) if "mmproj" not in path.name)
-        whole = [parts for parts in map(parts_of, found) if all(part.is_file() for part in parts)]
-        # Of names such as `m-Q4_K_M` and `m-UD-Q4_K_M`, the shortest is the one that was asked for.
-        return min((parts[0] for parts in whole), key=lambda path: (len(path.name), path), default=None)
+    except (errors.LocalEntryNotFoundError, errors.HFValidationError):
+        return []
+    return [path for path in Path(folder).rglob("*.gguf") if path.is_file()]
 
-    try:
-        with suppress(errors.LocalEntryNotFoundError):
-            if cached := fetch(offline=True):
-                return cached
-        logger.info("Downloading %s", args.model)
-        path = fetch(offline=False)
-    except Exception as error:  # The hub's HTTP client has errors of its own.
-        cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(
-            f"{args.model} is not in the cache, and could not be downloaded: {cause}"
-        ) from error
-    if path is None:
-        raise ConfigError(f"{repository} has no GGUF file whose name ends in {quantization}.")
-    return path
+
+def _choose(files: Iterable[Path], quantization: str) -> list[Path]:
+    """The parts of the model in this quantisation, or nothing if `files` lack any of them."""
+    ending = re.compile(rf"(\A|[-._]){re.escape(quantization)}(\.gguf\Z|{_PART.pattern})", re.IGNORECASE)
+    found = {path for path in files if ending.search(path.name) and not _NOT_A_MODEL.search(path.name)}
+    whole = [parts for parts in map(parts_of, found) if found.issuperset(parts)]
+    # Of names such as `m-Q4_K_M` and `m-UD-Q4_K_M`, the shortest is the one that was asked for.
+    return min(whole, key=lambda parts: (len(_PART.sub(".gguf", parts[0].name)), parts), default=[])

@@ -1,10 +1,11 @@
-"""libllama's models and contexts. No other file calls that library."""
+"""libllama's models and contexts. No other file calls libllama."""
 
 import ctypes
 import logging
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from enum import IntFlag
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +13,19 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.platform import ConfigError, ImageSpan
+from socore.platform import ConfigError
 
 logger = logging.getLogger("socore.llamacpp")
 
 _lib: Any = llama_cpp
 _ERROR_LEVEL = 4
-_RECURRENT_PART = 1
+_WHOLE, _RECURRENT_PART = 0, 1
+"""Of a sequence's state."""
 _NO_ROOM = 1
+_MICRO_BATCH = 512
+"""The tokens that libllama computes at once. Its buffers grow with them."""
+_SUPPRESSED_LOGIT = -1e9
+"""Finite, since a constraint may allow nothing else."""
 
 _errors: deque[str] = deque(maxlen=16)
 
@@ -47,10 +53,37 @@ def made(what: str, make: Any, *arguments: Any) -> Any:
     return result
 
 
+class Attribute(IntFlag):
+    """libllama's attributes of a token. It corrects the file's, and adds some by the model's name."""
+
+    UNKNOWN = 1
+    CONTROL = 8
+    USER_DEFINED = 16
+    LSTRIP = 128
+    RSTRIP = 256
+
+
 class Model:
-    def __init__(self, path: Path, *, gpu_layers: int = 0, vocabulary_only: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        gpu_layers: int = 0,
+        vocabulary_only: bool = False,
+        overrides: Mapping[str, int] | None = None,
+    ) -> None:
+        """`overrides` stand in for integers of the file's metadata."""
         settings = _lib.llama_model_default_params()
         settings.n_gpu_layers, settings.vocab_only = gpu_layers, vocabulary_only
+        if overrides:
+            entries = (_lib.llama_model_kv_override * (len(overrides) + 1))()  # An empty one ends the list.
+            for entry, (key, value) in zip(entries, overrides.items(), strict=False):
+                entry.tag, entry.key, entry.value.val_i64 = (
+                    _lib.LLAMA_KV_OVERRIDE_TYPE_INT,
+                    key.encode(),
+                    value,
+                )
+            settings.kv_overrides = entries
         self.pointer = made(f"load {path}", _lib.llama_model_load_from_file, bytes(path), settings)
         self.close = weakref.finalize(self, _lib.llama_model_free, self.pointer)
         self.close.atexit = False  # A daemon thread may still be in a step.
@@ -61,6 +94,11 @@ class Model:
             _lib.llama_model_is_recurrent(self.pointer) or _lib.llama_model_is_hybrid(self.pointer)
         )
 
+    def gpu_share(self, gpu_layers: int) -> float:
+        """The share of the layers that so many are. The output counts as the first, and has no KV."""
+        layers: int = _lib.llama_model_n_layer(self.pointer)
+        return 1 if gpu_layers < 0 else min(max(gpu_layers - 1, 0) / layers, 1)
+
     @property
     def is_decoder(self) -> bool:
         others = (_lib.llama_model_has_encoder, _lib.llama_model_is_diffusion)
@@ -69,10 +107,26 @@ class Model:
     def end_ids(self) -> list[int]:
         return [token for token in range(self.width) if _lib.llama_vocab_is_eog(self._vocabulary, token)]
 
-    def tokenize(self, text: str, *, with_start: bool = False) -> list[int]:
+    def start_id(self) -> int | None:
+        """The BOS token, if libllama puts it before every prompt."""
+        adds = _lib.llama_vocab_get_add_bos(self._vocabulary)
+        return token if adds and (token := _lib.llama_vocab_bos(self._vocabulary)) >= 0 else None
+
+    def suppressed_ids(self) -> list[int]:
+        count = ctypes.c_int32()
+        tokens = _lib.llama_vocab_get_suppress_tokens(self._vocabulary, ctypes.byref(count))
+        return list(tokens[: count.value])
+
+    def special_tokens(self) -> dict[int, Attribute]:
+        """The tokens that libllama finds in a text before it splits the rest."""
+        kinds = int(Attribute.UNKNOWN | Attribute.CONTROL | Attribute.USER_DEFINED)
+        attributes = (_lib.llama_vocab_get_attr(self._vocabulary, token) for token in range(self.width))
+        return {token: Attribute(each) for token, each in enumerate(attributes) if each & kinds}
+
+    def tokenize(self, text: str) -> list[int]:
         data = text.encode()
         tokens = (ctypes.c_int32 * (3 * len(data) + 4))()
-        count = _lib.llama_tokenize(self._vocabulary, data, len(data), tokens, len(tokens), with_start, True)
+        count = _lib.llama_tokenize(self._vocabulary, data, len(data), tokens, len(tokens), False, True)
         return list(tokens[:count])
 
     def text(self, tokens: Sequence[int]) -> str:
@@ -101,14 +155,26 @@ class Context:
     """A KV cache of `cells` tokens, which any of `sequences` sequences may share."""
 
     def __init__(
-        self, model: Model, *, cells: int, sequences: int, tokens: int, threads: int, rewind: int
+        self,
+        model: Model,
+        *,
+        cells: int,
+        sequences: int,
+        tokens: int,
+        threads: int,
+        rewind: int,
+        bidirectional: bool,
     ) -> None:
+        """`tokens` is the most in one call, and `bidirectional` says that they may attend to each other."""
+        # libllama aborts the process on a batch that is smaller than any of these, or than such a call.
+        tokens = max(tokens, sequences, rewind + 2)
         settings = _lib.llama_context_default_params()
-        settings.n_ctx, settings.n_seq_max, settings.n_rs_seq = cells, sequences, rewind
-        settings.n_batch, settings.n_ubatch = tokens, min(tokens, 512)
+        settings.n_ctx = max(cells, sequences, rewind + 2)  # It cuts the batch to this.
+        settings.n_seq_max, settings.n_rs_seq = sequences, rewind
+        settings.n_batch, settings.n_ubatch = tokens, tokens if bidirectional else min(tokens, _MICRO_BATCH)
         settings.n_threads = settings.n_threads_batch = threads
         settings.kv_unified = settings.swa_full = True  # so that any prefix can be shared
-        self._model = model
+        self._model, self._suppressed = model, model.suppressed_ids()
         self._pointer = made("make a context", _lib.llama_init_from_model, model.pointer, settings)
         self._memory = _lib.llama_get_memory(self._pointer)
         self._batch = _lib.llama_batch_init(tokens, 0, 1)
@@ -140,30 +206,35 @@ class Context:
         if not self._decode(batch):
             return None
         pointers = (_lib.llama_get_logits_ith(self._pointer, row) for row in rows)
-        return [np.ctypeslib.as_array(pointer, (self._model.width,)).copy() for pointer in pointers]
+        logits = [np.ctypeslib.as_array(pointer, (self._model.width,)).copy() for pointer in pointers]
+        for each in logits:
+            each[self._suppressed] = _SUPPRESSED_LOGIT
+        return logits
 
-    def decode_patches(self, sequence: int, start: int, span: ImageSpan, places: slice) -> bool | None:
-        """Compute these places of a span whose position is `start`. None if the cache has no room."""
-        embeddings = np.ascontiguousarray(span.embeddings[places])
-        offsets = span.patches.offsets
-        if offsets is None:
-            positions = start + np.arange(span.patches.count, dtype=np.int32)[places]
-        else:
-            positions = np.pad(start + offsets[:, places], ((0, 1), (0, 0)))  # A fourth axis is unused.
+    def decode_patches(
+        self,
+        sequence: int,
+        embeddings: NDArray[np.float32],
+        positions: NDArray[np.int32],
+        *,
+        bidirectional: bool,
+    ) -> bool | None:
+        """Compute patches of one image, whose `positions` are [axes, patches]. None if there is no room."""
+        # The batch holds only the addresses of these arrays, so they need names until the call returns.
+        embeddings = np.ascontiguousarray(embeddings, np.float32)
+        positions = np.ascontiguousarray(positions, np.int32)
         own = self._batch
         for at in range(len(embeddings)):
             own.n_seq_id[at], own.seq_id[at][0], own.logits[at] = 1, sequence, False
         batch = _lib.llama_batch(
             n_tokens=len(embeddings),
             embd=embeddings.ctypes.data_as(ctypes.POINTER(ctypes.c_float)),
-            pos=positions.astype(np.int32, "C").ctypes.data_as(ctypes.POINTER(ctypes.c_int32)),
+            pos=positions.ctypes.data_as(ctypes.POINTER(ctypes.c_int32)),
             n_seq_id=own.n_seq_id,
             seq_id=own.seq_id,
             logits=own.logits,
         )
-        if not span.patches.bidirectional:
-            return self._decode(batch) or None
-        _lib.llama_set_causal_attn(self._pointer, False)
+        _lib.llama_set_causal_attn(self._pointer, not bidirectional)
         try:
             return self._decode(batch) or None
         finally:
@@ -183,15 +254,25 @@ class Context:
         """Let an empty sequence share the first tokens of another, and all of its recurrent state."""
         _lib.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
+    def copy(self, source: int, target: int) -> bool:
+        """Give an empty sequence its own copy of all of another. False if the cache has no room."""
+        return self._set_state(target, self._state(source, _WHOLE), _WHOLE)
+
     def recurrent_state(self, sequence: int) -> Any:
-        size = _lib.llama_state_seq_get_size_ext(self._pointer, sequence, _RECURRENT_PART)
-        state = (ctypes.c_uint8 * size)()
-        _lib.llama_state_seq_get_data_ext(self._pointer, state, size, sequence, _RECURRENT_PART)
-        return state
+        return self._state(sequence, _RECURRENT_PART)
 
     def restore(self, sequence: int, state: Any) -> None:
-        if not _lib.llama_state_seq_set_data_ext(self._pointer, state, len(state), sequence, _RECURRENT_PART):
+        if not self._set_state(sequence, state, _RECURRENT_PART):
             raise RuntimeError(f"libllama did not take a recurrent state back. {' '.join(_errors)}")
+
+    def _state(self, sequence: int, part: int) -> Any:
+        size = _lib.llama_state_seq_get_size_ext(self._pointer, sequence, part)
+        state = (ctypes.c_uint8 * size)()
+        _lib.llama_state_seq_get_data_ext(self._pointer, state, size, sequence, part)
+        return state
+
+    def _set_state(self, sequence: int, state: Any, part: int) -> bool:
+        return bool(_lib.llama_state_seq_set_data_ext(self._pointer, state, len(state), sequence, part))
 
 
 def _free(context: Any, batch: Any, model: Model) -> None:

@@ -12,7 +12,9 @@ from llama_cpp import mtmd_cpp
 from numpy.typing import NDArray
 
 from socore.platform import ConfigError, Patches, Picture, Vision
+from socore_llamacpp.ggml import read_metadata
 from socore_llamacpp.library import Model, log_callback, made
+from socore_llamacpp.tiles import Tile
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,6 +23,7 @@ _lib: Any = mtmd_cpp
 _lib.mtmd_log_set(log_callback, None)
 
 _OPTIONS = ("image_min_tokens", "image_max_tokens")
+_TYPE_KEYS = ("clip.projector_type", "clip.vision.projector_type")
 
 
 class _Chunks:
@@ -52,11 +55,14 @@ class Projector(Vision):
         if not _lib.mtmd_support_vision(self._pointer):
             raise ConfigError(f"{path} is not a projector for images.")
         self.token = model.end_ids()[0]
+        self.is_bidirectional: bool = _lib.mtmd_decode_use_non_causal(self._pointer, None)
+        metadata = read_metadata(path)
+        self._counts_images = "hunyuanvl" in (metadata.get(key) for key in _TYPE_KEYS)
 
     def read(self, image: "Image") -> Picture:
         chunks, marker = _Chunks(), _lib.mtmd_default_marker()
-        pixels = np.array(image).ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
-        bitmap = _lib.mtmd_bitmap_init(*image.size, pixels)
+        pixels = np.array(image)
+        bitmap = _lib.mtmd_bitmap_init(*image.size, pixels.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8)))
         text = _lib.mtmd_input_text(marker, len(marker), False, True)
         status = _lib.mtmd_tokenize(self._pointer, chunks.pointer, text, (ctypes.c_void_p * 1)(bitmap), 1)
         _lib.mtmd_bitmap_free(bitmap)
@@ -68,11 +74,21 @@ class Projector(Vision):
         count = _lib.mtmd_input_chunk_get_n_tokens(chunk)
         if not (tile := _lib.mtmd_input_chunk_get_tokens_image(chunk)):
             return self._model.text(_lib.mtmd_input_chunk_get_tokens_text(chunk, ctypes.c_size_t())[:count])
-        offsets = None
-        if _lib.mtmd_decode_use_mrope(self._pointer):
-            places = (_lib.mtmd_image_tokens_get_decoder_pos(tile, 0, index) for index in range(count))
-            offsets = np.array([(place.t, place.y, place.x) for place in places], np.int32).T
-        return Patches(count, _lib.mtmd_decode_use_non_causal(self._pointer, chunk), offsets)
+        if not _lib.mtmd_decode_use_mrope(self._pointer):
+            return Patches(count, self.is_bidirectional)
+        # Positions are linear in the tile's start, so two starts tell the rule. Some count from start - 1.
+        first, second = (_positions(tile, count, start) for start in (1, 2))
+        per_position, per_image = second - first, np.zeros_like(first)
+        if self._counts_images:
+            per_image[3] = 1 - per_position[3]
+        return Tile(
+            count,
+            self.is_bidirectional,
+            origin=first - per_position,
+            per_position=per_position,
+            per_image=per_image,
+            length=_lib.mtmd_input_chunk_get_n_pos(chunk),
+        )
 
     def _encode(self, chunks: _Chunks) -> Iterator[NDArray[np.float32]]:
         for chunk in filter(_lib.mtmd_input_chunk_get_tokens_image, chunks):
@@ -80,3 +96,9 @@ class Projector(Vision):
                 raise RuntimeError(f"libmtmd failed on an image with the status {status}.")
             shape = (_lib.mtmd_input_chunk_get_n_tokens(chunk), self._model.embedding_width)
             yield np.ctypeslib.as_array(_lib.mtmd_get_output_embd(self._pointer), shape).copy()
+
+
+def _positions(tile: Any, count: int, start: int) -> NDArray[np.int32]:
+    """[4, count], in libllama's order of axes."""
+    places = (_lib.mtmd_image_tokens_get_decoder_pos(tile, start, index) for index in range(count))
+    return np.array([(place.t, place.y, place.x, place.z) for place in places], np.int32).T

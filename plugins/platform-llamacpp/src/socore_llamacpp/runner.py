@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import psutil
@@ -20,14 +20,16 @@ from socore.platform import (
     Limits,
     Pick,
     Runner,
-    Vision,
     allowed_ids,
     pick,
-    size_host_cache,
 )
 from socore_llamacpp.chunk import Chunk, history
+from socore_llamacpp.kv_cache import size_kv_cache
 from socore_llamacpp.library import Context, Model
 from socore_llamacpp.tracks import Tracks
+
+if TYPE_CHECKING:
+    from socore_llamacpp.projector import Projector
 
 logger = logging.getLogger("socore.llamacpp")
 
@@ -39,38 +41,56 @@ _MAX_TRACKS = 256
 """libllama's limit."""
 _RECURRENT_SEQUENCES, _RECURRENT_REWIND = 8, 4
 """Each sequence has a state for every token that it can take back, and one state may be tens of megabytes."""
+_CACHE_PER_SEQUENCE = ("deepseek4", "deepseek41")
+"""libllama gives each sequence of these architectures a cache of the whole size."""
+_NO_SHARED_PREFIX = (*_CACHE_PER_SEQUENCE, "glm5-next", "kimi-k31", "qwen4exp")
+"""libllama aborts the process when it is asked to share a part of such a sequence."""
 
 
 class LlamaRunner(Runner):
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> None:
         config = checkpoint.config
-        model = Model(Path(config["gguf_file"]), gpu_layers=options["gpu_layers"])
+        architecture, (context, overrides) = config["model_type"], _rope_context(config, args)
+        model = Model(Path(config["gguf_file"]), gpu_layers=options["gpu_layers"], overrides=overrides)
         if not model.is_decoder:
-            raise ConfigError(f"{checkpoint.name} is {config['model_type']}, which is not a causal decoder.")
+            raise ConfigError(f"{checkpoint.name} is {architecture}, which is not a causal decoder.")
         self._adapters = {name: model.load_adapter(_gguf(path)) for name, path in args.adapters.items()}
-        blocks, context = size_host_cache(
-            args, context=config["max_position_embeddings"], token_bytes=config["kv_bytes_per_token"]
+        threads = options["threads"] or _default_threads()
+        projector = (
+            _projector(model, args, options, threads) if options["mmproj"] and args.max_images else None
         )
         idle = min(options["idle_sequences"], _MAX_TRACKS // 2)
         tokens = args.max_num_batched_tokens or _TOKENS
         most = _RECURRENT_SEQUENCES if model.is_recurrent else _MAX_TRACKS - idle - 1
         sequences = min(args.max_num_seqs, tokens, most)
+        tracks = sequences + idle + 1
+        caches = tracks if architecture in _CACHE_PER_SEQUENCE else 1
+        blocks, context = size_kv_cache(
+            args,
+            context=context,
+            token_bytes=caches * config["kv_bytes_per_token"],
+            gpu_share=model.gpu_share(options["gpu_layers"]),
+        )
         blocks = min(blocks, (sequences + idle) * -(-context // args.block_size))
-        threads, tracks = options["threads"] or _default_threads(), sequences + idle + 1
         self._context = Context(
             model,
             cells=blocks * args.block_size,
             sequences=tracks,
-            tokens=max(tokens, tracks),
+            tokens=tokens,
             threads=threads,
             rewind=_RECURRENT_REWIND * model.is_recurrent,
+            bidirectional=bool(projector and projector.is_bidirectional),
         )
         self._tracks = Tracks(
-            self._context, count=tracks, idle=idle, step=tokens, recurrent=model.is_recurrent
+            self._context,
+            count=tracks,
+            idle=idle,
+            step=tokens,
+            recurrent=model.is_recurrent,
+            shares=architecture not in _NO_SHARED_PREFIX,
         )
         self._tokens = np.zeros(blocks * args.block_size, np.int32)  # by slot
-        if options["mmproj"] and args.max_images:
-            self.vision = _projector(model, args, options, threads)
+        self.vision = projector
         self.features = frozenset({"resample", "lora", *["images"] * bool(self.vision)})
         self.limits = Limits(
             blocks=blocks,
@@ -82,7 +102,7 @@ class LlamaRunner(Runner):
             free_rows=None,
             rewind=self._context.rewind if model.is_recurrent else None,
         )
-        logger.info("Running %s through libllama on %d threads.", config["model_type"], threads)
+        logger.info("Running %s through libllama on %d threads.", architecture, threads)
 
     def forward(self, batch: Batch) -> _Logits:
         self._tokens[batch.slots] = batch.tokens
@@ -118,7 +138,21 @@ class LlamaRunner(Runner):
             yield Chunk(tokens, slots, length - (end - first), own.tolist(), adapter, images)
 
 
-def _projector(model: Model, args: EngineArgs, options: Mapping[str, Any], threads: int) -> Vision:
+def _rope_context(config: Mapping[str, Any], args: EngineArgs) -> tuple[int, dict[str, int]]:
+    """Return the model's context, and the overrides that make libllama take the RoPE factors for it.
+
+    LongRoPE has one set of factors up to the original context and another beyond it. libllama chooses by the
+    size of its cache, which here holds many sequences.
+    """
+    original = config.get("longrope_original_context")
+    if not original or (args.max_model_len or 0) > original:
+        return config["max_position_embeddings"], {}
+    if not args.max_model_len:
+        logger.info("The context is LongRoPE's original %d. A longer --max-model-len extends it.", original)
+    return original, {f"{config['model_type']}.rope.scaling.original_context_length": 2**31 - 1}
+
+
+def _projector(model: Model, args: EngineArgs, options: Mapping[str, Any], threads: int) -> "Projector":
     if not (path := Path(options["mmproj"]).expanduser()).is_file():
         raise ConfigError(f"The projector {path} is not a file.")
     if not find_spec("PIL"):

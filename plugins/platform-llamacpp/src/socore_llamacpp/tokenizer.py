@@ -1,14 +1,16 @@
 """Builds a Hugging Face tokenizer from a GGUF file's vocabulary.
 
 The file only names its way to split text, and there are dozens of names for a few ways. So each known way is
-tried, and the first that tokenises a probe exactly as libllama does is taken.
+tried, and the first that tokenises a probe exactly as libllama does is taken. What else libllama decides
+by a name, it is asked about.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gguf import TokenType
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+from socore_llamacpp.library import Attribute, Model
 
 _SUFFIX = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD, _BLANKS = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -43,36 +45,50 @@ _PROBE = (
     "🦊👍🏽 ² ٣٤٥ .x -y  end "
 )
 _SPACE = "\u2581"
+_CONTROL, _UNUSED = 3, 5
+"""Of the values in `token_type`."""
+_PROBED_TOKENS = 200
 
 
-def build_tokenizer(metadata: Mapping[str, Any], tokenize: Callable[..., list[int]]) -> Tokenizer | None:
-    """`metadata` has the keys under `tokenizer.ggml`. None if no known tokenizer agrees with `tokenize`."""
-    pieces, kinds = (
-        metadata["tokens"],
-        metadata.get("token_type") or [TokenType.NORMAL] * len(metadata["tokens"]),
-    )
+def build_tokenizer(metadata: Mapping[str, Any], model: Model) -> Tokenizer | None:
+    """`metadata` has the keys under `tokenizer.ggml`. None if no known tokenizer agrees with libllama."""
+    pieces, kinds = metadata["tokens"], dict(enumerate(metadata.get("token_type", ())))
     added = [
-        AddedToken(piece, special=kind != TokenType.USER_DEFINED, normalized=False)
-        for piece, kind in zip(pieces, kinds, strict=True)
-        if kind in (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
+        AddedToken(
+            pieces[id_],
+            special=bool(attribute & (Attribute.CONTROL | Attribute.UNKNOWN)) or kinds[id_] == _CONTROL,
+            lstrip=Attribute.LSTRIP in attribute,
+            rstrip=Attribute.RSTRIP in attribute,
+            normalized=False,
+        )
+        for id_, attribute in model.special_tokens().items()
     ]
-    # libllama merges by score where a file has no merges, so real words are the surest test of ours.
-    probe = _PROBE + " ".join(piece.strip(f"{_SPACE}\u0120") for piece in pieces[1000::97] if piece.isascii())
-    expected = tokenize(probe)
-    for tokenizer in _byte_level(metadata) if metadata["model"] == "gpt2" else _sentencepiece(metadata):
+    probe = _probe(pieces, [token.content for token in added if token.special])
+    expected = model.tokenize(probe)
+    for tokenizer in (
+        _byte_level(metadata, model) if metadata["model"] == "gpt2" else _sentencepiece(metadata)
+    ):
         tokenizer.add_tokens(added)
         if tokenizer.encode(probe).ids == expected:
-            if start := tokenize("", with_start=True)[:1]:
+            if (start := model.start_id()) is not None:
                 tokenizer.post_processor = processors.TemplateProcessing(
                     single="start $A",
-                    special_tokens=[{"id": "start", "ids": start, "tokens": [pieces[start[0]]]}],
+                    special_tokens=[{"id": "start", "ids": [start], "tokens": [pieces[start]]}],
                 )
             return tokenizer
     return None
 
 
+def _probe(pieces: Sequence[str], control_tokens: Sequence[str]) -> str:
+    """Text in many scripts, words of the vocabulary, and control tokens where a chat has them."""
+    # libllama merges by score where a file has no merges, so real words are the surest test of ours.
+    words = " ".join(piece.strip(f"{_SPACE}\u0120") for piece in pieces[1000::97] if piece.isascii())
+    turns = (f"{token}user\n{token}\n\nHi. {token} So{token}" for token in control_tokens[:_PROBED_TOKENS])
+    return _PROBE + words + "".join(turns)
+
+
 def _ids(metadata: Mapping[str, Any]) -> dict[str, int]:
-    unused = {id_ for id_, kind in enumerate(metadata.get("token_type", ())) if kind == TokenType.UNUSED}
+    unused = {id_ for id_, kind in enumerate(metadata.get("token_type", ())) if kind == _UNUSED}
     return {piece: id_ for id_, piece in enumerate(metadata["tokens"]) if id_ not in unused}
 
 
@@ -83,10 +99,18 @@ def _merges(metadata: Mapping[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-def _byte_level(metadata: Mapping[str, Any]) -> Iterator[Tokenizer]:
-    whole_words = metadata.get("pre") in ("llama3", "llama-v3", "llama-bpe", "tekken", "lfm2", "falcon3")
-    tokenizer = Tokenizer(models.BPE(_ids(metadata), _merges(metadata), ignore_merges=whole_words))
+def _byte_level(metadata: Mapping[str, Any], model: Model) -> Iterator[Tokenizer]:
+    ids = _ids(metadata)
+    tokenizer = Tokenizer(models.BPE(ids, _merges(metadata)))
     tokenizer.decoder = decoders.ByteLevel()
+    # If libllama gives a word a token that no merges lead to, it looks whole words up before it merges.
+    special = model.special_tokens()
+    unmerged = (
+        piece for piece, id_ in ids.items() if id_ not in special and len(tokenizer.model.tokenize(piece)) > 1
+    )
+    tokenizer.model.ignore_merges = any(
+        model.tokenize(tokenizer.decoder.decode([piece])) == [ids[piece]] for piece in unmerged
+    )
     for patterns in _SPLITS:
         splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
         as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)

@@ -51,11 +51,16 @@ class _Track:
 
 
 class Tracks:
-    def __init__(self, context: Context, *, count: int, idle: int, step: int, recurrent: bool) -> None:
-        """Beyond those of a step, `idle` tracks are kept. Every cell in use slows attention down."""
+    def __init__(
+        self, context: Context, *, count: int, idle: int, step: int, recurrent: bool, shares: bool
+    ) -> None:
+        """Beyond those of a step, `idle` tracks are kept. Every cell in use slows attention down.
+
+        Unless the model `shares` the cells of a prefix, a track that branches from another copies it.
+        """
         self._context = context
         self._tracks = [_Track(id_) for id_ in range(count)]  # the longest unused first
-        self._idle, self._step, self._recurrent = idle, step, recurrent
+        self._idle, self._step, self._recurrent, self._shares = idle, step, recurrent, shares
 
     def run(self, chunks: Sequence[Chunk]) -> list[NDArray[np.float32]]:
         """Compute the chunks, which have one adapter, and return their rows of logits."""
@@ -95,12 +100,18 @@ class Tracks:
         )
         self._clear(track)
         track.adapter = chunk.adapter
-        if length:
+        if not length:
+            return track
+        if self._shares:
             self._context.share(source.id, track.id, chunk.position(length))
-            track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
-            if self._recurrent:
-                track.snapshots = {length: source.snapshots[length]}
-                self._context.restore(track.id, track.snapshots[length])
+        elif not self._context.copy(source.id, track.id):
+            self._context.truncate(track.id, 0)
+            return track
+        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+        if self._recurrent:
+            track.snapshots = {length: source.snapshots[length]}
+            self._context.restore(track.id, track.snapshots[length])
+            self._context.truncate(track.id, chunk.position(length))  # A copy has later tokens too.
         return track
 
     def _reusable(self, track: _Track, chunk: Chunk) -> int:
@@ -127,7 +138,11 @@ class Tracks:
                 end = min(end, span.end)
                 places = slice(start - span.start, end - span.start)
                 decode = partial(
-                    self._context.decode_patches, track.id, chunk.position(span.start), span, places
+                    self._context.decode_patches,
+                    track.id,
+                    span.embeddings[places],
+                    chunk.patch_positions(span)[:, places],
+                    bidirectional=span.patches.bidirectional,
                 )
             else:
                 end = span.start if span else end

@@ -37,6 +37,7 @@ class ChatTemplate:
     def __init__(self, tokenizer: ModelTokenizer, setting: str | None) -> None:
         self._templates = tokenizer.chat_templates if setting is None else {"default": _read_setting(setting)}
         self._special_tokens = tokenizer.special_tokens
+        self._start = tokenizer.chat_start
         self.source = "\n".join(self._templates.values())
         self._reserved = _RESERVED | self._special_tokens.keys()
         self._defaults: dict[str, Message] = {}  # by role
@@ -76,12 +77,13 @@ class ChatTemplate:
                 param="messages",
             )
         try:
-            return self._apply(self._fit_roles(messages), tools, variables)
+            text = self._apply(self._fit_roles(messages), tools, variables)
         except Exception as error:  # a template is a program, and can raise anything
             reason = unmark(str(error)).partition("\n")[0][:300]
             raise TemplateError(
                 f"The model's chat template refused these messages: {reason}", param="messages"
             ) from error
+        return self._start + text.removeprefix(self._start)
 
     def probe(
         self, messages: Sequence[Message], tools: Sequence[Mapping[str, Any]] = (), **variables: Any

@@ -9,8 +9,9 @@ from safetensors.torch import save_file
 
 from socore import LLM, ConfigError
 from tests.live import running_server
-from tests.llamacpp.converting import run_script
 from tests.support import MODEL
+
+from .converting import run_script
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,9 @@ from socore._config import StructuredOutputsConfig
 from socore._models.tokenizer import load_vocabulary
 from tests.api.chat.rig import LAMP, NOTE, USER, Rig, ScriptedPlatform, json_schema, named, record
 from tests.live import PATIENCE
-from tests.llamacpp.converting import SOURCE
 from tests.support import MODEL
+
+from .converting import SOURCE
 
 TEMPLATE = str(SOURCE / "models/templates/openai-gpt-oss-120b.jinja")
 RENAMED = {

@@ -3,8 +3,9 @@ from huggingface_hub import constants
 
 from socore import EngineArgs
 from socore._models.checkpoint import fetch_checkpoint
-from tests.llamacpp.converting import convert
 from tests.support import MODEL
+
+from .converting import convert
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -12,7 +12,8 @@ from socore import LLM, EngineArgs
 from socore.platform import Draw
 from socore.testing import Chunk, make_batch
 from socore_cpu.testing.tiny_models import TinyModel
-from tests.llamacpp.converting import convert
+
+from .converting import convert
 
 FAMILIES = {
     "llama": {},

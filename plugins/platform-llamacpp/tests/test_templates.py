@@ -16,8 +16,9 @@ from socore._formats import COMMENTARY
 from socore._models.checkpoint import fetch_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
-from tests.llamacpp.converting import SOURCE
 from tests.support import MODEL
+
+from .converting import SOURCE
 
 TEMPLATES = sorted((SOURCE / "models/templates").glob("*.jinja"))
 PROPERTIES = {

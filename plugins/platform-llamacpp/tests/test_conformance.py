@@ -6,7 +6,8 @@ import pytest
 import socore_llamacpp
 from socore import EngineArgs
 from socore.testing import PlatformConformance
-from tests.llamacpp.converting import convert
+
+from .converting import convert
 
 
 class TestLlamaCpp(PlatformConformance):

@@ -1,35 +1,27 @@
 """A GGUF file is all that it takes: its tokenizer and template are its own, and a bad one is one line."""
 
+import hashlib
 import json
 import shutil
+import tomllib
+from importlib.metadata import version
 
 import pytest
-import tokenizers
+from huggingface_hub import cached_assets_path
 
 import socore_llamacpp
 from socore import ConfigError, EngineArgs
 from socore._models.checkpoint import open_checkpoint
+from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
-from socore_llamacpp.library import Model
 from tests.live import running_server
-from tests.llamacpp.converting import SOURCE
 from tests.support import MODEL, ROOT
 
-VOCABULARIES = ["llama-spm", "llama-bpe", "gpt-2", "qwen2", "qwen35", "starcoder", "command-r"]
+from . import writing
 
 
 def opened(model, **settings):
     return socore_llamacpp.open_checkpoint(EngineArgs(model=str(model), **settings))
-
-
-@pytest.mark.parametrize("name", VOCABULARIES)
-def test_a_real_vocabulary_tokenises_as_libllama_does(name):
-    path = SOURCE / "models" / f"ggml-vocab-{name}.gguf"
-    ours = tokenizers.Tokenizer.from_file(str(opened(path).folder / "tokenizer.json"))
-    theirs = Model(path, vocabulary_only=True)
-    cases = path.with_suffix(".gguf.inp").read_text().split("\n__ggml_vocab_test__\n")
-    for text in (*filter(None, cases), (ROOT / "docs/requests.md").read_text()):
-        assert ours.encode(text).ids == theirs.tokenize(text, with_start=True)
 
 
 def test_a_split_file_serves_as_the_original_does(real_gguf, server):
@@ -52,13 +44,33 @@ def test_a_split_file_serves_as_the_original_does(real_gguf, server):
     assert first["usage"]["forward_passes"] < first["usage"]["completion_tokens"]
 
 
-def test_a_repository_and_a_quantisation_name_a_cached_file(real_gguf, tmp_path):
-    repository, commit = tmp_path / "models--owner--repo", "a" * 40
-    shutil.copytree(real_gguf.parent, repository / "snapshots" / commit / "Q8_0")
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(commit)
-    assert opened("owner/repo:q8_0", download_dir=str(tmp_path)).config["gguf_file"].endswith(real_gguf.name)
+def test_a_model_in_another_format_is_left_to_other_platforms():
     assert opened(MODEL) is None
+
+
+def test_the_files_sampling_defaults_are_the_servers(tmp_path):
+    stored = {"temp": 0.7, "top_p": 0.95, "top_k": 20, "min_p": 0.05, "penalty_repeat": 1.1}
+    metadata = {f"general.sampling.{key}": value for key, value in stored.items()}
+    tokenizer = load_tokenizer(EngineArgs(), opened(writing.llama(tmp_path / "model.gguf", metadata)))
+    assert tokenizer.generation_defaults == pytest.approx(
+        {"temperature": 0.7, "top_p": 0.95, "top_k": 20, "min_p": 0.05, "repetition_penalty": 1.1}
+    )
+
+
+def test_what_an_earlier_release_unpacked_is_not_used(tmp_path):
+    path = writing.llama(tmp_path / "model.gguf")
+    identity = (path.resolve(), path.stat().st_size, path.stat().st_mtime_ns, "0.1.0")
+    old = cached_assets_path("socore", "gguf") / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    old.mkdir()
+    for name in ("config.json", "tokenizer.json"):
+        (old / name).write_text("{}")
+    assert opened(path).config["model_type"] == "llama"
+
+
+def test_only_the_tested_libllama_is_allowed():
+    """Each release of llama-cpp-python has another libllama, whose structures and rules may differ."""
+    project = tomllib.loads((ROOT / "plugins/platform-llamacpp/pyproject.toml").read_text())["project"]
+    assert f"llama-cpp-python=={version('llama-cpp-python')}" in project["dependencies"]
 
 
 @pytest.mark.parametrize(

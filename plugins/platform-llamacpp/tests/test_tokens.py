@@ -1,0 +1,122 @@
+"""Texts and whole chat prompts are cut into the tokens that llama-server would give the model."""
+
+import re
+from functools import cache
+
+import pytest
+import tokenizers
+from transformers.utils.chat_template_utils import render_jinja_template
+
+import socore_llamacpp
+from socore import EngineArgs
+from socore._api.chat import Chat
+from socore._models.tokenizer import load_tokenizer
+from socore._plugins.registry import Registry
+from tests.support import ROOT
+
+from . import writing
+from .converting import SOURCE
+from .reference import Reference
+
+TEMPLATES = SOURCE / "models/templates"
+# Each vocabulary, with templates that write its control tokens. None is the file's own.
+VOCABULARIES = {
+    "command-r": [None],
+    "gemma-4": [None, "google-gemma-4-31B-it"],
+    "llama-bpe": ["meta-llama-Llama-3.1-8B-Instruct", "meetkai-functionary-medium-v3.2"],
+    "llama-spm": ["mistralai-Mistral-Nemo-Instruct-2407"],
+    "phi-3": [None, "microsoft-Phi-3.5-mini-instruct"],
+    "qwen2": [None, "Qwen-Qwen2.5-7B-Instruct"],
+    "qwen35": ["Qwen3.5-4B"],
+    **{name: [] for name in ("baichuan", "gpt-2", "mpt", "refact", "starcoder")},
+}
+MESSAGES = [
+    {"role": "user", "content": " Zoë's bill:\n\n\t$1,204.94   (東京)\n"},
+    {"role": "assistant", "content": '{"total": 1204.94}'},
+    {"role": "user", "content": "And in words? 🦊"},
+]
+
+
+def opened(path):
+    return socore_llamacpp.open_checkpoint(EngineArgs(model=str(path)))
+
+
+def backend(path):
+    return tokenizers.Tokenizer.from_file(str(opened(path).folder / "tokenizer.json"))
+
+
+def real(name):
+    return SOURCE / "models" / f"ggml-vocab-{name}.gguf"
+
+
+@cache
+def reference(name):
+    return Reference(real(name))
+
+
+def prompts(name, tokenizer, source, *, setting):
+    """Our prompt, and llama-server's."""
+    theirs, variables = reference(name), {"add_generation_prompt": True}
+    variables |= {f"{end}_token": theirs.token_text(end) for end in ("bos", "eos")}
+    (text,), _ = render_jinja_template([MESSAGES], chat_template=source, **variables)
+    chat = Chat(tokenizer, EngineArgs(chat_template=setting), Registry.discover())
+    return list(chat.prepare(MESSAGES).prompt), theirs.tokenize_chat(text)
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_a_real_vocabulary_tokenises_as_libllama_does(name):
+    ours = backend(real(name))
+    cases = real("qwen35").with_suffix(".gguf.inp").read_text().split("\n__ggml_vocab_test__\n")
+    for text in (*filter(None, cases), (ROOT / "README.md").read_text()):
+        assert ours.encode(text).ids == reference(name).tokenize(text)
+
+
+@pytest.mark.parametrize("name", [name for name, templates in VOCABULARIES.items() if templates])
+def test_a_chat_prompt_has_libllamas_tokens(name):
+    tokenizer = load_tokenizer(EngineArgs(), opened(real(name)))
+    for template in VOCABULARIES[name]:
+        setting = template and (TEMPLATES / f"{template}.jinja").read_text()
+        source = setting or reference(name).chat_template
+        ours, theirs = prompts(name, tokenizer, source, setting=setting)
+        assert ours == theirs, template
+    # Some exports take the BOS token out of the template, since libllama adds it.
+    stripped = re.sub(r"\bbos_token\b", "''", source)
+    ours, theirs = prompts(name, tokenizer, stripped, setting=stripped)
+    assert ours == theirs
+
+
+def test_every_template_gives_libllamas_tokens():
+    tokenizer, different = load_tokenizer(EngineArgs(), opened(real("phi-3"))), set()
+    for path in TEMPLATES.glob("*.jinja"):
+        if not re.search(
+            r"-tts|firefunction|translategemma|tool_use|K2-Horizon", path.name
+        ):  # These need more.
+            ours, theirs = prompts("phi-3", tokenizer, path.read_text(), setting=str(path))
+            if "<|channel|>" in path.read_text():  # The server opens the reply's first channel.
+                del ours[len(theirs) :]
+            different |= {path.stem} if ours != theirs else set()
+    assert different == set()
+
+
+def test_whole_words_are_looked_up_wherever_libllama_does_so(tmp_path):
+    names = set(re.findall(r'tokenizer_pre == "(.+?)"', (SOURCE / "src/llama-vocab.cpp").read_text()))
+    whole = set()
+    for name in names:
+        path = writing.write(
+            tmp_path / f"{name}.gguf",
+            "llama",
+            writing.SHAPE
+            | writing.VOCABULARY
+            | {"tokenizer.ggml.pre": name, "tokenizer.ggml.add_bos_token": False},
+            {},
+        )
+        if (expected := Reference(path).tokenize("xyz"))[-1] == 257:
+            whole.add(name)
+            assert backend(path).encode("xyz").ids == expected, name
+    assert whole >= {"llama3", "glm4", "pixtral", "falcon-h1"}
+    assert len(backend(tmp_path / "qwen2.gguf").encode("xyz").ids) == 3
+
+
+def test_an_end_token_that_libllama_appends_is_not_taken_for_a_start(tmp_path):
+    path = writing.llama(tmp_path / "model.gguf", {"tokenizer.ggml.add_eos_token": True})
+    assert backend(path).encode("ab").ids == [256]

@@ -1,0 +1,169 @@
+"""Writes tiny GGUF files with random weights, for what the converter cannot make from a tiny model."""
+
+import numpy as np
+from gguf import GGUFWriter
+from tokenizers.pre_tokenizers import ByteLevel
+
+WIDTH = 64
+_BYTES = sorted(ByteLevel.alphabet())
+_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
+VOCABULARY = {
+    "tokenizer.ggml.model": "gpt2",
+    "tokenizer.ggml.pre": "gpt-2",
+    # No merge leads to "xyz".
+    "tokenizer.ggml.tokens": [*_BYTES, "ab", "xyz", "<end>"],
+    "tokenizer.ggml.token_type": [1] * 258 + [3],
+    "tokenizer.ggml.merges": ["a b"],
+    "tokenizer.ggml.bos_token_id": 258,
+    "tokenizer.ggml.eos_token_id": 258,
+    "tokenizer.chat_template": _TEMPLATE,
+}
+SHAPE = {
+    ".context_length": 4096,
+    ".embedding_length": WIDTH,
+    ".feed_forward_length": WIDTH,
+    ".block_count": 1,
+    ".attention.head_count": 2,
+    ".attention.layer_norm_rms_epsilon": 1e-5,
+    ".rope.freq_base": 100.0,
+}
+_TOKENS = len(VOCABULARY["tokenizer.ggml.tokens"])
+
+
+def write(path, architecture, metadata, shapes):
+    """`shapes` are in numpy's order. A key that begins with a dot is one of the architecture's own."""
+    writer, rng = GGUFWriter(path, architecture), np.random.default_rng(0)
+    setters = {
+        bool: writer.add_bool,
+        int: writer.add_uint32,
+        float: writer.add_float32,
+        str: writer.add_string,
+        list: writer.add_array,
+    }
+    for key, value in metadata.items():
+        setters[type(value)](architecture + key if key.startswith(".") else key, value)
+    for name, shape in shapes.items():
+        weights = rng.normal("norm" in name or ".ln" in name, 0.15, shape)
+        writer.add_tensor(name, weights.astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def _decoder(path, architecture, metadata, layers, others=None):
+    shapes = {"token_embd.weight": (_TOKENS, WIDTH), "output.weight": (_TOKENS, WIDTH)}
+    shapes |= {"output_norm.weight": WIDTH, **(others or {})}
+    for index, layer in enumerate(layers):
+        for name, shape in (layer | {"attn_norm": WIDTH, "ffn_norm": WIDTH}).items():
+            shapes[f"blk.{index}.{name}" + ("" if name.endswith(".bias") else ".weight")] = shape
+    return write(path, architecture, SHAPE | VOCABULARY | {".block_count": len(layers)} | metadata, shapes)
+
+
+_DENSE = dict.fromkeys(
+    ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"), (WIDTH, WIDTH)
+)
+
+
+def llama(path, metadata=None):
+    return _decoder(path, "llama", metadata or {}, [_DENSE] * 2)
+
+
+def hunyuan_vl(path):
+    layer = _DENSE | {"attn_q_norm": 32, "attn_k_norm": 32}
+    return _decoder(path, "hunyuan_vl", {".rope.dimension_sections": [4, 4, 4, 4]}, [layer] * 2)
+
+
+def hunyuan_projector(path):
+    metadata = {
+        ".has_vision_encoder": True,
+        ".projector_type": "hunyuanvl",
+        ".vision.embedding_length": WIDTH,
+        ".vision.feed_forward_length": WIDTH,
+        ".vision.projection_dim": WIDTH,
+        ".vision.block_count": 1,
+        ".vision.attention.head_count": 2,
+        ".vision.attention.layer_norm_epsilon": 1e-5,
+        ".vision.image_size": 32,
+        ".vision.patch_size": 4,
+        ".vision.image_min_pixels": 16 * 16,
+        ".vision.image_max_pixels": 160 * 160,
+        ".vision.image_mean": [0.5] * 3,
+        ".vision.image_std": [0.5] * 3,
+    }
+    square = ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down")
+    vectors = ("v.blk.0.ln1.weight", "v.blk.0.ln2.weight", "mm.pre_norm.weight", "mm.post_norm.weight")
+    vectors += ("mm.0.bias", "mm.2.bias", "mm.model.fc.bias")
+    shapes = {
+        **{f"v.blk.0.{name}.weight": (WIDTH, WIDTH) for name in square},
+        **dict.fromkeys((*vectors, "mm.image_begin", "mm.image_end", "v.image_newline"), WIDTH),
+        "v.patch_embd.weight": (WIDTH, 3, 4, 4),
+        "v.position_embd.weight": (64, WIDTH),
+        "mm.0.weight": (WIDTH, WIDTH, 2, 2),
+        "mm.2.weight": (WIDTH, WIDTH, 1, 1),
+        "mm.model.fc.weight": (WIDTH, WIDTH),
+    }
+    return write(path, "clip", metadata, shapes)
+
+
+def deepseek4(path):
+    """With a layer of each kind: a sliding window alone, and KV compressed by 4 and by 128."""
+    head, index_head, ratios = 64, 128, [0, 4, 128]
+    metadata = {
+        ".attention.head_count_kv": 1,
+        ".attention.key_length": head,
+        ".attention.value_length": head,
+        ".attention.q_lora_rank": WIDTH,
+        ".attention.sliding_window": 16,
+        ".attention.indexer.head_count": 2,
+        ".attention.indexer.key_length": index_head,
+        ".attention.indexer.top_k": 64,
+        ".attention.output_group_count": 2,
+        ".attention.output_lora_rank": 32,
+        ".attention.compress_ratios": ratios,
+        ".attention.compress_rope_freq_base": 1000.0,
+        ".rope.dimension_count": 32,
+        ".expert_count": 2,
+        ".expert_used_count": 2,
+        ".expert_shared_count": 1,
+        ".expert_feed_forward_length": WIDTH,
+        ".expert_weights_scale": 1.0,
+        ".expert_weights_norm": True,
+        ".expert_gating_func": 4,
+        ".swiglu_clamp_exp": 10.0,
+        ".hyper_connection.count": 4,
+        ".hyper_connection.sinkhorn_iterations": 2,
+        ".hyper_connection.epsilon": 1e-6,
+        ".hash_layer_count": 0,
+    }
+
+    def connection(name, mixes, scales):
+        return {f"{name}_fn": (mixes, 4 * WIDTH), f"{name}_base": mixes, f"{name}_scale": scales}
+
+    def compressor(name, ratio, head=head):
+        size = 2 * head if ratio == 4 else head
+        matrices = {f"{name}_kv": (size, WIDTH), f"{name}_gate": (size, WIDTH)}
+        return matrices | {f"{name}_ape": (ratio, size), f"{name}_norm": head}
+
+    layer = {
+        **dict.fromkeys(("attn_q_a", "attn_kv", "attn_output_a", "attn_output_b"), (WIDTH, WIDTH)),
+        **{f"ffn_{name}_shexp": (WIDTH, WIDTH) for name in ("gate", "up", "down")},
+        **{f"ffn_{name}_exps": (2, WIDTH, WIDTH) for name in ("gate", "up", "down")},
+        "attn_sinks": 2,
+        "attn_q_a_norm": WIDTH,
+        "attn_q_b": (2 * head, WIDTH),
+        "attn_kv_a_norm": head,
+        "ffn_gate_inp": (2, WIDTH),
+        "exp_probs_b.bias": 2,
+        **connection("hc_attn", 24, 3),
+        **connection("hc_ffn", 24, 3),
+    }
+    indexer = {"indexer.proj": (2, WIDTH), "indexer.attn_q_b": (2 * index_head, WIDTH)}
+    layers = [
+        layer,
+        layer | compressor("attn_compressor", 4) | compressor("indexer_compressor", 4, index_head) | indexer,
+        layer | compressor("attn_compressor", 128),
+    ]
+    others = {f"{name}.weight": shape for name, shape in connection("output_hc", 4, 1).items()}
+    return _decoder(path, "deepseek4", metadata, layers, others)
