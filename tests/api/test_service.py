@@ -5,6 +5,7 @@ import gc
 import json
 from contextlib import aclosing, closing
 from itertools import pairwise
+from unittest.mock import Mock
 
 import pytest
 
@@ -181,6 +182,10 @@ def test_a_call_in_the_process_needs_no_key_and_waits_for_a_full_queue():
         replies = await asyncio.gather(*(service.call(CHAT, body) for _ in range(6)))
         assert [reply["choices"][0]["message"]["content"] for reply in replies] == ["aa"] * 6
         assert (await service.call("/v1/models"))["data"][0]["id"] == MODEL
+        message = await service.call("/v1/messages", {"model": MODEL, **body})  # A plugin's, as a `Reply`.
+        assert message["content"][0]["text"] == "aa"
+        with pytest.raises(RequestError, match="no JSON"):
+            await service.call("/metrics")
         chunks = [chunk async for chunk in await service.call(CHAT, body | {"stream": True})]
         assert "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks) == "aa"
         with pytest.raises(RequestError, match="`temperature` must be a number"):
@@ -194,3 +199,16 @@ def test_a_call_in_the_process_needs_no_key_and_waits_for_a_full_queue():
     frontend = FrontendArgs(api_key=("secret",), max_queued_requests=1)
     with load(backends=False, frontend=frontend, max_num_seqs=1) as service:
         asyncio.run(main(service))
+
+
+def test_each_key_has_its_own_scope_for_drafts_whatever_the_salt(monkeypatch):
+    """How many tokens are drafted depends on the machine's load, so the scope itself is compared."""
+    with load(backends=False, frontend=FrontendArgs(api_key=("ann", "bob"))) as service:
+        submit = Mock(wraps=service._runtime.engine.submit)
+        monkeypatch.setattr(service._runtime.engine, "submit", submit)
+        for key, salt in (("ann", ""), ("ann", ""), ("bob", ""), ("bob", "key 0"), ("bob", "key 0:")):
+            body = json.dumps(chat_body(max_tokens=1, cache_salt=salt)).encode()
+            asyncio.run(service.handle("POST", CHAT, {"authorization": f"Bearer {key}"}, body))
+    ann, ann_again, *bob = (call.args[0].cache_key for call in submit.call_args_list)
+    assert ann == ann_again
+    assert len({ann, *bob}) == 4

@@ -152,11 +152,10 @@ def test_json_files_with_a_bom_or_a_fault(tmp_path):
     path.write_text('{\n"type": string\n}')
     with pytest.raises(ConfigError, match=r"schema\.json, line 2, column 9"):
         read_json(path)
-    path.write_text('1\n\n"\u2028"\n{\n')
-    rows = read_json_lines(path)
-    assert [next(rows), next(rows)] == [(1, 1), (3, "\u2028")]
-    with pytest.raises(ConfigError, match=r"schema\.json, line 4"):
-        next(rows)
+    path.write_text('{}\n\n{"a": "\u2028"}\n{\n')
+    first, third, fourth = read_json_lines(path)
+    assert [(line.number, line.value) for line in (first, third)] == [(1, {}), (3, {"a": "\u2028"})]
+    assert (fourth.number, fourth.problem.partition(":")[0]) == (4, "is not valid JSON")
 
 
 def test_the_environment(monkeypatch, caplog):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from tests.live import running_server
-from tests.server.asking import CHAT, COMPLETIONS, FRUIT, chat_body, user
+from tests.server.asking import CHAT, COMPLETIONS, chat_body, user
 from tests.support import MODEL
 
 
@@ -48,10 +48,3 @@ def test_each_key_has_its_own_prefix_cache(shared, path, body):
 def test_each_key_has_its_own_compiled_constraints(shared, path):
     body = chat_body(guided_choice=[path, "no"], max_tokens=1)
     assert gains(shared, "core_compile_cache_hits_total", path, body) == [0, 0, 1]
-
-
-def test_each_key_drafts_from_its_own_earlier_replies(shared):
-    schema = FRUIT | {"properties": {"fruit": {"type": "string"}, "ripe": {"type": "string"}}}
-    body = chat_body("Describe a quince.", guided_json=schema, max_tokens=24)
-    passes = [ask(shared, key, CHAT, body)["usage"]["forward_passes"] for key in ("ann",) * 4 + ("bob",)]
-    assert passes[3] < passes[0] == passes[4]

@@ -59,7 +59,7 @@ class Router:
             data = await context.work(lambda: read_json(text, outer.runtime.frontend.max_nesting))
             result = await self.run(route, context, data)
             if isinstance(result, Reply):
-                raise NotFoundError(f"{method} {path} is not a JSON route.")
+                result = _json_of(result, path)
             if isinstance(result, dict):
                 context.end_call()
                 return result
@@ -71,6 +71,13 @@ class Router:
 
     async def _refuse_call(self, route: Route, *_: object) -> None:
         raise RuntimeError(f"{route.path} is open, so its calls would bypass the key check.")
+
+
+def _json_of(reply: Reply, path: str) -> Json:
+    is_json = reply.headers.get("content-type", "").startswith("application/json")
+    if not (is_json and reply.status < 300 and isinstance(reply.body, bytes)):
+        raise RequestError(f"{path} answered {reply.status}, with no JSON result for a call to return.")
+    return dict(json.loads(reply.body))
 
 
 def _as_dict(value: object) -> Json:
