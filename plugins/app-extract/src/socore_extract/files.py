@@ -19,7 +19,7 @@ UNDECODED = "has bytes that are not text in its encoding. Name the right one wit
 MAX_FILE_BYTES = 2**28
 """For a document, both as it is stored and once it is unpacked."""
 UNPACKS_TOO_FAR = f"unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MiB"
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1251")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1251")
 """Each further candidate would make short Western texts likelier to be misread."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -45,12 +45,12 @@ def _is_mostly_utf8(data: bytes) -> bool:
 
 def encoding_notes(encoding: str) -> list[str]:
     """What a job's summary says of a text in this encoding."""
-    return [] if _codec(encoding) in ("utf-8-sig", "ascii") else [f"read as {encoding}"]
+    return [] if _codec(encoding) == "utf-8-sig" else [f"read as {encoding}"]
 
 
 def _codec(encoding: str) -> str:
     name = codecs.lookup(encoding).name
-    return "utf-8-sig" if name == "utf-8" else name
+    return "utf-8-sig" if name in ("ascii", "utf-8") else name
 
 
 def decode(data: bytes, encoding: str) -> str:
@@ -79,8 +79,8 @@ def is_text(text: str) -> bool:
     return "\0" not in text and not _SURROGATE.search(text)
 
 
-def check_archive(file: Path | BinaryIO, kind: str) -> None:
-    """Refuse what is not the ZIP archive that Office saves, or would unpack past the limit."""
+def check_archive(file: Path | BinaryIO, kind: str) -> int:
+    """Return the unpacked size of the ZIP archive that Office saves. Refuse one that is past the limit."""
     try:
         with zipfile.ZipFile(file) as archive:
             # zipfile reads no more of a member than its stated size, so a false size gains nothing.
@@ -89,3 +89,4 @@ def check_archive(file: Path | BinaryIO, kind: str) -> None:
         raise RowError(f"is not {kind} that can be read: it is damaged, or needs a password") from None
     if size > MAX_FILE_BYTES:
         raise RowError(UNPACKS_TOO_FAR)
+    return size

@@ -37,7 +37,7 @@ class Span(NamedTuple):
 
 def sections(text: str, pattern: re.Pattern[str] | None) -> list[Span]:
     starts = [match.start() for match in pattern.finditer(text)] if pattern else []
-    return list(_between(text, [0, *starts, len(text)]))
+    return list(between(text, [0, *starts, len(text)]))
 
 
 def records(text: str, span: Span) -> list[Span]:
@@ -48,7 +48,7 @@ def records(text: str, span: Span) -> list[Span]:
             if min(match.end() - cuts[-1], span.end - match.end()) >= _SHORTEST_RECORD:
                 cuts.append(match.end())
         if len(cuts) > 1:
-            return list(_between(text, [*cuts, span.end]))
+            return list(between(text, [*cuts, span.end]))
     return halves(text, span)
 
 
@@ -58,11 +58,11 @@ def halves(text: str, span: Span) -> list[Span]:
     for boundary in _BOUNDARIES:
         cuts = (match.end() for match in boundary.finditer(text, span.start + margin, span.end - margin))
         if cut := min(cuts, key=lambda cut: abs(cut - middle), default=None):
-            return list(_between(text, [span.start, cut, span.end]))
-    return list(_between(text, [span.start, middle, span.end]))
+            return list(between(text, [span.start, cut, span.end]))
+    return list(between(text, [span.start, middle, span.end]))
 
 
-def _between(text: str, cuts: list[int]) -> Iterator[Span]:
+def between(text: str, cuts: list[int]) -> Iterator[Span]:
     for start, end in pairwise(cuts):
         part = text[start:end]
         if part.strip():

@@ -7,6 +7,7 @@ from attrs import define, evolve, field
 
 from socore_extract.doubts import Doubt, reported_doubts
 from socore_extract.schema import Json, Schema, as_pointer
+from socore_extract.splitting import Span
 
 Location: TypeAlias = tuple[str | int, ...]
 
@@ -16,12 +17,14 @@ class Value:
     content: Any
     """A scalar, or a dict or a list of `Value`s."""
     confidence: float | None = None
-    source: dict[str, int] | None = None
-    """The `start` and `end` of a quote in the whole document, and its `page` if there are pages."""
+    source: dict[str, Any] | None = None
+    """The `start` and `end` of a quote in the whole document, and any `page`, `box` and `attachment`."""
     overridden: bool = False
     options: dict[str, float] | None = None
     rivals: list["Value"] = field(factory=list)
     """The different values that other parts of the document gave for this place."""
+    place: Span | None = None
+    """In a document that was split, the line or the table's row that has this value."""
     doubts: list[Doubt] = field(factory=list)
     """Why a person should check this value, or a member that it lacks."""
 
@@ -83,9 +86,10 @@ def merge(parts: Sequence[Value], schema: Schema, written: Any) -> Value:
     """Join lists in order and objects key by key. Of differing values the surest wins, then the first."""
     given = [part for part in parts if not part.is_empty]
     if len(given) < 2:
-        return (given or parts)[0]
+        return given[0] if given else max(parts, key=lambda part: bool(part.doubts))
     subschema = schema.resolve(written)
     overridden = any(part.overridden for part in given)
+    doubts = list(dict.fromkeys(doubt for part in given for doubt in part.doubts))
     if all(isinstance(part.content, dict) for part in given):
         members: dict[str, list[Value]] = {}
         for part in given:
@@ -93,11 +97,14 @@ def merge(parts: Sequence[Value], schema: Schema, written: Any) -> Value:
                 members.setdefault(key, []).append(member)
         properties = subschema.get("properties", {})
         merged = {key: merge(each, schema, properties.get(key)) for key, each in members.items()}
-        return Value(merged, overridden=overridden)
+        # What one part left out is no loss if another has it.
+        doubts = [each for each in doubts if merged.get(each.pointer[1:], Value(None)).is_empty]
+        return Value(merged, overridden=overridden, doubts=doubts)
     is_tuple = "prefixItems" in subschema or isinstance(subschema.get("items"), list)
     if all(isinstance(part.content, list) for part in given) and not is_tuple:
         items = [item for part in given for item in part.content]
-        return Value(_distinct(items) if subschema.get("uniqueItems") else items, overridden=overridden)
+        items = _distinct(items) if subschema.get("uniqueItems") else items
+        return Value(items, overridden=overridden, doubts=doubts)
     best, *rivals = _distinct(sorted(given, key=lambda part: (part.overridden, -(part.confidence or 0))))
     return evolve(best, rivals=rivals)
 
