@@ -91,7 +91,7 @@ class Inputs:
             return [
                 file
                 for file in sorted(path.rglob("*"))
-                if not file.is_dir()
+                if (file.is_file() or not file.exists())  # A link to nothing gets its error.
                 and file.resolve() != output
                 and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
             ]
@@ -115,7 +115,7 @@ class Inputs:
     def _documents(self, path: Path) -> Iterator[Document]:
         suffix = path.suffix.lower()
         if not path.is_file():
-            raise ConfigError(f"{path} is not a regular file.")
+            raise ConfigError(f"{path} does not exist.")
         if self._column is None and suffix in (
             _SHEETS if self._tables else CSV_SUFFIXES + JSON_LINES_SUFFIXES
         ):

@@ -1,6 +1,7 @@
 """Whether a text has a value. A model that is asked for what a text lacks makes something up."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -30,7 +31,8 @@ class Evidence:
         if value.source:
             return not value.overridden  # Or the model was made to quote something.
         if not isinstance(value.content, str):
-            return abs(value.content) in self._numbers or _SPELT.get(value.content) in self._words
+            size = float(min(abs(value.content), sys.float_info.max))
+            return size in self._numbers or _SPELT.get(value.content) in self._words
         if date := _ISO_DATE.match(value.content):
             century, year, month, day = date.groups()
             has_day = not self._words.isdisjoint((day, day.lstrip("0")))

@@ -18,7 +18,7 @@ def add_extract_flags(parser: ArgumentParser) -> None:
         "The exit status is 1 if any document has an error."
     )
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="Text, PDF or images; tables; or folders.")
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="Documents, images, tables or folders.")
     add("--schema", required=True, metavar="FILE", help=_SCHEMA)
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="A .xlsx, .csv or .jsonl file.")
     add("--rows", metavar="FIELD", help="A row for each item of this list, with the record's other fields.")
@@ -44,8 +44,8 @@ def add_eval_flags(parser: ArgumentParser) -> None:
 
 def _add_shared_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("Reading").add_argument
-    add("--column", metavar="NAME", help="The inputs are CSV or JSON Lines, and this column has the text.")
-    add("--encoding", type=_encoding, metavar="NAME", help="Unset: UTF-8, UTF-16 or Windows-1252.")
+    add("--column", metavar="NAME", help="The inputs are tables, and this column has the text.")
+    add("--encoding", type=_encoding, metavar="NAME", help="Of text files. Unset, it is detected.")
     add("--locale", type=_locale, metavar="TAG", help="How numbers and dates are written, as in de-DE.")
     add("--limit", type=_positive, metavar="N", help="Take only the first N documents or rows.")
     add("--split-on", type=_pattern, metavar="REGEX", help="Begin a new part wherever this matches.")

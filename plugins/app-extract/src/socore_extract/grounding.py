@@ -30,7 +30,7 @@ async def check_against_text(
     invented = [value for value in absent if has_figures(value)]
     for value in invented:
         if not value.overridden:
-            value.doubts.append(Doubt("not in the text", "not in the text: the model wrote this itself"))
+            value.doubts.append(Doubt("not in the text", "not in the text: it may be misread or made up"))
     if len(absent) < 2 or 3 * len(absent) < len(copied):
         return Verdict()
     fields = dict(record.content) if isinstance(record.content, dict) else {}
