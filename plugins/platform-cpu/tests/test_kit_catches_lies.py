@@ -3,10 +3,11 @@
 import pytest
 import torch
 from attrs import evolve
-from socore.testing.platform import PlatformConformance, _Loaded, _register
 
 from socore.platform import hookimpl
+from socore.testing import load_plugin
 from socore_cpu.runner import CpuRunner
+from socore_cpu.testing.conformance import PlatformConformance, _Loaded
 from socore_cpu.testing.tiny_models import TinyModel
 
 
@@ -76,7 +77,7 @@ def model(tmp_path_factory):
 
 
 def run_kit_test(module, name, model):
-    kit, plugin = PlatformConformance(), _register(module)
+    kit, plugin = PlatformConformance(), load_plugin(module)
     getattr(kit, name)(_Loaded(plugin, model, kit._make_runner(plugin, model.checkpoint)))
 
 
