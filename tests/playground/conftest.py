@@ -12,6 +12,10 @@ QUIET = [
     "--no-first-run",
     "--disable-quic",
 ]
+FAILED_CALLS = (
+    "Failed to load resource: the server responded with a status of 4",
+    "Failed to load resource: net::ERR_CONNECTION_REFUSED",
+)
 
 
 # Not for the session: while Playwright runs, its event loop keeps other tests from starting their own.
@@ -26,15 +30,21 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser):
+def context(browser):
+    """One profile of the browser: its tabs share their storage."""
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        yield context
+
+
+@pytest.fixture
+def visit(context):
     """Open a server's page. A script's error, a breach of the policy or a foreign request fails the test."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    context.set_default_timeout(PATIENCE * 1000)
     problems = []
 
     def open_page(server):
         def on_console(message):
-            if message.type == "error" and "responded with a status of 40" not in message.text:
+            if message.type == "error" and not message.text.startswith(FAILED_CALLS):
                 problems.append(message.text)
 
         def on_request(request):
@@ -49,8 +59,19 @@ def visit(browser):
         return page
 
     yield open_page
-    context.close()
     assert problems == []
+
+
+@pytest.fixture
+def offer_images(context):
+    """Have the server's list say that its model reads images, for tests that never need it to."""
+
+    def edit(route):
+        models = route.fetch().json()
+        models["data"][0]["input_modalities"] = ["text", "image"]
+        route.fulfill(json=models)
+
+    context.route("**/v1/models", edit)
 
 
 @pytest.fixture

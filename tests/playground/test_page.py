@@ -5,12 +5,14 @@ import json
 import os
 import re
 import subprocess
+from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
 from tests.live import PATIENCE, running_server, wait_until
 
 CHAT = "/v1/chat/completions"
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUOTE = {"type": "string", "x-quote": True}
 MARKUP = "<img src=x onerror=alert(1)><b>it's</b>"
 
@@ -88,8 +90,14 @@ def test_it_opens_on_an_example_that_runs_and_fits_any_window(page):
         f"{usage['forward_passes']} forward passes",
     ]
 
-    page.check("#compare")
-    for width in (320, 720, 1000):
+    page.set_viewport_size({"width": 1366, "height": 625})
+    row_height = min(each.bounding_box()["height"] for each in page.locator("#record tbody tr").all())
+    for compare, rows in ((False, 12), (True, 7)):
+        page.set_checked("#compare", compare)
+        expect(page.locator("#answer")).to_be_in_viewport(ratio=1)
+        assert page.locator("#answer .scroll").bounding_box()["height"] > rows * row_height
+
+    for width in (320, 720, 1000, 1200):
         page.set_viewport_size({"width": width, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == width
         # A text area that took more lines than its backdrop would scroll.
@@ -113,6 +121,7 @@ def test_a_quote_and_its_value_lead_to_each_other_past_astral_characters(page):
     }
     text = '🎉🎉 Copy this JSON exactly: {"city": "Lisbon", "day": "soon", "floor": 250}'
     fill(page, schema, text=text, instructions="")
+    page.select_option("#onOverride", "report")
     run(page)
     expect(row(page, "day")).to_contain_text("left empty")
     expect(row(page, "floor")).to_contain_text("overridden")
@@ -146,7 +155,7 @@ def test_fields_that_the_record_lacks_are_listed(page):
     fill(page, schema | {"$defs": {"Shape": shape}})
     run(page)
     rows = [" ".join(text.split()) for text in page.locator("#record tbody tr").all_inner_texts()]
-    assert rows[1:] == ["inner/a/b left empty", "inner/c left empty"]
+    assert rows[1:] == [f"inner/{name} left empty The model gave it no value." for name in ("a/b", "c")]
 
 
 def test_the_check_marks_findings_at_their_place(page):
@@ -216,6 +225,44 @@ def test_the_record_streams_in_and_stop_ends_the_generation(page, server):
     expect(page.locator("#answer .state")).to_have_text("Stopped")
     wait_until(lambda: dropped() == before + 1)
     expect(row(page, "1")).to_be_visible()
+    assert page.inner_text("#answer .caution") == "This answer is unfinished."
+
+
+def test_an_answer_that_was_cut_short_says_so_at_the_value(page):
+    story = {"type": "string", "minLength": 200}
+    fill(page, {"properties": {"a": {"const": 1}, "b": story}, "required": ["a", "b"], "type": "object"})
+    page.fill("#maxTokens", "20")
+    run(page)
+    assert "unfinished. Raise Max tokens" in page.inner_text("#answer .caution")
+    assert ["cut short" in row(page, name).inner_text() for name in "ab"] == [False, True]
+
+
+def test_a_value_that_does_not_fit_is_explained_whether_refused_or_marked(page):
+    schema = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 100}}, "required": ["n"]}
+    fill(page, schema, text='Copy this JSON exactly: {"n": 250}', instructions="")
+    page.select_option("#onOverride", "error")
+    run(page)
+    problem = page.locator("#answer .problem")
+    assert problem.inner_text().startswith("Refused: the model's value for n does not fit the constraint.")
+    assert "250" in problem.inner_text()
+    problem.get_by_role("button").click()
+    expect(page.locator("#answer .state")).to_have_text("Done")
+    assert (page.input_value("#onOverride"), problem.inner_text()) == ("report", "")
+    expect(row(page, "n").locator(".badge")).to_have_text("overridden")
+    expect(row(page, "n").locator(".why").last).to_be_visible()
+
+
+def test_the_reason_and_the_models_text_are_shown_as_text(page):
+    overrides = {name: {"reason": f"{name} breaks {MARKUP}", "model_text": MARKUP} for name in ("/a", "/b")}
+    report = {"overridden": [*overrides], "overrides": overrides, "unchecked": True}
+    choice = {"delta": {"content": '{"a": 25}'}, "finish_reason": "stop"}
+    stream = f"data: {json.dumps({'choices': [choice], 'structured_output': report})}\n\ndata: [DONE]\n\n"
+    page.route(f"**{CHAT}", lambda route: route.fulfill(body=stream))
+    run(page)
+    for name in "ab":
+        notes = row(page, name).locator(".why").all_inner_texts()
+        assert notes == [f"The model wrote {MARKUP}", f"/{name} breaks {MARKUP}."]
+    assert "Only the backend vouches" in page.inner_text("#answer .caution")
 
 
 def test_copied_code_runs_and_keeps_digits_and_the_order_of_keys(page, capsys):
@@ -238,7 +285,7 @@ def test_copied_code_runs_and_keeps_digits_and_the_order_of_keys(page, capsys):
     assert selection(page).startswith("curl ")
 
 
-def test_images_are_sent_as_parts_and_work_survives_a_reload(page):
+def test_images_are_sent_as_parts_and_work_survives_a_reload(offer_images, page):
     png = page.locator("h1").screenshot()
     url = f"data:image/png;base64,{base64.b64encode(png).decode()}"
     page.set_input_files("#image-file", {"name": "notes.png", "mimeType": "image/png", "buffer": b"words"})
@@ -263,15 +310,18 @@ def test_images_are_sent_as_parts_and_work_survives_a_reload(page):
     assert checked(page).startswith("Served by")
     page.reload()
     expect(page.locator("#images img")).to_have_count(2)
-    with page.expect_response(f"**{CHAT}") as answer:
-        sent = run(page)
+    sent = run(page)
     assert sent["messages"] == [
         {"role": "system", "content": "Read\nit."},
         {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}] * 2},
     ]
     assert sent["structured_outputs"]["json"] == QUOTE | {"x-quote": False}
-    refusal = answer.value.json()["error"]["message"]  # This model reads only text.
-    assert page.inner_text("#answer .problem") == refusal
+    assert page.inner_text("#answer .problem") == "This model reads only text. Remove the images to run it."
+
+    small = page.locator("#images img").first.bounding_box()
+    page.get_by_label("Enlarge chosen.png").click()
+    assert page.locator("#enlarged img").bounding_box()["height"] > 3 * small["height"]
+    page.keyboard.press("Escape")
 
     for index in range(1, page.locator("#examples option").count()):
         page.select_option("#examples", index=index)
@@ -281,15 +331,20 @@ def test_images_are_sent_as_parts_and_work_survives_a_reload(page):
     assert (page.input_value("#constraint"), page.input_value("#text")) == ("[0-9]", "")
 
 
-def test_it_asks_for_the_key_and_works_by_keyboard_alone(visit):
+def test_it_asks_for_the_key_works_by_keyboard_and_follows_a_restart_with_another_model(visit):
     key = "sésame"
     with running_server("--api-key", key) as server:
         page = visit(server)
         expect(page.locator("#key")).to_be_focused()
+        page.keyboard.press("Escape")
+        page.click("#run")
+        expect(page.locator("#key")).to_be_focused()
+        assert "key" in page.inner_text("#answer .problem")
         page.keyboard.type("wrong\n")
         expect(page.locator("#key-problem")).to_have_text("The server refused this key.")
         page.keyboard.type(f"{key}\n")
         expect(page.locator("#key-dialog")).to_be_hidden()
+        assert page.locator("#answer .problem, #answer .state").all_inner_texts() == ["", ""]
 
         page.reload()
         expect(page.locator("#key-button")).to_be_visible()
@@ -312,3 +367,21 @@ def test_it_asks_for_the_key_and_works_by_keyboard_alone(visit):
         code = copied(page, "Copy as curl")
         assert key not in code
         assert "choices" in json.loads(bash(code, OPENAI_API_KEY=key))
+
+        expect(page.locator("#add-image")).to_be_hidden()
+        expect(page.get_by_role("option", name="Receipt")).to_be_disabled()
+        page.set_input_files(
+            "#image-file", {"name": "a.png", "mimeType": "image/png", "buffer": page.screenshot()}
+        )
+        expect(page.locator("#toast")).to_have_text("This model reads only text.")
+
+    page.click("#run")
+    expect(page.locator("#answer .problem")).to_have_text("The server cannot be reached.")
+    expect(page.locator("#offline")).to_be_visible()
+    with running_server("--port", urlsplit(server.url).port, model=VISION_MODEL):
+        expect(page.locator("#model")).to_have_value(VISION_MODEL)
+        expect(page.locator(".problem:visible")).to_have_count(0)
+        expect(page.locator("#add-image")).to_be_visible()
+        expect(page.get_by_role("option", name="Receipt")).to_be_enabled()
+        assert run(page)["model"] == VISION_MODEL
+        assert page.inner_text("#answer .state") == "Done"

@@ -84,6 +84,7 @@ async def models(context: RequestContext, _: Json) -> Json:
             "owned_by": "core",
             "fingerprint": runtime.args.fingerprint(name),
             "max_model_len": runtime.engine.context,
+            "input_modalities": ["text", "image"] if runtime.images.supported else ["text"],
         }
 
     if name := context.path.removeprefix(MODELS).removeprefix("/"):

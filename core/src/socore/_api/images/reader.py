@@ -68,6 +68,7 @@ class ImageReader:
                 f"--mm-processor-kwargs has no use: {args.model} takes no images on {platform}."
             )
         self._missing = missing_for_images(checkpoint)
+        self.supported = self._vision is not None
         self.token = self._vision.token if self._vision else 0
         self._step_tokens = runner.limits.tokens
         self._platform, self._args, self._frontend = platform, args, frontend

@@ -5,11 +5,23 @@ import { loadKey } from "./storage.js";
 /** Relative to this file, so that a proxy's prefix is kept. */
 export const address = (path) => new URL(`..${path}`, import.meta.url).href;
 
+/** What a proxy answers while the server behind it is down. */
+const GATEWAY_ERRORS = [502, 504];
+
+/** It gets the event `unreachable` or `unauthorized` whenever a call fails for that reason. */
+export const troubles = new EventTarget();
+
 export class ApiError extends Error {
-  constructor(message, status = 0) {
+  /** It takes the `error` of a reply. */
+  constructor({ message, code, pointer }, status) {
     super(message);
-    this.status = status;
+    Object.assign(this, { code, pointer, status });
   }
+}
+
+function unreachable(message) {
+  troubles.dispatchEvent(new Event("unreachable"));
+  return new ApiError({ message });
 }
 
 /** POST the JSON text `body`, or with none GET, and return the reply's JSON. */
@@ -24,14 +36,14 @@ export async function* stream(path, body, signal) {
   for (;;) {
     const { value, done } = await reader.read().catch(() => ({ done: true }));
     signal.throwIfAborted();
-    if (done) throw new ApiError("The connection was lost before the answer was complete.");
+    if (done) throw unreachable("The connection was lost before the answer was complete.");
     const lines = (pending + value).split("\n");
     pending = lines.pop();
     for (const line of lines.filter((each) => each.startsWith("data: "))) {
       const data = line.slice("data: ".length);
       if (data === "[DONE]") return;
       const chunk = JSON.parse(data);
-      if (chunk.error) throw new ApiError(chunk.error.message);
+      if (chunk.error) throw new ApiError(chunk.error);
       yield chunk;
     }
   }
@@ -45,9 +57,13 @@ async function send(path, body, signal) {
   const method = body === undefined ? "GET" : "POST";
   const response = await fetch(address(path), { method, headers, body, signal }).catch(() => {
     signal?.throwIfAborted();
-    throw new ApiError("The server cannot be reached.");
+    throw unreachable("The server cannot be reached.");
   });
   if (response.ok) return response;
+  const { status } = response;
+  const message = `The server answered ${status}.`;
+  if (GATEWAY_ERRORS.includes(status)) throw unreachable(message);
+  if (status === 401) troubles.dispatchEvent(new Event("unauthorized"));
   const reply = await response.json().catch(() => null);
-  throw new ApiError(reply?.error?.message ?? `The server answered ${response.status}.`, response.status);
+  throw new ApiError({ message, ...reply?.error }, status);
 }

@@ -1,9 +1,10 @@
-// Learns the server's models, and asks for the API key if the server wants one.
+// Follows which models the server has, and asks for the API key if the server wants one.
 
-import { call } from "./api.js";
+import { call, troubles } from "./api.js";
 import { byId, element } from "./dom.js";
 import { loadKey, saveKey } from "./storage.js";
-import { toast } from "./toast.js";
+
+const RETRY_PAUSE = 2000; // milliseconds
 
 export function askForKey() {
   byId("key-button").hidden = false;
@@ -15,14 +16,38 @@ export function askForKey() {
 /** Whether requests to this server carry a key. */
 export const needsKey = () => !byId("key-button").hidden;
 
-/** `onConnect` gets the names of the models whenever the server has accepted the page. */
+/**
+ * `onConnect` gets the models when they have changed, or when the server accepts the page after it did not.
+ * Return a function that asks the server for them again.
+ */
 export function connect(onConnect) {
-  async function listModels() {
-    const { data } = await call("/v1/models");
+  let known = null;
+  let retry;
+
+  async function refresh(signal) {
+    const { data } = await call("/v1/models", undefined, signal);
+    if (JSON.stringify(data) === known) return;
+    known = JSON.stringify(data);
     byId("model").replaceChildren(...data.map(({ id }) => element("option", { value: id }, id)));
     byId("key-button").hidden = !loadKey();
-    onConnect(data.map(({ id }) => id));
+    byId("key-dialog").close();
+    byId("offline").hidden = true;
+    onConnect(data);
   }
+  const refreshQuietly = () => refresh().catch(() => {});
+
+  troubles.addEventListener("unauthorized", () => {
+    known = null;
+    byId("offline").hidden = true;
+    byId("key-button").hidden = false;
+  });
+  troubles.addEventListener("unreachable", () => {
+    known = null;
+    byId("offline").hidden = false;
+    clearTimeout(retry);
+    retry = setTimeout(refreshQuietly, RETRY_PAUSE);
+  });
+  addEventListener("focus", refreshQuietly);
 
   byId("key-button").addEventListener("click", askForKey);
   byId("key-cancel").addEventListener("click", () => byId("key-dialog").close());
@@ -30,14 +55,15 @@ export function connect(onConnect) {
     event.preventDefault();
     const before = loadKey();
     saveKey(byId("key").value.trim());
+    known = null;
     try {
-      await listModels();
-      byId("key-dialog").close();
+      await refresh();
     } catch (error) {
       saveKey(before);
       byId("key-problem").textContent = error.status === 401 ? "The server refused this key." : error.message;
       byId("key").select();
     }
   });
-  listModels().catch((error) => (error.status === 401 ? askForKey() : toast(error.message)));
+  refresh().catch((error) => error.status === 401 && askForKey());
+  return refresh;
 }

@@ -16,14 +16,18 @@ const ORDER = `{
       }
     },
     "city": {"type": "string", "x-quote": true},
-    "deliver_by": {"type": "string", "format": "date"},
-    "discount": {"enum": ["none", "5%", "10%"]},
-    "phone": {"type": ["string", "null"], "x-quote": true}
+    "deliver_by": {"type": "string", "format": "date"}
   },
-  "required": [
-    "name", "items", "city",
-    "deliver_by", "discount", "phone"
-  ]
+  "required": ["name", "items", "city", "deliver_by"]
+}`;
+
+const BOUNDED = `{
+  "type": "object",
+  "properties": {
+    "product": {"type": "string"},
+    "quantity": {"type": "integer", "maximum": 100}
+  },
+  "required": ["product", "quantity"]
 }`;
 
 const RECEIPT = `{
@@ -40,6 +44,15 @@ const QUERY = `root   ::= "SELECT " column " FROM staff WHERE " test ";"
 test   ::= column " " ("=" | "<" | ">") " " [0-9]{1,6}
 column ::= "name" | "age" | "salary"`;
 
+const SETTINGS = {
+  model: "",
+  temperature: "0",
+  maxTokens: "300",
+  compare: false,
+  showSchema: false,
+  onOverride: "",
+};
+
 export const EXAMPLES = [
   {
     title: "Order, with quotes",
@@ -47,9 +60,15 @@ export const EXAMPLES = [
     constraint: ORDER,
     instructions: "Copy the details of the order as JSON.",
     text:
-      "Hello, this is Corner Kitchen.\n\n" +
-      "Please send three copper kettles and 12 linen napkins to our shop in Lisbon by 14 March 2027. " +
-      "We were hoping for a discount of 20%.",
+      "Hello, this is Corner Kitchen. Please send us:\n\n3 Copper Kettles\n12 Linen Napkins\n\n" +
+      "Deliver to our shop in Lisbon by 14 March 2027.",
+  },
+  {
+    title: "A value that does not fit",
+    kind: "json",
+    constraint: BOUNDED,
+    instructions: "Copy the details of the order as JSON.",
+    text: "Please send 250 napkins.",
   },
   {
     title: "Receipt, from an image",
@@ -91,8 +110,7 @@ export function withExample(work, { kind, constraint, instructions, text, printe
 
 export function firstWork() {
   const constraints = Object.fromEntries(EXAMPLES.toReversed().map((one) => [one.kind, one.constraint]));
-  const settings = { model: "", temperature: "0", maxTokens: "300", compare: false, showSchema: false };
-  return withExample({ ...settings, constraints }, EXAMPLES[0]);
+  return withExample({ ...SETTINGS, constraints }, EXAMPLES[0]);
 }
 
 function picture(lines) {

@@ -1,5 +1,6 @@
 // Joins an answer with what the server reports of it, as a list of fields:
-// `{pointer, kind, text, confidence, overridden, empty, source}`. `empty` says why a field has no value.
+// `{pointer, kind, text, confidence, override, empty, cutShort, source}`. `empty` says why a field has no value.
+// A field that was overridden has an `override`, with the `reason` and `model_text` if the server gave them.
 
 import { joined, nearest, readJson } from "./json-reader.js";
 
@@ -8,11 +9,11 @@ const NO_VALUE = "The model gave it no value.";
 const OMITTED = "The constraint would have changed it.";
 
 /** `report` is the reply's `structured_output`, which comes only with the end of the answer. */
-export function fieldsOf(content, constraint, report) {
-  const overridden = new Set(report?.overridden);
+export function fieldsOf({ content, report, cutShort }, constraint) {
+  const overridden = new Map(report?.overridden.map((pointer) => [pointer, report.overrides?.[pointer] ?? {}]));
   if (!constraint.json) {
     const confidence = report?.confidence?.[content];
-    return [{ pointer: "", kind: "string", text: content, confidence, overridden: overridden.has("") }];
+    return [{ pointer: "", kind: "string", text: content, confidence, override: overridden.get(""), cutShort }];
   }
   const { root, nodes, error } = readJson(content);
   const leftOut = new Set(report?.left_out);
@@ -25,7 +26,9 @@ export function fieldsOf(content, constraint, report) {
       kind,
       text: shown(node),
       confidence: report?.confidence?.[pointer],
-      overridden: overridden.has(pointer),
+      override: overridden.get(pointer),
+      // A number at the very end may have had more digits.
+      cutShort: cutShort && (node.end === null || (kind === "scalar" && node.end === content.length)),
       empty: isNull && (leftOut.delete(pointer) ? NO_QUOTE : NO_VALUE),
       source: report?.sources?.[pointer],
     });
@@ -33,14 +36,14 @@ export function fieldsOf(content, constraint, report) {
   if (error || !report) return fields;
 
   const absent = new Map([...unwritten(root, constraint.json, constraint.json)].map((one) => [one, NO_VALUE]));
-  for (const pointer of overridden) {
+  for (const pointer of overridden.keys()) {
     if (nearest(root, pointer).pointer !== pointer) absent.set(pointer, OMITTED);
   }
   for (const pointer of leftOut) absent.set(pointer, NO_QUOTE);
   for (const [pointer, empty] of absent) {
     const parent = pointer.slice(0, pointer.lastIndexOf("/") + 1);
     const after = fields.findLastIndex((field) => field.pointer.startsWith(parent));
-    const field = { pointer, kind: "absent", text: "", empty, overridden: empty === OMITTED };
+    const field = { pointer, kind: "absent", text: "", empty, override: overridden.get(pointer) };
     fields.splice(after < 0 ? fields.length : after + 1, 0, field);
   }
   return fields;

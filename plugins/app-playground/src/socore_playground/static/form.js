@@ -3,10 +3,10 @@
 import { jsonColours } from "./colours.js";
 import { byId } from "./dom.js";
 import { Editor } from "./editor.js";
-import { acceptImages, showImages } from "./images.js";
+import { acceptImages, offerImages, showImages } from "./images.js";
 
 /** The controls whose id is the name of their part of the work. */
-const PLAIN = ["instructions", "temperature", "maxTokens", "compare", "showSchema", "model"];
+const PLAIN = ["instructions", "temperature", "maxTokens", "compare", "showSchema", "onOverride", "model"];
 const PLACEHOLDERS = {
   json: "A JSON schema",
   regex: "A regex that the whole answer must match",
@@ -21,10 +21,13 @@ export class Form {
   constraint = new Editor(byId("constraint"));
   work = {};
   #onChange;
+  #onEdit;
+  #models = [];
 
-  /** `onChange` gets the new work and the old. */
-  constructor(onChange) {
+  /** `onChange` gets the new work and the old. `onEdit` gets the new work, if the user made the change. */
+  constructor(onChange, onEdit) {
     this.#onChange = onChange;
+    this.#onEdit = onEdit;
     this.constraint.colours = (text) => (this.work.kind === "json" ? jsonColours(text) : []);
     for (const control of PLAIN.map(byId)) {
       control.addEventListener("input", () => this.change({ [control.id]: control[property(control)] }));
@@ -32,7 +35,20 @@ export class Form {
     byId("text").addEventListener("input", () => this.change({ text: this.source.text }));
     byId("constraint").addEventListener("input", () => this.setConstraint(this.constraint.text));
     byId("kind").addEventListener("change", ({ target }) => this.change({ kind: target.value }));
-    acceptImages((image) => this.change({ images: [...this.work.images, image] }));
+    acceptImages(
+      (image) => this.change({ images: [...this.work.images, image] }),
+      () => this.takesImages,
+    );
+  }
+
+  /** It is true until the server has said otherwise. */
+  get takesImages() {
+    return this.#models.find(({ id }) => id === this.work.model)?.input_modalities.includes("image") ?? true;
+  }
+
+  setModels(models) {
+    this.#models = models;
+    this.load({});
   }
 
   setConstraint(text) {
@@ -40,8 +56,16 @@ export class Form {
   }
 
   change(parts) {
+    this.load(parts);
+    this.#onEdit(this.work);
+  }
+
+  /** Like `change`, for what the user did not type. */
+  load(parts) {
     const before = this.work;
     this.work = { ...before, ...parts };
+    const served = this.#models.map(({ id }) => id);
+    if (served.length && !served.includes(this.work.model)) this.work.model = served[0];
     this.#show(before);
     this.#onChange(this.work, before);
   }
@@ -59,6 +83,7 @@ export class Form {
     }
     byId("constraint").placeholder = PLACEHOLDERS[kind];
     byId("kind").querySelector(`[value="${kind}"]`).checked = true;
+    offerImages(this.takesImages, images);
     if (images !== before.images) {
       showImages(images, (gone) => this.change({ images: images.filter((image) => image !== gone) }));
     }

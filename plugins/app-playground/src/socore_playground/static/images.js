@@ -3,8 +3,11 @@
 import { byId, element } from "./dom.js";
 import { toast } from "./toast.js";
 
-export function acceptImages(onImage) {
+export const TEXT_ONLY = "This model reads only text.";
+
+export function acceptImages(onImage, takesImages) {
   async function take(files) {
+    if (!takesImages()) return toast(TEXT_ONLY);
     for (const file of [...files]) {
       try {
         onImage(await read(file));
@@ -31,22 +34,41 @@ export function acceptImages(onImage) {
     document.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
-      byId("source-panel").classList.toggle("dropping", type === "dragover");
+      byId("source-panel").classList.toggle("dropping", type === "dragover" && takesImages());
       if (type === "drop") take(event.dataTransfer.files);
     });
   }
+}
+
+/** Images that the work already has are kept, whatever the model. */
+export function offerImages(takesImages, images) {
+  byId("add-image").hidden = !takesImages;
+  byId("text").placeholder = takesImages ? "Paste a text, or drop an image." : "Paste a text.";
+  byId("image-advice").hidden = takesImages || !images.length;
+  for (const option of byId("examples").querySelectorAll(".with-image")) option.disabled = !takesImages;
 }
 
 export function showImages(images, onRemove) {
   const items = images.map((image) => {
     const onclick = () => {
       onRemove(image);
-      byId("add-image").focus();
+      byId("text").focus();
     };
-    const remove = element("button", { ariaLabel: `Remove ${image.name}`, onclick }, "×");
-    return element("li", {}, element("img", { src: image.url, alt: image.name }), remove);
+    const remove = element("button", { className: "remove", ariaLabel: `Remove ${image.name}`, onclick }, "×");
+    const thumbnail = element(
+      "button",
+      { className: "thumbnail", ariaLabel: `Enlarge ${image.name}`, onclick: () => enlarge(image) },
+      element("img", { src: image.url, alt: image.name }),
+    );
+    return element("li", {}, thumbnail, remove);
   });
   byId("images").replaceChildren(...items);
+}
+
+function enlarge({ name, url }) {
+  byId("image-title").textContent = name;
+  byId("enlarged").replaceChildren(element("img", { src: url, alt: name }));
+  byId("image-dialog").showModal();
 }
 
 async function read(file) {

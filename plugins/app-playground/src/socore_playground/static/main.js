@@ -4,32 +4,28 @@ import { liveCheck } from "./check.js";
 import { connect } from "./connection.js";
 import { offerCopies } from "./copy.js";
 import { byId } from "./dom.js";
-import { offerExamples } from "./example-menu.js";
-import { firstWork } from "./examples.js";
 import { Form } from "./form.js";
 import { showPrompt } from "./prompt.js";
 import { showQuoteAdvice, withoutQuotes } from "./quote-advice.js";
 import { Runner } from "./run.js";
-import { loadWork, saveWork } from "./storage.js";
-import { toast } from "./toast.js";
+import { WorkMenu } from "./work-menu.js";
 
-const saved = await loadWork();
-const form = new Form(onChange);
-const runner = new Runner(form.source);
+const form = new Form(onChange, (work) => menu.save(work));
+const runner = new Runner(form.source, () => {
+  form.change({ onOverride: "report" });
+  byId("run").focus();
+  run();
+});
+const menu = new WorkMenu(form, () => runner.clear());
 const check = liveCheck(form.constraint);
 const view = () => byId("view").querySelector(":checked").value;
-let warnedOfStorage = false;
 
 function onChange(work, before) {
   if (work.kind !== before.kind || work.constraints !== before.constraints) check(work);
   if (work.text !== before.text) runner.quotes.refresh();
   if (view() === "prompt") showPrompt(work);
-  showQuoteAdvice(work);
+  showQuoteAdvice(work, form.takesImages);
   byId("free").hidden = !work.compare;
-  saveWork(work).catch(() => {
-    if (!warnedOfStorage) toast("The browser has no room for this work, so a reload will lose it.");
-    warnedOfStorage = true;
-  });
 }
 
 function showView() {
@@ -39,8 +35,21 @@ function showView() {
 
 function run() {
   if (view() === "prompt") byId("view").querySelector("input").click();
-  runner.run(form.work);
+  runner.run(async (signal) => {
+    await refreshModels(signal);
+    return form.work;
+  });
 }
+
+await menu.start();
+// Until now the page took no input, which the saved work would have replaced.
+document.body.inert = false;
+showView();
+const refreshModels = connect((models) => {
+  form.setModels(models);
+  check(form.work);
+  runner.clearProblems();
+});
 
 byId("drop-quotes").addEventListener("click", () => {
   form.setConstraint(withoutQuotes(form.constraint.text));
@@ -58,11 +67,3 @@ document.addEventListener("keydown", (event) => {
   }
 });
 offerCopies(() => form.work);
-offerExamples(form, () => runner.clear());
-
-form.change({ ...firstWork(), ...saved });
-showView();
-connect((models) => {
-  form.change({ model: models.includes(form.work.model) ? form.work.model : models[0] });
-  check(form.work);
-});

@@ -5,6 +5,9 @@ import { counted, element } from "./dom.js";
 import { asJson } from "./literals.js";
 
 const ENDINGS = { stop: "Done", length: "Cut short at max tokens" };
+const UNFINISHED = "This answer is unfinished.";
+const CUT_SHORT = `${UNFINISHED} Raise Max tokens and run again.`;
+const UNCHECKED = "Only the backend vouches for this answer: the server's second check did not cover all of it.";
 
 export class Pane {
   constructor(panel) {
@@ -12,40 +15,63 @@ export class Pane {
     this.box = this.#part(".scroll");
   }
 
-  clear(state = "") {
-    for (const name of [".problem", ".content", ".thinking pre", ".usage"]) this.#part(name).replaceChildren();
+  clear() {
+    for (const name of [".problem", ".caution", ".content", ".thinking pre", ".usage"]) {
+      this.#part(name).replaceChildren();
+    }
     this.#part(".thinking").hidden = true;
-    this.#setState(state);
+    this.#setState("");
   }
 
-  /** Stream the answer. `onUpdate` gets its text so far, and at the end the server's report too. */
+  clearProblem() {
+    if (this.#part(".problem").hasChildNodes()) this.#setState("");
+    this.#part(".problem").replaceChildren();
+  }
+
+  /**
+   * Stream the answer. `onUpdate` gets `{content, report, cutShort}`: its text so far, and at the end the
+   * server's report and whether max tokens cut the text short.
+   */
   async ask(request, signal, onUpdate = () => {}) {
     const began = performance.now();
     const body = asJson({ ...request, stream: true, stream_options: { include_usage: true } });
     let content = "";
     let ending;
+    let report;
     this.#setState("Running", true);
-    for await (const chunk of stream("/v1/chat/completions", body, signal)) {
-      const { delta = {}, finish_reason } = chunk.choices[0] ?? {};
-      ending = finish_reason ?? ending;
-      if (delta.reasoning) {
-        this.#part(".thinking").hidden = false;
-        this.#part(".thinking pre").append(delta.reasoning);
+    try {
+      for await (const chunk of stream("/v1/chat/completions", body, signal)) {
+        const { delta = {}, finish_reason } = chunk.choices[0] ?? {};
+        ending = finish_reason ?? ending;
+        report = chunk.structured_output ?? report;
+        if (delta.reasoning) {
+          this.#part(".thinking").hidden = false;
+          this.#part(".thinking pre").append(delta.reasoning);
+        }
+        if (delta.content) {
+          content += delta.content;
+          this.#part(".content").append(delta.content);
+          onUpdate({ content });
+        }
+        if (chunk.usage) this.#showUsage(chunk, (performance.now() - began) / 1000);
       }
-      if (delta.content) {
-        content += delta.content;
-        this.#part(".content").append(delta.content);
-      }
-      if (delta.content || chunk.structured_output) onUpdate(content, chunk.structured_output);
-      if (chunk.usage) this.#showUsage(chunk, (performance.now() - began) / 1000);
+    } catch (error) {
+      if (this.#part(".content").hasChildNodes()) this.#part(".caution").textContent = UNFINISHED;
+      throw error;
     }
+    const cutShort = ending === "length";
+    this.#part(".caution").textContent = cutShort ? CUT_SHORT : report?.unchecked ? UNCHECKED : "";
+    onUpdate({ content, report, cutShort });
     this.#setState(ENDINGS[ending] ?? ending);
   }
 
-  fail(error) {
-    const stopped = error.name === "AbortError";
-    this.#setState(stopped ? "Stopped" : "Failed");
-    this.#part(".problem").textContent = stopped ? "" : error.message;
+  stop() {
+    this.#setState("Stopped");
+  }
+
+  fail(message) {
+    this.#setState("Failed");
+    this.#part(".problem").replaceChildren(...message);
   }
 
   #showUsage({ usage, structured_output: report }, seconds) {

@@ -25,7 +25,7 @@ function table(titles, rows) {
   return element("table", {}, element("thead", {}, head), fill(element("tbody"), rows));
 }
 
-function fieldRow({ pointer, kind, text, confidence, overridden, empty }) {
+function fieldRow({ pointer, kind, text, confidence, override, empty, cutShort }) {
   const path = steps(pointer);
   const name = path.pop() ?? "answer";
   const parents = element("span", { className: "parents" }, path.map((step) => `${step}/`).join(""));
@@ -33,11 +33,21 @@ function fieldRow({ pointer, kind, text, confidence, overridden, empty }) {
   const shown = kind === "string" && !text ? '""' : text;
   const parts = [
     shown && element("span", { className: `value ${kind}` }, shown),
-    overridden && element("span", { className: "badge overridden", title: OVERRIDDEN }, "overridden"),
-    empty && element("span", { className: "badge", title: empty }, "left empty"),
+    override && element("span", { className: "badge overridden" }, "overridden"),
+    empty && element("span", { className: "badge" }, "left empty"),
+    cutShort && element("span", { className: "badge overridden" }, "cut short"),
+    ...(override ? overrideNotes(override) : [empty && element("span", { className: "why" }, empty)]),
   ];
   const value = element("td", {}, ...parts.flatMap((part) => [part, " "]));
   return element("tr", {}, title, value, confidenceCell(confidence));
+}
+
+function overrideNotes({ reason, model_text: written }) {
+  const sentence = reason?.replace(/^[a-z]/, (letter) => letter.toUpperCase()).replace(/\.?$/, ".");
+  return [
+    written && element("p", { className: "why" }, "The model wrote ", element("code", {}, written)),
+    element("p", { className: "why" }, sentence ?? OVERRIDDEN),
+  ];
 }
 
 function confidenceCell(probability) {

@@ -18,7 +18,11 @@ export function constraintOf(work) {
 export function constrainedRequest(work) {
   const constraint = constraintOf(work);
   const rated = work.kind === "json" || constraint.choice?.length <= MAX_RATED_OPTIONS;
-  const options = { confidence: rated || undefined, show_schema: work.showSchema };
+  const options = {
+    confidence: rated || undefined,
+    show_schema: work.showSchema,
+    on_override: work.onOverride || undefined,
+  };
   return { ...freeRequest(work), structured_outputs: { ...constraint, ...options } };
 }
 

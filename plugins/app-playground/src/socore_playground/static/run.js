@@ -4,6 +4,7 @@ import { askForKey } from "./connection.js";
 import { byId } from "./dom.js";
 import { fieldsOf } from "./fields.js";
 import { Pane } from "./pane.js";
+import { explain } from "./problems.js";
 import { Quotes } from "./quotes.js";
 import { optionsTable, recordTable } from "./record.js";
 import { constrainedRequest, freeRequest } from "./request.js";
@@ -13,13 +14,16 @@ export class Runner {
   #free = new Pane(byId("free"));
   #invitation = byId("record").firstElementChild;
   #controller = null;
+  #onReport;
 
-  constructor(sourceEditor) {
+  /** `onReport` is called when the user asks for a refused answer, with its changes marked. */
+  constructor(sourceEditor, onReport) {
+    this.#onReport = onReport;
     this.quotes = new Quotes(sourceEditor, this.#answer.box);
   }
 
   /** The unconstrained answer runs second, so that neither slows the other down. */
-  async run(work) {
+  async run(getWork) {
     if (this.#controller) return;
     this.clear();
     const controller = new AbortController();
@@ -27,15 +31,17 @@ export class Runner {
     byId("record").replaceChildren();
     let pane = this.#answer;
     try {
+      const work = await getWork(controller.signal);
       const request = constrainedRequest(work);
-      await pane.ask(request, controller.signal, (content, report) =>
-        this.#showRecord(work.text, request.structured_outputs, content, report),
+      await pane.ask(request, controller.signal, (answer) =>
+        this.#showRecord(work.text, request.structured_outputs, answer),
       );
       pane = this.#free;
       if (work.compare) await pane.ask(freeRequest(work), controller.signal);
     } catch (error) {
       if (this.#controller !== controller) return; // It was cleared.
-      pane.fail(error);
+      if (error.name === "AbortError") pane.stop();
+      else pane.fail(explain(error, this.#onReport));
       if (error.status === 401) askForKey();
     }
     this.#setController(null);
@@ -54,8 +60,15 @@ export class Runner {
     this.quotes.show(null, [], []);
   }
 
-  #showRecord(source, constraint, content, report) {
-    const fields = fieldsOf(content, constraint, report);
+  clearProblems() {
+    this.#answer.clearProblem();
+    this.#free.clearProblem();
+    if (!this.#controller && !byId("record").hasChildNodes()) byId("record").append(this.#invitation);
+  }
+
+  #showRecord(source, constraint, answer) {
+    const { report } = answer;
+    const fields = fieldsOf(answer, constraint);
     const { table, rows } = recordTable(fields);
     const shares = constraint.choice && report?.confidence;
     byId("record").replaceChildren(table, shares ? optionsTable(shares) : "");
