@@ -103,10 +103,21 @@ def test_work_outlasts_several_examples(page):
     add_image(page)
     example(page, "Receipt, from an image")
     page.check("#compare")
+    page.get_by_label("Regex").check()
     example(page, "SQL, by grammar")
     example(page, "Order, with quotes")
     go_back(page)
     expect_work(page, images=["mine.png"])
+
+
+def test_going_back_passes_through_each_edited_example_to_the_first_work(page):
+    type_work(page)
+    example(page, "Order, with quotes")
+    type_work(page, "Edited")
+    example(page, "SQL, by grammar")
+    for text in ("Edited", "Mine"):
+        go_back(page)
+        expect_work(page, text)
 
 
 def test_work_outlasts_an_example_and_a_reload(page):

@@ -21,8 +21,8 @@ export class WorkMenu {
   #onReplace;
   /** The id of the draft on the page. It is null for an example that has not been edited. */
   #current = null;
-  /** The id of the draft that an example last took the place of. */
-  #back = null;
+  /** The ids of the drafts that examples took the place of, the latest first. */
+  #back = [];
   /** The last example, as it was loaded. */
   #example = null;
 
@@ -43,11 +43,11 @@ export class WorkMenu {
 
   /** Open what this tab last had of the user's, or else the newest draft, or else the first example. */
   async start() {
-    const { current, back } = loadForTab("place") ?? {};
+    const { current, back = [] } = loadForTab("place") ?? {};
     const drafts = await this.#drafts.list();
-    const find = (id) => drafts.find((draft) => draft.id === id);
-    const draft = find(current) ?? find(back) ?? drafts[0];
-    if (draft) await this.#open(draft, (find(current) && find(back)?.id) ?? null);
+    const kept = [current, ...back].flatMap((id) => drafts.filter((draft) => draft.id === id));
+    const [draft = drafts[0], ...earlier] = kept;
+    if (draft) await this.#open(draft, earlier.map(({ id }) => id));
     else this.#form.load(firstWork());
   }
 
@@ -61,21 +61,23 @@ export class WorkMenu {
 
   #showExample(example) {
     // An example that was only run with other settings is not what the user means by their work.
-    const own = CONTENT.some((part) => this.#form.work[part] !== this.#example?.[part]);
+    const edited = CONTENT.some((part) => this.#form.work[part] !== this.#example?.[part]);
     this.#example = withExample(this.#form.work, example);
     this.#replace(this.#example);
-    this.#setPlace(null, own ? (this.#current ?? this.#back) : this.#back);
+    const replaced = edited && this.#current !== null ? [this.#current] : [];
+    this.#setPlace(null, [...replaced, ...this.#back]);
   }
 
   async #goBack() {
     const edited = this.#current !== null;
-    const draft = await this.#find(this.#back);
+    const [id, ...earlier] = this.#back;
+    const draft = await this.#find(id);
     if (!draft) {
-      this.#setPlace(this.#current, null);
+      this.#setPlace(this.#current, earlier);
       return toast("That work has been deleted.");
     }
-    await this.#open(draft);
-    byId("examples").focus();
+    await this.#open(draft, earlier);
+    if (!earlier.length) byId("examples").focus();
     if (edited) toast("Your changes to the example are kept under My work.");
   }
 
@@ -83,7 +85,7 @@ export class WorkMenu {
     return (await this.#drafts.list()).find((draft) => draft.id === id);
   }
 
-  async #open(draft, back = null) {
+  async #open(draft, back = []) {
     const { work, lacksImages } = await this.#drafts.open(draft);
     this.#replace(work);
     this.#setPlace(draft.id, back);
@@ -101,7 +103,7 @@ export class WorkMenu {
     this.#current = current;
     this.#back = back;
     saveForTab("place", { current, back });
-    byId("undo-example").hidden = back === null;
+    byId("undo-example").hidden = !back.length;
   }
 
   #warn() {
@@ -130,7 +132,7 @@ export class WorkMenu {
     const remove = async () => {
       if (!confirm(`Delete "${title}" for good?`)) return;
       if (id === this.#current) this.#replace(firstWork());
-      this.#setPlace(...[this.#current, this.#back].map((each) => (each === id ? null : each)));
+      this.#setPlace(id === this.#current ? null : this.#current, this.#back.filter((each) => each !== id));
       await this.#drafts.delete(id);
       await this.#drafts.saveRefused();
       this.#warn();
