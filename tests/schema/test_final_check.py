@@ -111,4 +111,7 @@ def test_pointers_go_in_and_come_out_as_the_caller_spelt_them():
 def test_an_end_that_items_set_is_checked_on_a_backend_without_max_items():
     raw = {"prefixItems": [WHOLE], "items": False, "allOf": [{"maxItems": 3}]}
     result = lowered(raw, lacking=["maxItems"])
-    assert not admits(result, [1, 2]) or list(failed_checks(raw, result.check_tree, [1, 2]))
+    assert admits(result, [1, 2])
+    assert "/items" in [check.pointer for check in failed_checks(raw, result.check_tree, [1, 2])]
+    assert admits(result, [1])
+    assert list(failed_checks(raw, result.check_tree, [1])) == []

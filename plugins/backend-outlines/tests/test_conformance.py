@@ -1,0 +1,12 @@
+"""The backend passes the kit."""
+
+import pytest
+
+import socore_outlines
+from socore.testing import BackendConformance
+
+
+class TestConformance(BackendConformance):
+    @pytest.fixture
+    def plugin(self):
+        return socore_outlines
