@@ -38,12 +38,45 @@ def check(runner, chunks, expected, tolerance=0.02):
         assert logprobs == pytest.approx(expected(chunk.tokens)[list(ids)], abs=tolerance)
 
 
-def test_deepseek_v4_shares_a_prefix_and_goes_back(tmp_path):
-    """libllama aborts when it is asked to copy a part of such a sequence."""
-    path, rng = writing.deepseek4(tmp_path / "model.gguf"), np.random.default_rng(0)
+def qwen4exp(path):
+    from conversion.qwen4exp import Qwen4ExpTextModel
+
+    shape = {
+        "layer_types": ["linear_attention", "full_attention"],
+        "full_attention_interval": 2,
+        "output_gate_type": "sigmoid",
+        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads", "num_experts"), 2),
+        **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim", "hc_lowrank"), 32),
+        **dict.fromkeys(("moe_intermediate_size", "shared_expert_intermediate_size"), 32),
+        "num_experts_per_tok": 2,
+        "indexer_n_heads": 2,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 64,
+        "indexer_budget": 256,
+        "indexer_compress_ratio": 4,
+        "max_position_embeddings": 512,
+    }
+    model = TinyModel(path.parent, "qwen4_exp_text", vocab_size=256, **shape)
+    return without_vocabulary(Qwen4ExpTextModel, model.checkpoint.config | shape, path, "--no-mtp")
+
+
+def without_vocabulary(converter, config, path, *flags):
+    def set_vocab(self):
+        self._set_vocab_none()
+        self.gguf_writer.add_vocab_size(config["vocab_size"])
+
+    (path.parent / "config.json").write_text(json.dumps(config))
+    with patch.object(converter, "set_vocab", set_vocab):
+        return convert(path.parent, path, "--outtype", "f32", *flags)
+
+
+@pytest.mark.parametrize("write", [writing.deepseek4, qwen4exp])
+def test_a_prefix_is_reused_where_libllama_cannot_share_it(tmp_path, write):
+    """libllama aborts when it is asked to share a part of such a sequence."""
+    path, rng = write(tmp_path / "model.gguf"), np.random.default_rng(0)
     expected = Reference(path, context=256).logprobs
     first, tables = rng.integers(0, 256, 200).tolist(), [list(range(at, at + 16)) for at in (0, 16, 32)]
-    with started(path, max_num_seqs=3, max_model_len=256) as runner:
+    with started(path, tokenizer="none", max_num_seqs=3, max_model_len=256) as runner:
         for start, end in ((0, 134), (134, 170), (170, 200)):
             check(runner, [Chunk(first[:end], tables[0], start)], expected)
         texts = [first, *([*first[:144], *rng.integers(0, 256, 9).tolist()] for _ in range(2))]
@@ -83,13 +116,7 @@ def test_longrope_takes_its_factors_from_the_context(tmp_path, max_model_len, co
     rope = {"rope_type": "longrope", "short_factor": [1.5] * 8, "long_factor": [6.0] * 8, "rope_theta": 100.0}
     shape = {"original_max_position_embeddings": 256, "max_position_embeddings": 1024, "sliding_window": None}
     model = TinyModel(tmp_path, "phi3", rope_parameters=rope, **shape)
-    (tmp_path / "config.json").write_text(json.dumps(model.checkpoint.config))
-    with patch.object(
-        Phi3MiniModel,
-        "set_vocab",
-        lambda self: (self._set_vocab_none(), self.gguf_writer.add_vocab_size(203)),
-    ):
-        path = convert(tmp_path, tmp_path / "phi.gguf", "--outtype", "f32")
+    path = without_vocabulary(Phi3MiniModel, model.checkpoint.config, tmp_path / "phi.gguf")
 
     def expected(tokens):
         logits = model.logits(tokens)[-1]

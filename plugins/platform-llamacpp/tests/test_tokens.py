@@ -8,7 +8,7 @@ import tokenizers
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import socore_llamacpp
-from socore import EngineArgs
+from socore import ConfigError, EngineArgs
 from socore._api.chat import Chat
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
@@ -69,6 +69,12 @@ def test_a_real_vocabulary_tokenises_as_libllama_does(name):
     cases = real("qwen35").with_suffix(".gguf.inp").read_text().split("\n__ggml_vocab_test__\n")
     for text in (*filter(None, cases), (ROOT / "README.md").read_text()):
         assert ours.encode(text).ids == reference(name).tokenize(text)
+
+
+@pytest.mark.parametrize("name", ["deepseek-coder", "falcon", "gpt-neox"])
+def test_a_vocabulary_that_would_be_cut_differently_is_refused(name):
+    with pytest.raises(ConfigError, match="Name one with --tokenizer"):
+        opened(real(name))
 
 
 @pytest.mark.parametrize("name", [name for name, templates in VOCABULARIES.items() if templates])
