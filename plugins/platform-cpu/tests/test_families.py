@@ -65,7 +65,7 @@ def test_configs_from_older_transformers_mean_the_same(tmp_path, family):
         ("gemma3_text", {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}),
         ("phi3", {}),
         ("granitemoe", {"num_local_experts": 3, "head_dim": 16}),
-        ("granite", {"logits_scaling": 2.0}),
+        ("granite", {"logits_scaling": 2.0, "embedding_multiplier": 3.0}),
         ("mixtral", {"num_local_experts": 3}),
         ("llama", {"hidden_act": "gelu"}),
     ],
