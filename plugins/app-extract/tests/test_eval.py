@@ -149,3 +149,10 @@ def test_a_corrected_output_of_a_table_is_labels(command, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["items"] == {
         "records": {"expected": 3, "given": 2, "right": 2}
     }
+
+
+def test_rows_that_are_not_labels_are_named_and_not_scored(score, tmp_path):
+    (tmp_path / "in.csv").write_text("text,vendor,total\nvendor=a,a,1\nvendor=b,,\nTotal,,1\n")
+    report, errors = score("in.csv --column text")
+    assert (report["rows"], report["skipped"]) == (1, 2)
+    assert "line 3: has no labels yet" in errors and "line 4: is a row of totals" in errors

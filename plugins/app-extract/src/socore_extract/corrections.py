@@ -1,6 +1,7 @@
 """An output of `core extract`, as people have corrected it, read as labelled documents."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from socore_extract.schema import Json, Keys, Schema, field_name, types_of
 from socore_extract.tables import find_name
 from socore_extract.written import Written, canonical
 
+_ID = re.compile(rb"row_[0-9a-f]{12}", re.IGNORECASE)
 _ADDITIONS = (".confidence", ".start", ".end", ".page", ".box")
 
 
@@ -59,6 +61,9 @@ def with_file(document: Document, name: str, folder: Path) -> Document:
 
 
 def _open(path: Path, schema: Schema) -> Table | None:
+    # Any other table may be in an encoding, or have faults, that an output must not.
+    if path.suffix.lower() != ".xlsx" and not _ID.search(path.read_bytes().replace(b"\0", b"")):
+        return None
     columns = dict(Layout(schema).field_columns)
     for keys in schema.lists().values():
         columns = {field_name(item): each for item, each in schema.item_fields(keys).items()} | columns

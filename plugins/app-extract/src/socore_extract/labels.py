@@ -1,6 +1,7 @@
 """Documents with their right answers, from a table of labels or from an output that people have corrected."""
 
 import json
+import re
 from argparse import Namespace
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -19,6 +20,7 @@ from socore_extract.schema import Json, Keys, Schema, field_name
 from socore_extract.tables import find_name
 
 _EXPECTED = "expected"
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 @frozen
@@ -151,6 +153,11 @@ class _Reader:
             raise RowError("has no labels: neither `expected` nor a column named like a field")
         assert schema
         rows = [{keys: self._read(row, keys) for keys in self._columns} for row in group.rows]
+        if not group.is_output and len(self._columns) > 1:  # With one column, "none" is a likely label.
+            if all(value is None for row in rows for value in row.values()):
+                raise RowError("has no labels yet: its cells are empty")
+            if _TOTAL.fullmatch(str(group.document.content).strip()):
+                raise RowError("is a row of totals")
         if schema.is_list:
             return Labels([_nested(row.items()) for row in rows], self._columns)
         size = len(self._items or ())
