@@ -156,3 +156,11 @@ def test_rows_that_are_not_labels_are_named_and_not_scored(score, tmp_path):
     report, errors = score("in.csv --column text")
     assert (report["rows"], report["skipped"]) == (1, 2)
     assert "line 3: has no labels yet" in errors and "line 4: is a row of totals" in errors
+
+
+def test_an_output_whose_header_changed_case_still_names_its_files(command, score, invoice, tmp_path):
+    invoice("a", total=1)
+    command("extract docs --schema invoice.json -o out.csv")
+    header, _, rest = (tmp_path / "out.csv").read_text().partition("\n")
+    (tmp_path / "out.csv").write_text(f"{header.upper()}\n{rest}")
+    assert score("out.csv")[0]["rows_right"] == 1

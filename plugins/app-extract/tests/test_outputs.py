@@ -67,7 +67,7 @@ def test_every_run_shows_and_counts_what_is_doubtful(command, invoice, capsys, n
         assert command(f"{LINE} {name}") == 0
         errors = capsys.readouterr().err
         assert "/1/amount overridden" in errors and "left out: the value is not in the document" in errors
-        assert "1 rows to review: 2 values overridden, 1 left out." in errors
+        assert "1 rows to review, with these marks: 2 overridden, 1 left out." in errors
 
 
 def test_each_item_may_have_a_row_with_its_parents_fields(command, invoice, rows, tmp_path):

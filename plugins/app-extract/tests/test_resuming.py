@@ -23,7 +23,7 @@ def read(name):
     if name.endswith(".xlsx"):
         header, *others = openpyxl.load_workbook(name).active.values
         return [dict(zip(header, row, strict=True)) for row in others if any(row)]
-    text = Path(name).read_text("utf-8-sig")
+    text = Path(name).read_text("utf-16" if Path(name).read_bytes()[0] == 255 else "utf-8-sig")
     if name.endswith(".jsonl"):
         return [json.loads(line) for line in text.splitlines()]
     return list(csv.DictReader(text.splitlines(keepends=True), delimiter=text[3]))
@@ -303,7 +303,7 @@ def released(tmp_path):
 def test_a_released_output_of_files_resumes(released, asked, tmp_path, suffix):
     name = f"notes-out.{suffix}"
     b, d, f = read(name)
-    save(name, [f, d | {"mood": "mine"}, b])
+    save(name, [f, d | {"mood": None}, b])
     for letter in "af":
         (tmp_path / f"notes/{letter}.txt").write_text(f"city={letter.upper()}")
     assert asked(NOTES + suffix) == ["city=A", "city=F"]
@@ -311,7 +311,7 @@ def test_a_released_output_of_files_resumes(released, asked, tmp_path, suffix):
     assert asked(NOTES + suffix) == ["city=Malmö mood=sad"]
     assert shown(name, "city", "mood", "_error") == [
         ("F", "", ""),
-        ("Malmö", "mine", ""),
+        ("Malmö", "", ""),
         ("Oslo", "glad", ""),
         ("A", "", ""),
     ]
@@ -331,3 +331,17 @@ def test_a_released_output_of_a_table_resumes_from_wherever_it_was_cut(released,
         assert sorted({row["id"] for row in read(path.name)}) == ["1", "2", "3"]
         assert "Stops: Oslo, then Bergen." not in again
         assert asked(TRIPS + suffix) == []
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_error_row_of_a_file_that_has_gone_goes_too_unless_it_has_a_note(asked, invoice, tmp_path, name):
+    invoice("a")
+    for junk in "bc":
+        (tmp_path / f"docs/{junk}.csv").write_text("x")
+    asked(f"{LINE} {name}", status=1)
+    a, b, c = read(name)
+    save(name, [a, b, c | {"note": "ask for a PDF"}])
+    for junk in "cb":
+        (tmp_path / f"docs/{junk}.csv").unlink()
+        asked(f"{LINE} {name}", status=int(junk == "c"))
+    assert shown(name, "_file", "note") == [("docs/a.txt", ""), ("docs/c.csv", "ask for a PDF")]

@@ -76,6 +76,8 @@ def run(arguments: Namespace) -> int:
         for task in plan.relabelled:
             if todo or str(task.old_id).count("_") > 1:  # A released output is migrated only along with work.
                 output.add(Update(task.id, task.old_id, layout.input_cells(task.document), keeps_rows=True))
+        for identity in plan.obsolete:
+            output.add(Update(identity, None, {}))
         try:
             if todo:
                 run_with_client(arguments, extract_rest)

@@ -17,7 +17,7 @@ from socore_extract.documents import FILE, Document, Inputs
 from socore_extract.files import RowError
 from socore_extract.notation import conventions_in, read_cell
 from socore_extract.schema import Json, Keys, Schema, field_name
-from socore_extract.tables import find_name
+from socore_extract.tables import JSON_LINES_SUFFIXES, find_name
 
 _EXPECTED = "expected"
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -86,6 +86,10 @@ def typed(value: Any, written: Any, schema: Schema, conventions: Conventions) ->
 def _read_table(path: Path, schema: Schema | None, arguments: Namespace) -> list[LabelledRows]:
     """Where a document has a row for each of its records or items, rows with the same text are joined."""
     column = arguments.column
+    if column is None and path.is_file() and path.suffix.lower() not in JSON_LINES_SUFFIXES:
+        raise ConfigError(
+            f"{path} has no `_id` of `core extract`. Name the column that has the text with --column."
+        )
     inputs = Inputs([path], column=column, encoding=arguments.encoding, chats=column is None)
     if schema is None and "schema" not in inputs.columns:
         raise ConfigError("Give --schema, or a `schema` in each row.")

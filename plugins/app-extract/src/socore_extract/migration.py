@@ -17,8 +17,9 @@ from socore_extract.documents import FILE, Document
 from socore_extract.layout import Layout
 from socore_extract.outputs import Row, Table
 from socore_extract.outputs.table import RECORD
-from socore_extract.planning import Task, find_source
+from socore_extract.planning import Task, find_source, path_of
 from socore_extract.priors import Decisions
+from socore_extract.schema import Json
 from socore_extract.tables import find_name
 from socore_extract.written import canonical
 
@@ -35,44 +36,53 @@ def match_released_rows(
     settings = [layout.schema.root, sorted(layout.additions), arguments.engine_args.model]
     settings += [decisions.priors, decisions.shares, *(getattr(arguments, name) for name in _SETTINGS)]
     text = json.dumps(settings, default=str).encode()
-    column = arguments.column and (find_name(f"input.{arguments.column}", table.header) or arguments.column)
-    waiting: dict[object, list[str]] = defaultdict(list)
-    for identity, rows in documents.items():
-        cell = rows[0].cells.get(find_name(column, rows[0].cells) or "") if column else None
-        source = None if column else find_source(rows[0], table.path)
-        waiting[source.resolve() if source else canonical(cell)].append(identity)
+    known = {identity.rpartition("_")[0] for identity in table.documents()}
+    tasks = [task for task in tasks if task.id.rpartition("_")[0] not in known]
+    _match(tasks, documents, table, layout, arguments.column)
 
     in_file = {identity: rank for rank, identity in enumerate(documents)}
     by_path = sorted(documents, key=lambda identity: Path(canonical(documents[identity][0].cells.get(FILE))))
     in_folder = {identity: rank for rank, identity in enumerate(by_path)}
-    matched = 0
-    for rank, task in enumerate(tasks):
-        document = task.document
-        key = (
-            canonical(document.cells.get(find_name(arguments.column, document.cells) or ""))
-            if column
-            else None
-        )
-        if not (found := waiting.get(key if column else Path(document.content).resolve())):
-            continue
-        fingerprint = _fingerprint(document, documents[found[0]][0])
-        ranks = (rank, matched, in_file[found[0]], in_folder[found[0]])
-        ids = (
-            f"row_{hashlib.sha256(b'%d %s %s' % (each, text, fingerprint)).hexdigest()[:12]}"
-            for each in ranks
-        )
-        confirmed = next((identity for identity in ids if identity in found), None)
-        task.old_id, matched = confirmed or found[0], matched + 1
-        found.remove(task.old_id)
-        is_last = in_file[task.old_id] == len(documents) - 1
-        task.reason = None if confirmed and not (is_last and _is_cut(documents[task.old_id])) else "changed"
+    for in_input, task in enumerate(task for task in tasks if task.old_id):
+        rows = documents[identity := task.old_id or ""]
+        fingerprint = _fingerprint(task.document, rows[0])
+        ranks = (in_input, in_file[identity], in_folder[identity])
+        digests = (hashlib.sha256(b"%d %s %s" % (rank, text, fingerprint)).hexdigest() for rank in ranks)
+        is_same = any(f"row_{digest[:12]}" in documents for digest in digests)
+        is_cut = in_file[identity] == len(documents) - 1 and _is_cut(rows)
+        task.reason = None if is_same and not is_cut else "changed"
+
+
+def _match(
+    tasks: list[Task], documents: dict[str, list[Row]], table: Table, layout: Layout, column: str | None
+) -> None:
+    """Match a file by its path, and a table's row by its text and if possible its first other cell."""
+    names = list(layout.input_cells(tasks[0].document)) if tasks else []
+    text = find_name(f"input.{column}", names) or find_name(column or "", names) or ""
+    first = next((name for name in names if name not in (text, FILE)), "")
+    free = dict(documents)
+    for columns in ((text, first), (text,)):
+        waiting: dict[object, list[str]] = defaultdict(list)
+        for identity, rows in reversed(free.items()):
+            source = None if column else find_source(rows[0], table.path)
+            waiting[source.resolve() if source else _key(rows[0].cells, columns)].append(identity)
+        for task in tasks:
+            document = task.document
+            key = _key(layout.input_cells(document), columns) if column else path_of(document).resolve()
+            if not task.old_id and waiting.get(key):
+                task.old_id = waiting[key].pop()
+                del free[task.old_id]
+
+
+def _key(cells: Json, columns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(canonical(cells.get(name)) for name in columns)
 
 
 def _fingerprint(document: Document, row: Row) -> bytes:
     if document.table:
         return hashlib.sha256(json.dumps(document.cells).encode()).digest()
     digest = hashlib.sha256(json.dumps({FILE: row.cells.get(FILE)}).encode())
-    with suppress(OSError), Path(document.content).open("rb") as file:
+    with suppress(OSError), path_of(document).open("rb") as file:
         hashlib.file_digest(file, lambda: digest)
     return digest.digest()
 

@@ -35,6 +35,8 @@ class Output:
             raise ConfigError(f"There is no folder {path.parent} for {path}.")
         target = path.resolve()
         self._journal = OutputFile(target.with_name(f".{target.name}.journal"))
+        if target.is_file():
+            self._journal.path.chmod(target.stat().st_mode | 0o600)  # It holds the same data.
         self._pending = [_parse(line) for line in self._journal.resume(b"{")]
         self._table: Table | None = None
         self._due = 0.0

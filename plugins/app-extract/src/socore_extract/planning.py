@@ -42,6 +42,8 @@ class Plan:
     """Those that are done, but whose rows have another id or other input cells."""
     orphans: int = 0
     """How many documents have rows, and are not among the inputs."""
+    obsolete: list[str] = field(factory=list)
+    """The ids of others that are gone, whose rows hold nothing but an error."""
 
 
 def digest_of(*parts: Any) -> str:
@@ -54,7 +56,7 @@ def identify(
     seen, folder = Counter[tuple[str, str]](), output.resolve().parent
     paths: dict[Path, str] = {}
     for document in documents:
-        path = document.table or Path(document.content)
+        path = path_of(document)
         if path not in paths:
             paths[path] = os.path.relpath(path.parent.resolve() / path.name, folder)
         if document.table:
@@ -72,6 +74,10 @@ def identify(
         if (repeat := seen[name, content]) > 1:
             content = digest_of(content, repeat)
         yield Task(document, name, content, bool(key), f"row_{name}_{content}_{settings[:8]}")
+
+
+def path_of(document: Document) -> Path:
+    return document.table or Path(document.cells[FILE])
 
 
 def file_digest(path: Path) -> str:
@@ -104,7 +110,14 @@ def make_plan(tasks: list[Task], table: Table, layout: Layout) -> Plan:
             task.id != task.old_id or (written[0].is_known and cells - {*written[0].digests})
         ):
             plan.relabelled.append(task)
-    plan.orphans = len(documents) - sum(bool(task.old_id) for task in tasks)
+    for identity in documents.keys() - {task.old_id for task in tasks}:
+        row, *others = documents[identity]
+        known = Written(table, row)
+        has_values = others or any(canonical(row.cells.get(name)) for name in layout.field_columns)
+        if known.error and not has_values and all(map(known.is_ours, row.cells)):
+            plan.obsolete.append(identity)
+        else:
+            plan.orphans += 1
     return plan
 
 
@@ -121,7 +134,9 @@ def _match(tasks: list[Task], documents: dict[str, list[Row]], output: Path) -> 
     def is_copy(task: Task, identity: str) -> bool:
         source = None if task.document.table else find_source(documents[identity][0], output)
         return bool(
-            source and not source.samefile(task.document.content) and file_digest(source) == task.content
+            source
+            and source.resolve() != path_of(task.document).resolve()
+            and file_digest(source) == task.content
         )
 
     for part in (slice(0, 2), slice(1, 2), slice(0, 1)):

@@ -32,9 +32,9 @@ def summarise(table: Table, plan: Plan, notes: Counter[str]) -> int:
     resumed = f", {earlier} from an earlier run" if earlier else ""
     kinds = Counter(_KINDS.findall("\n".join(reviews)))
     faults = f"{len(errors)} with errors, {conflicts} with conflicts"
-    values = f"{kinds['overridden']} values overridden, {kinds['left out']} left out"
+    values = f"{kinds['overridden']} overridden, {kinds['left out']} left out"
     whole = f"{len(plan.tasks)} documents{resumed}, {faults}"
-    _say(f"{table.path}: {whole}. {len(reviews)} rows to review: {values}.")
+    _say(f"{table.path}: {whole}. {len(reviews)} rows to review, with these marks: {values}.")
     if plan.orphans:
         notes = notes + Counter({"no longer among the inputs, whose rows are kept": plan.orphans})
     if notes:

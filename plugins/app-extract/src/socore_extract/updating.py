@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from attrs import field, frozen
@@ -35,6 +36,8 @@ class Update:
 def apply_updates(table: Table, layout: Layout, updates: Sequence[Update]) -> None:
     """Applying an update twice changes nothing more."""
     documents = table.documents()
+    for row in chain.from_iterable(documents.values()):
+        _adopt(table, layout, row)
     for update in updates:
         rows = documents.pop(update.id, None) or documents.pop(update.old_id or "", [])
         if rows and update.keeps_rows:
@@ -116,10 +119,11 @@ def _write_cells(table: Table, layout: Layout, row: Row, identity: str, cells: J
     """Write those of `cells` that no person has changed, and note them in `_written`."""
     written = Written(table, row)
     digests = dict.fromkeys(written.digests)
-    if not written.is_known:
-        reports = (name for name in layout.report_columns if _is_report(written, name))
-        digests = {digest(name, written.value(name)): None for name in reports}
-    writable = {name for name in cells if _is_writable(layout, written, row, name)}
+    writable = {
+        name
+        for name in cells
+        if written.is_ours(name) or not (name in layout.field_columns or canonical(row.cells.get(name)))
+    }
     for name in (REVIEW, ERROR):
         if canonical(cells.get(name)) and name not in writable:  # What we have to say must not go unsaid.
             row.put(
@@ -131,10 +135,9 @@ def _write_cells(table: Table, layout: Layout, row: Row, identity: str, cells: J
             row.put(name, value)
         if name in (ID, WRITTEN):
             continue
-        earlier = written.of(name) if written.is_known else [digest(name, written.value(name))]
         if isinstance(value, str) and table.longest_cell:
             value = value[: table.longest_cell]
-        for each in earlier:
+        for each in written.of(name):
             digests.pop(each, None)
         digests[digest(name, None if value is ABSENT else value)] = None
         if name not in writable and name in layout.field_columns:
@@ -142,18 +145,18 @@ def _write_cells(table: Table, layout: Layout, row: Row, identity: str, cells: J
     row.put(WRITTEN, join_digests(digests))
 
 
-def _is_writable(layout: Layout, written: Written, row: Row, name: str) -> bool:
-    if name in layout.field_columns:
-        return written.is_ours(name)
-    if not written.is_known and name in layout.report_columns and _is_report(written, name):
-        return True
-    return written.is_ours(name) or not canonical(row.cells.get(name))
-
-
-def _is_report(written: Written, name: str) -> bool:
-    """For a row with no digests: nobody types a confidence, or the JSON of `_conflicts`."""
-    value = written.value(name)
-    return not isinstance(value, str) or (name == RECORD and " of " in value)
+def _adopt(table: Table, layout: Layout, row: Row) -> None:
+    """Give digests to a row that has none. Any of its fields may be a correction, even an empty one."""
+    written = Written(table, row)
+    if written.is_known:
+        return
+    digests = [digest(ERROR, written.error)]
+    for name in layout.report_columns:  # Nobody types a confidence, or the JSON of `_conflicts`.
+        if not isinstance(value := written.value(name), str) or (name == RECORD and " of " in value):
+            digests.append(digest(name, value))
+    if not written.error and any(canonical(row.cells.get(name)) for name in layout.field_columns):
+        digests += (corrected_digest(name) for name in layout.field_columns if name in table.header)
+    row.put(WRITTEN, join_digests(digests))
 
 
 def _review(table: Table, marks: dict[str, str]) -> Any:

@@ -9,6 +9,7 @@ import base64
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -33,7 +34,7 @@ def canonical(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
     if isinstance(value, str):
-        return value.replace("\r\n", "\n").replace("\r", "\n").strip()
+        return unicodedata.normalize("NFC", value).replace("\r\n", "\n").replace("\r", "\n").strip()
     return json.dumps(value, sort_keys=True)
 
 

@@ -25,7 +25,7 @@ class DelimitedTable(Table):
     def __init__(self, path: Path, columns: Mapping[str, Json]) -> None:
         super().__init__(path, columns)
         self._delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-        self._title = ""
+        self._title, self._encoding = "", "utf-8"
         self._texts: dict[Row | None, tuple[str, list[str]]] = {None: ("", [])}
         """The text and the cells of each row as it was read, with the header's under None."""
 
@@ -36,7 +36,9 @@ class DelimitedTable(Table):
             lines = list(io.StringIO(decode(data, encoding), newline=""))
         except RowError:
             raise ConfigError(f"{self.path} is not text that can be read. Save it as CSV UTF-8.") from None
-        if notes := encoding_notes(encoding):
+        if encoding.lower().startswith("utf-16"):
+            self._encoding = "utf-16-le"  # Excel splits at tabs only in this encoding.
+        elif notes := encoding_notes(encoding):
             self.backup_reason = f"it was {notes[0]}, and is written as UTF-8"
         if not lines:
             return
@@ -103,7 +105,9 @@ class DelimitedTable(Table):
             lines.append(text)
         # Excel reads UTF-8 only after a byte order mark.
         file.write(
-            "".join(["\ufeff", self._title, "\r\n".join(lines), "\r\n"]).encode(errors="backslashreplace")
+            "".join(["\ufeff", self._title, "\r\n".join(lines), "\r\n"]).encode(
+                self._encoding, "backslashreplace"
+            )
         )
 
     def _join(self, cells: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from attrs import define, field
 
 from socore import ConfigError
 from socore.app import Conventions
+from socore_extract.documents import FILE
 from socore_extract.notation import conventions_in
 from socore_extract.schema import Json
 from socore_extract.tables import find_name
@@ -109,7 +110,7 @@ class Table(ABC):
         """Name every column, once each. Ours are known in any case and spacing."""
         names: dict[str, None] = {}
         for position, cell in enumerate([*cells, *[""] * (width - len(cells))], 1):
-            name = find_name(cell, [*self.columns, ID, WRITTEN, ERROR]) or cell.strip()
+            name = find_name(cell, [*self.columns, ID, FILE, RECORD, REVIEW, WRITTEN, ERROR]) or cell.strip()
             is_taken = not name or name in names or (name != cell and name in cells)
             names[f"column {position}\0" if is_taken else name] = None
         self.header = list(names)
