@@ -5,8 +5,8 @@ import math
 
 import pytest
 
-from socore._engine.meaning.confidence import leaf_confidence
 from socore._engine.messages import Token
+from socore._engine.reply.finalize.confidence import leaf_confidence
 from socore._plugins.pointer import as_pointer
 from socore.platform import Pick
 

@@ -151,7 +151,7 @@ def test_a_reply_is_valid_and_the_same_however_it_is_served(vocabulary, prepare,
     with running(SimulatedRunner(vocabulary, texts), vocabulary, **plain) as engine:
         expected = run(engine, *jobs)
     monkeypatch.setattr(masker, "PATIENCE", rng.choice([0.0001, 1]))  # late masks, or none
-    runner = SimulatedRunner(vocabulary, texts, resample=seed < len(CASES), blocks=30, tokens=24)
+    runner = SimulatedRunner(vocabulary, texts, resample=seed < len(CASES), blocks=45, tokens=24)
     with running(runner, vocabulary) as engine:
         streamed = run(engine, *(evolve(one, stream=True) for one in jobs))
 

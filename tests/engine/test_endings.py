@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from socore._engine import steering
 from socore._engine.messages import Sampling
+from socore._engine.reply.policies import budget
 from socore.backend import Choice, Literal, Regex
 
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}, "required": ["note"]}
@@ -127,9 +127,9 @@ def test_finish_within_budget_may_find_that_only_the_empty_text_fits(write, prep
 
 
 def test_the_search_for_an_ending_is_short_and_leaves_the_engine_free(write, prepare, monkeypatch):
-    threads, search = [], steering.shortest_ending
+    threads, search = [], budget.shortest_ending
     monkeypatch.setattr(
-        steering,
+        budget,
         "shortest_ending",
         lambda *args: threads.append(threading.current_thread().name) or search(*args),
     )

@@ -5,8 +5,10 @@ import pytest
 from socore._config import StructuredOutputsConfig
 from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.token_text import TokenText
 from socore._engine.messages import Sampling, Token
-from socore._engine.transcript import Transcript
+from socore._engine.reply.buffer import ReplyBuffer
+from socore._engine.reply.stops import StopStrings
 from socore.backend import Regex
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
@@ -71,8 +73,19 @@ def test_whitespace_is_a_way_on_only_where_it_leads_to_another_choice(prepare, v
     assert guide.text == kept
 
 
-def test_a_stream_holds_what_a_repair_could_turn_into_a_stop_string():
-    transcript = Transcript()
+def test_a_stream_holds_what_a_repair_could_turn_into_a_stop_string(vocabulary):
+    buffer = ReplyBuffer(TokenText(), 0, 9)
     for data in (b"one", b";", b"two"):
-        transcript.append(Token(0), data)
-    assert [transcript.clear_of([b";;"], count) for count in (2, 3)] == [3, 7]
+        buffer.append(Token(0), data)
+    stops = StopStrings(job(vocabulary, stop=(";;",)), buffer)
+    assert [stops.hold(length) for length in (4, 7)] == [3, 7]
+
+
+def test_a_rollback_forgets_all_that_was_noted_beyond_it():
+    buffer = ReplyBuffer(TokenText(), 0, 9)
+    for data in (b"one", b";", b"two"):
+        buffer.append(Token(0), data)
+        buffer.note(data, len(buffer.text))
+        buffer.note(len(buffer.text), len(buffer.text))
+    buffer.rollback(2)
+    assert (buffer.text, buffer.notes(bytes), buffer.notes(int)) == (b"one;", [b"one", b";"], [3, 4])

@@ -7,7 +7,7 @@ from socore._api.output_spec import OutputSpec
 from socore._api.wire import refuse
 from socore._constraints.analysis.schema import Expectation
 from socore._constraints.decoding.prepared import Prepared
-from socore._engine.decisions.decider import option_name
+from socore._engine.reply.policies.options import option_name
 from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal, nodes
 from socore._plugins.pointer import steps
 from socore._plugins.subschemas import walk

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from socore._api.wire import Json
-from socore._engine.messages import Document, Finished, Job
+from socore._engine.messages import DocumentReport, Finished, Job
 
 
 class Origin(NamedTuple):
@@ -35,7 +35,7 @@ def describe_documents(
                 continue
             entries.append(entry)
             by_call |= {origin.call: entry} if origin else {}
-    first = entries[0] if entries else _describe(Document(0, ()), job)
+    first = entries[0] if entries else _describe(DocumentReport(0, ()), job)
     report = {key: value for key, value in first.items() if key not in ("choice", "tool_call")}
     report["overridden"] = list(
         dict.fromkeys(pointer for entry in entries for pointer in entry["overridden"])
@@ -45,7 +45,7 @@ def describe_documents(
     return report
 
 
-def _describe(document: Document, job: Job) -> Json:
+def _describe(document: DocumentReport, job: Job) -> Json:
     entries: Json = {"overridden": list(document.overridden)}
     if job.confidence:
         entries["confidence"] = dict(document.confidence)

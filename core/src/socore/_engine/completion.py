@@ -1,4 +1,4 @@
-"""A generated reply: its thinking, if there is any, and then its answer."""
+"""A generated reply: its thinking, if there is any, and then its answer, fed from the step loop."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,18 +8,19 @@ from attrs import evolve
 
 from socore._config import EngineArgs
 from socore._constraints.decoding.bitmask import Mask, has
-from socore._engine.answer import Answer
-from socore._engine.decisions.decider import Decider
-from socore._engine.decisions.scoring import Scoring
-from socore._engine.drafts.drafter import Drafter
-from socore._engine.drafts.precedents import Precedents
+from socore._constraints.decoding.token_text import TokenText
 from socore._engine.draws import Draws, afresh
-from socore._engine.guided import GuidedAnswer
-from socore._engine.meaning.confidence import ALTERNATIVES
-from socore._engine.meaning.faithful import FaithfulAnswer
-from socore._engine.meaning.quoting import QuotingAnswer
 from socore._engine.messages import Delta, Finished, Job, Token
-from socore._engine.thought import Thought
+from socore._engine.reply.actions import Background
+from socore._engine.reply.answer import Answer, FreeAnswer, Redraw, Sample, Wait, Waits
+from socore._engine.reply.buffer import ReplyBuffer
+from socore._engine.reply.constrained import ConstrainedAnswer
+from socore._engine.reply.finalize.confidence import ALTERNATIVES
+from socore._engine.reply.limits import TokenLimits, no_token_allowed
+from socore._engine.reply.scoring import Scoring
+from socore._engine.reply.thought import Thought
+from socore._engine.speculation.drafter import Drafter
+from socore._engine.speculation.precedents import Precedents
 from socore._engine.writer import Allowance, Commit, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 from socore._plugins.vocabulary import Vocabulary
@@ -32,193 +33,192 @@ class Completion(Writer):
         self._vocabulary = vocabulary
         self._args = args
         self._precedents = precedents
+        self._limits = TokenLimits(job, vocabulary)
         self._thought = job.thinking and Thought(job, job.thinking, vocabulary)
-        self._undecided: list[Token] = []  # which may yet turn out to be the answer
-        self._reasoning_tokens = 0
+        self._answer: Answer | None = None
+        self._writing: Waits[None] | None = None
+        self._wait: Wait | None = Sample()
         self._dead_rows: list[int] = []
         self._draws = Draws(job)
         self._drawn: list[Draw] = []
         self._drafter: Drafter | None = None
-        self._decider: Decider | None = None
-        # While the model thinks, an empty answer stands in to apply the request's own masks.
-        self._answer = Answer(job, vocabulary, self.output)
         if self._thought:
-            self._think(self._thought, None)
+            self._after_thinking(self._thought)
         else:
             self._begin_answer()
-        self._conclude()
+
+    @property
+    def tokens(self) -> list[int]:
+        return (self._thought.tokens if self._thought else []) + (
+            self._answer.buffer.generated if self._answer else []
+        )
+
+    @property
+    def lookahead(self) -> int:
+        return len(self._answer.buffer.lookahead) if self._answer else 0
+
+    @property
+    def forced(self) -> int:
+        return self._constrained.forced if self._constrained else 0
 
     @property
     def masked(self) -> bool:
-        return self._answer.masked and not self._scoring
+        masked = self._constrained is not None or self._limits.need_mask(self._position)
+        return masked and not isinstance(self._wait, Scoring)
 
     def draft(self, allowance: Allowance) -> Draft:
-        if self._scoring:
-            return self._scoring.draft(allowance.rows)
-        rows = min(allowance.rows, self._job.max_tokens - len(self.output.tokens) - 1)
-        guided = self._answer if isinstance(self._answer, GuidedAnswer) else None
-        if rows < 1 or not self._args.enable_speculation or not self._answer.can_draft:
+        if isinstance(self._wait, Scoring):
+            return self._wait.draft(allowance.rows)
+        rows, constrained = min(allowance.rows, self._job.max_tokens - self._position - 1), self._constrained
+        can_draft = not self.lookahead and (constrained is None or constrained.guide.can_look_ahead)
+        if rows < 1 or not self._args.enable_speculation or not can_draft:
             return Draft()
+        thought, answer = self._thought, self._answer
         if self._drafter is None:
-            before = [*self._job.prompt, *self.output.tokens[: self._reasoning_tokens]]
-            job, precedents = self._job, self._precedents
-            if self._open_thought:
-                job, precedents = evolve(job, prediction=""), Precedents()
-            self._drafter = Drafter(job, before, self._vocabulary, guided, precedents)
-        thought = self._open_thought
-        text = thought.text if thought else self._answer.transcript.text
+            before = [*self._job.prompt, *(thought.tokens if thought and answer else ())]
+            job = self._job if answer else evolve(self._job, prediction="")
+            precedents = self._precedents if answer else Precedents()
+            self._drafter = Drafter(job, before, self._vocabulary, constrained, precedents)
+        text = answer.buffer.text if answer else thought.text if thought else b""
         return self._drafter.draft(text, evolve(allowance, rows=rows))
 
     def masks(self, draft: Draft) -> Mask:
-        masks = np.empty((len(draft.stops), self._vocabulary.mask_words), np.int32)
-        self._answer.fill_masks(draft, masks)
+        masks = np.full((len(draft.stops), self._vocabulary.mask_words), -1, np.int32)
+        if self._constrained:
+            self._constrained.masks.fill(draft, masks)
+        else:
+            for stop, row in zip(draft.stops, masks, strict=True):
+                self._limits.apply(row, self._position + stop)
         self._dead_rows = [index for index, row in enumerate(masks) if not row.any()]
         masks[self._dead_rows, 0] = 1  # a runner needs something to pick
         return masks
 
     def draws(self, draft: Draft) -> list[Draw]:
-        if self._scoring:
-            return self._scoring.draws(draft)
-        self._drawn = self._draws.along(self.output.tokens, draft, self._answer.attempt)
-        if not isinstance(answer := self._answer, FaithfulAnswer):
+        if isinstance(self._wait, Scoring):
+            return self._wait.draws(draft)
+        self._drawn = self._draws.along(self.tokens, draft, self._attempt)
+        if (answer := self._constrained) is None:
             return self._drawn
-        rows = zip(self._drawn, draft.stops, strict=True)
         return [
-            evolve(draw, logprobs=ALTERNATIVES if answer.rates(draft.tokens[:stop]) else None)
-            for draw, stop in rows
+            evolve(
+                draw, logprobs=ALTERNATIVES if answer.masks.needs_top_logprobs(draft.tokens[:stop]) else None
+            )
+            for draw, stop in zip(self._drawn, draft.stops, strict=True)
         ]
 
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
-        if not (self._decider and (scoring := self._scoring)):
-            yield from self._write(draft, picks)
+        if isinstance(scoring := self._wait, Scoring):
+            yield from scoring.commit(draft, picks)
+            if scoring.done:
+                self._resume(None)
             return
-        yield from scoring.commit(draft, picks)
-        if scoring.done:
-            self._decider.settle()
-            self._conclude()
-
-    def _write(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
-        tokens, start = self.output.tokens, len(self.output.tokens)
-        answer, attempt = self._answer, self._answer.attempt
+        answer, attempt, start = self._answer, self._attempt, self._position
         dead_rows, self._dead_rows = self._dead_rows, []
-        if start == self._job.max_tokens:
-            answer.steer()
-            self._end()
-            return
         reported: Mapping[int, Pick] = {}
-        if answer.grammar_masks is not None and self._job.sampling.logprobs is not None:
+        if self._constrained and self._job.sampling.logprobs is not None:
             # The log-probabilities that a caller gets are those under the constraint.
             reported = yield {
                 row: (mask, evolve(self._drawn[row], token=pick.token))
-                for row, (mask, pick) in enumerate(zip(answer.grammar_masks, picks, strict=False))
+                for row, (mask, pick) in enumerate(zip(self._constrained.masks.grammar, picks, strict=False))
                 if has(mask, pick.token)
             }
         for row, (stop, free) in enumerate(zip(draft.stops, picks, strict=True)):
-            on_course = self._answer is answer and answer.attempt == attempt and not answer.errand
-            if self.outcome or not on_course or tokens[start:] != list(draft.tokens[:stop]):
+            on_course = self._answer is answer and self._attempt == attempt and isinstance(self._wait, Sample)
+            if not on_course or (
+                row and (self.lookahead or self.tokens[start:] != list(draft.tokens[:stop]))
+            ):
                 return
-            token = _token(reported.get(row, free), free)
-            if row in dead_rows:
-                answer.dead_end()
-            elif thought := self._open_thought:
-                self._think(thought, token)
-            elif self._decider and self._decider.intercepts(token.id):
-                return
-            elif (mask := answer.offer(token, row)) is not None:
-                again = yield {row: (mask, afresh(self._drawn[row]))}
-                token = _token(again[row], free)
-                answer.add(token)
-            if self._drafter and row < len(draft.kinds):
+            if row in dead_rows and not self._constrained:
+                raise no_token_allowed()
+            self._feed(token := _token(reported.get(row, free), free), row)
+            while isinstance(redraw := self._wait, Redraw):
+                again = yield {row: (redraw.mask, afresh(self._drawn[row]))}
+                self._resume(token := _token(again[row], free))
+            if self._drafter and row < len(draft.kinds) and not isinstance(self._wait, Scoring):
                 self._drafter.learn(draft.kinds[row], token.id == draft.tokens[stop])
-            self._conclude()
 
     @property
-    def has_errand(self) -> bool:
-        return self._answer.errand is not None
+    def needs_background_work(self) -> bool:
+        return isinstance(self._wait, Background)
 
-    def run_errand(self) -> None:
-        answer = self._answer
-        while errand := answer.errand:
-            answer.errand = None
-            errand()
-        self._conclude()
+    def work_in_background(self) -> None:
+        while self.needs_background_work:
+            self._resume(None)
 
     def abandon(self) -> None:
-        self._answer.abandoned.set()
+        if self._constrained:
+            self._constrained.reply.abandoned.set()
 
     def release(self) -> Delta | None:
-        final = self.outcome is not None
-        if final:
-            self._precedents.add(bytes(self._answer.transcript.text))
+        final, answer = self.outcome is not None, self._answer
+        if final and answer:
+            self._precedents.add(bytes(answer.buffer.text))
         if not (final or self._job.stream):
             return None
         reasoning = self._thought.release(final) if self._thought else ""
-        text, tokens = self._answer.release(final)
+        text, tokens = answer.release(final) if answer else ("", ())
         return Delta(text=text, reasoning=reasoning, tokens=tuple(tokens)) if reasoning or tokens else None
 
     @property
-    def _scoring(self) -> Scoring | None:
-        return self._decider.scoring if self._decider else None
+    def _constrained(self) -> ConstrainedAnswer | None:
+        return self._answer if isinstance(self._answer, ConstrainedAnswer) else None
 
     @property
-    def _open_thought(self) -> Thought | None:
-        return self._thought if self._thought and not self._thought.closed else None
+    def _position(self) -> int:
+        return self._answer.buffer.position if self._answer else self._reasoning_tokens
 
-    def _think(self, thought: Thought, token: Token | None) -> None:
-        tokens = self.output.tokens
-        ends = token and (token.id in self._vocabulary.end_ids or token.id in self._job.stop_token_ids)
-        if token and not thought.opened:
-            self._undecided.append(token)
-        if token and not ends:
-            tokens += thought.add(token.id)
-        if not thought.closed and thought.opened and (ends or thought.spent(len(tokens))):
-            tokens += thought.close()
-        del tokens[self._job.max_tokens :]
+    @property
+    def _attempt(self) -> int:
+        return self._answer.buffer.attempt if self._answer else 0
+
+    @property
+    def _reasoning_tokens(self) -> int:
+        return len(self._thought.tokens) if self._thought else 0
+
+    def _feed(self, token: Token, row: int) -> None:
+        if self._thought and not self._answer:
+            self._thought.add(token)
+            self._after_thinking(self._thought)
+        else:
+            self._resume((token, row))
+
+    def _after_thinking(self, thought: Thought) -> None:
         if thought.closed:
             self._begin_answer()
-        elif not thought.opened and (ends or thought.skipped or len(tokens) == self._job.max_tokens):
+        elif thought.skipped:
             self._thought = None
-            self.output.rewind(0)
             self._begin_answer()
-            for early in self._undecided:
-                if not self._answer.ended:
-                    self._answer.add(early)
+            for token in thought.undecided:
+                if not self.outcome:
+                    self._feed(token, 0)
+        elif len(thought.tokens) == self._job.max_tokens:
+            self._end(Finished(reason="length", completion_tokens=len(thought.tokens)))
 
     def _begin_answer(self) -> None:
-        job, output = self._job, self.output
-        self._reasoning_tokens = len(output.tokens)
-        self._drafter = None
+        job, preceding, self._drafter = self._job, self._reasoning_tokens, None
         if job.constraint:
             repairs = self._args.structured_outputs_config.max_repairs
-            kind = QuotingAnswer if job.source else FaithfulAnswer
-            self._answer = answer = kind(job, self._vocabulary, output, job.constraint, repairs)
-            if job.decide or job.confidence:
-                self._decider = Decider(job, answer, output, self._vocabulary)
-            (self._decider or answer).begin()
+            self._answer = ConstrainedAnswer(job, job.constraint, self._limits, preceding, repairs)
         else:
-            self._answer = Answer(job, self._vocabulary, output)
+            self._answer = FreeAnswer(
+                job, ReplyBuffer(TokenText(), preceding, job.max_tokens), self._vocabulary
+            )
+        self._writing = self._answer.write()
+        self._resume(None)
 
-    def _conclude(self) -> None:
-        answer = self._answer
-        if self._scoring or answer.errand:
-            return
-        if answer.ended or (len(self.output.tokens) == self._job.max_tokens and not answer.steers):
-            self._end()
+    def _resume(self, value: object) -> None:
+        """Give the answer what it waits for, and let it write until it waits again."""
+        assert self._answer and self._writing
+        try:
+            self._wait = self._writing.send(value)
+        except StopIteration:
+            self._wait = None
+        if self._wait is None:
+            self._end(self._answer.outcome())
 
-    def _end(self) -> None:
-        answer, count = self._answer, len(self.output.tokens)
-        decided = self._decider.decided() if self._decider else []
-        self.outcome = Finished(
-            reason="stop" if answer.ended else "length",
-            stop=answer.stop if answer.ended and not answer.ended_by_token else None,
-            completion_tokens=min(count + answer.ended_by_token, self._job.max_tokens),
-            reasoning_tokens=count if self._open_thought else self._reasoning_tokens,
-            repairs=answer.repairs,
-            predicted=self._drafter.predicted if self._drafter else (0, 0),
-            steered=answer.steered,
-            unchecked=isinstance(answer, GuidedAnswer) and answer.guide.unchecked,
-            documents=answer.conclude(decided) if isinstance(answer, FaithfulAnswer) else (),
-        )
+    def _end(self, finished: Finished) -> None:
+        predicted, self._wait = self._drafter.predicted if self._drafter else (0, 0), None
+        self.outcome = evolve(finished, reasoning_tokens=self._reasoning_tokens, predicted=predicted)
 
 
 def _token(pick: Pick, free: Pick) -> Token:

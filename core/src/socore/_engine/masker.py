@@ -1,4 +1,4 @@
-"""Fills masks on other threads while the forward pass runs, and runs the writers' errands there."""
+"""Fills masks on other threads while the forward pass runs, and runs the writers' background work."""
 
 import os
 import time
@@ -13,7 +13,7 @@ from socore._threads import large_stacks
 T = TypeVar("T")
 
 PATIENCE = 0.02
-"""How many seconds a step waits for masks once its forward pass has returned, and then for errands."""
+"""The seconds that a step waits for masks after its forward pass, and then for background work."""
 
 
 class Masker:
@@ -47,12 +47,12 @@ class Masker:
                 masks.add_done_callback(lambda _: self._wake())
         return {pending[masks] for masks in late}
 
-    def run_errands(self, tasks: Sequence[Task]) -> None:
+    def work_in_background(self, tasks: Sequence[Task]) -> None:
         """Wait a moment for them, and leave those that take longer in their tasks."""
-        errands = {_submit(self._slow, _run_errand, task): task for task in tasks}
-        for errand in wait(errands, timeout=PATIENCE).not_done if errands else ():
-            errands[errand].errand = errand
-            errand.add_done_callback(lambda _: self._wake())
+        futures = {_submit(self._slow, _work, task): task for task in tasks}
+        for future in wait(futures, timeout=PATIENCE).not_done if futures else ():
+            futures[future].background = future
+            future.add_done_callback(lambda _: self._wake())
 
     def close(self) -> None:
         for pool in (self._quick, self._slow):
@@ -67,9 +67,9 @@ class Masker:
         return masks
 
 
-def _run_errand(task: Task) -> None:
+def _work(task: Task) -> None:
     with task.isolated():
-        task.writer.run_errand()
+        task.writer.work_in_background()
 
 
 def _submit(pool: ThreadPoolExecutor, work: Callable[[Task], T], task: Task) -> Future[T]:

@@ -87,7 +87,7 @@ class Job:
     cache_salt: str = ""
     adapter: str | None = None
     request: Hashable = None
-    """The same for the jobs of one request, which share its claim to seats."""
+    """The same for the jobs of one request, which share its claim to batch slots."""
     priority: int = 0
     """A lower one goes first."""
     prediction: str = ""
@@ -115,7 +115,7 @@ class Token:
         return cls(token) if logprobs is None else cls(token, 0.0, ((token, 0.0),)[:logprobs])
 
 
-class Document(NamedTuple):
+class DocumentReport(NamedTuple):
     """One JSON value of a reply, such as a call's arguments, or else a whole reply that is not JSON."""
 
     start: int
@@ -153,7 +153,7 @@ class Finished:
     """`finish_within_budget` wrote the ending."""
     unchecked: bool = False
     """The second check did not cover the whole text."""
-    documents: tuple[Document, ...] = ()
+    documents: tuple[DocumentReport, ...] = ()
     first_token_at: float | None = None
     """By `time.monotonic`."""
 

@@ -14,7 +14,7 @@ _PATIENCE = 32
 class Scheduler:
     """Every reply under way is in every step, and the prompts share `prefill` more tokens.
 
-    Prompts go by priority, then by how few seats their request has, then shortest first. When seats or
+    Prompts go by priority, then by how few batch slots their request has, then shortest first. When slots or
     blocks run out, the sequence that has the least claim by the same measures gives up its own.
     """
 
@@ -25,8 +25,8 @@ class Scheduler:
         self._limits = limits
         self._pool = pool
         self._prefill = prefill
-        self._seats = min(limits.sequences, limits.tokens, limits.logit_rows)
-        self._seated: Counter[Hashable] = Counter()
+        self._slots = min(limits.sequences, limits.tokens, limits.logit_rows)
+        self._slots_held: Counter[Hashable] = Counter()
         self._arrivals = 0
 
     def add(self, sequence: Sequence) -> None:
@@ -37,7 +37,7 @@ class Scheduler:
 
     def remove(self, sequence: Sequence) -> None:
         if sequence in self.running:
-            self._unseat(sequence)
+            self._preempt(sequence)
         self.waiting.remove(sequence)
 
     def schedule(self, sitting_out: Collection[Sequence] = ()) -> dict[Sequence, int]:
@@ -84,14 +84,19 @@ class Scheduler:
         oldest.passed_over += oldest not in schedule and any(one in schedule for one in prompts)
 
     def _turn(self, sequence: Sequence) -> tuple[int, ...]:
-        others = self._seated[sequence.request] - bool(sequence.blocks)
+        others = self._slots_held[sequence.request] - bool(sequence.blocks)
         return not _is_overdue(sequence), sequence.priority, others, sequence.left, sequence.arrival
 
-    def _weakness(self, sequence: Sequence) -> tuple[int, ...]:
-        return not _is_overdue(sequence), sequence.priority, self._seated[sequence.request], sequence.arrival
+    def _preemption_order(self, sequence: Sequence) -> tuple[int, ...]:
+        return (
+            not _is_overdue(sequence),
+            sequence.priority,
+            self._slots_held[sequence.request],
+            sequence.arrival,
+        )
 
     def _admit(self, sequence: Sequence, schedule: dict[Sequence, int]) -> bool:
-        if len(self.running) == self._seats and not self._outranked_by(sequence):
+        if len(self.running) == self._slots and not self._outranked_by(sequence):
             return False
         sequence.adopt_prefix()
         # A prefix that another sequence is computing will soon be in the cache.
@@ -99,32 +104,32 @@ class Scheduler:
         if key and any(key == one.next_key() and one.priority <= sequence.priority for one in self.running):
             sequence.release()
             return False
-        while len(self.running) == self._seats or self._is_short(sequence):
-            if not (weakest := self._outranked_by(sequence)):
+        while len(self.running) == self._slots or self._is_short(sequence):
+            if not (victim := self._outranked_by(sequence)):
                 sequence.release()
                 return False
-            schedule.pop(weakest, None)
-            self._unseat(weakest)
+            schedule.pop(victim, None)
+            self._preempt(victim)
             self.preemptions += 1
         if sequence.cached is None:
             sequence.cached = min(sequence.computed, sequence.prompt_length)
         sequence.reserve(len(sequence.tokens))
         self.waiting.remove(sequence)
         self.running.append(sequence)
-        self._seated[sequence.request] += 1
+        self._slots_held[sequence.request] += 1
         return True
 
     def _outranked_by(self, newcomer: Sequence) -> Sequence | None:
         """The running sequence that must make way, if there is one."""
-        weakest = max(self.running, key=self._weakness, default=None)
-        claim = (True, newcomer.priority, self._seated[newcomer.request] + 1)
-        return weakest if weakest and self._weakness(weakest)[:3] > claim else None
+        victim = max(self.running, key=self._preemption_order, default=None)
+        claim = (True, newcomer.priority, self._slots_held[newcomer.request] + 1)
+        return victim if victim and self._preemption_order(victim)[:3] > claim else None
 
     def _make_room(self) -> bool:
         before = self.preemptions
         for sequence in list(self.running):
             while sequence.blocks and self._is_short(sequence):
-                self._unseat(max(self.running, key=self._weakness))
+                self._preempt(max(self.running, key=self._preemption_order))
                 self.preemptions += 1
             if sequence.blocks:
                 sequence.reserve(len(sequence.tokens))
@@ -133,10 +138,10 @@ class Scheduler:
     def _is_short(self, sequence: Sequence) -> bool:
         return sequence.blocks_short(len(sequence.tokens)) > self._pool.available
 
-    def _unseat(self, sequence: Sequence) -> None:
+    def _preempt(self, sequence: Sequence) -> None:
         self.running.remove(sequence)
         self.waiting.append(sequence)
-        self._seated -= Counter([sequence.request])
+        self._slots_held -= Counter([sequence.request])
         sequence.decoding = False
         sequence.release()
 

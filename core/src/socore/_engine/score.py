@@ -7,7 +7,7 @@ from socore._engine.writer import Allowance, Commit, Draft, Writer
 from socore._plugins.runner import Draw, Pick
 
 
-class Score(Writer):
+class ScriptScorer(Writer):
     """A script is a draft that is always accepted."""
 
     def __init__(self, job: Job) -> None:
@@ -15,6 +15,10 @@ class Score(Writer):
         self._script = job.script
         self._logprobs = job.sampling.logprobs or 0
         self._scored: list[Token] = []
+
+    @property
+    def tokens(self) -> list[int]:
+        return [token.id for token in self._scored]
 
     def draft(self, allowance: Allowance) -> Draft:
         tokens = self._script[len(self._scored) : -1][: allowance.rows]
@@ -26,7 +30,6 @@ class Score(Writer):
 
     def commit(self, draft: Draft, picks: Sequence[Pick]) -> Commit:
         yield from ()
-        self.output.tokens += [pick.token for pick in picks]
         self._scored += [Token(pick.token, pick.logprob, pick.top) for pick in picks]
         if len(self._scored) == len(self._script):
             self.outcome = Finished(reason="stop", completion_tokens=0)

@@ -17,7 +17,7 @@ class Sequence:
         self.priority = job.priority
         self.arrival = self.passed_over = 0
         self.decoding = False
-        """Whether its prompt has been read, since it last got a seat."""
+        """Whether its prompt has been read, since it last got a batch slot."""
         self.tokens = list(job.prompt)
         self.prompt_length = len(self.tokens)
         self.computed = 0

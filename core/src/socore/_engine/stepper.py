@@ -11,14 +11,14 @@ from socore._constraints.decoding.bitmask import Mask
 from socore._engine.batch import Feed, make_batch
 from socore._engine.blocks import BlockPool
 from socore._engine.completion import Completion
-from socore._engine.drafts.precedents import Archive
 from socore._engine.masker import Masker
 from socore._engine.messages import Event, Failed, Job, Stats
 from socore._engine.pace import Pace
 from socore._engine.redraws import Redrawer
 from socore._engine.scheduler import Scheduler
-from socore._engine.score import Score
+from socore._engine.score import ScriptScorer
 from socore._engine.sequence import Sequence
+from socore._engine.speculation.precedents import Archive
 from socore._engine.task import Task, failure, send
 from socore._engine.writer import Allowance, Commit, Draft
 from socore._errors import CoreError
@@ -53,7 +53,9 @@ class Stepper:
     def add(self, job: Job, sink: Callable[[Event], None]) -> None:
         try:
             precedents = self._archive.precedents(job)
-            writer = Score(job) if job.script else Completion(job, self._vocabulary, self._args, precedents)
+            writer = (
+                ScriptScorer(job) if job.script else Completion(job, self._vocabulary, self._args, precedents)
+            )
         except BaseException as error:
             send(sink, failure(error))
             return
@@ -61,8 +63,8 @@ class Stepper:
         task = Task(job, sink, writer, sequence)
         self.tasks[job] = self._task_of[task.sequence] = task
         self._scheduler.add(task.sequence)
-        self._run_errands([task])
-        if not task.errand:
+        self._work_in_background([task])
+        if not task.background:
             self._follow(task, computed=0)
 
     def remove(self, job: Job) -> None:
@@ -73,10 +75,12 @@ class Stepper:
 
     def step(self) -> bool:
         """Run a step. False if no sequence was ready for one."""
-        for task in [task for task in self.tasks.values() if task.errand and task.errand.done()]:
-            task.errand = None
+        for task in [task for task in self.tasks.values() if task.background and task.background.done()]:
+            task.background = None
             self._follow(task, task.sequence.computed)
-        schedule = self._scheduler.schedule({task.sequence for task in self.tasks.values() if task.is_away})
+        schedule = self._scheduler.schedule(
+            {task.sequence for task in self.tasks.values() if task.is_blocked}
+        )
         if not schedule:
             return False
         tasks = [self._task_of[sequence] for sequence in schedule]
@@ -169,19 +173,19 @@ class Stepper:
             if task not in late and not task.writer.outcome:
                 commits[task] = task.writer.commit(task.draft, own)
         Redrawer(self._runner, handle, tasks, self._vocabulary.mask_words).run(commits)
-        self._run_errands(list(commits))
+        self._work_in_background(list(commits))
         for task in tasks:
-            if task.errand:
+            if task.background:
                 task.draft, task.masks = Draft(), None
-            if task in late or task.errand:
+            if task in late or task.background:
                 task.sequence.advance(len(task.sequence.tokens))
             else:
                 self._follow(task, len(task.sequence.tokens))
 
-    def _run_errands(self, tasks: list[Task]) -> None:
-        """A task whose errand is not done in a moment sits steps out until it is."""
-        self._masker.run_errands(
-            [task for task in tasks if task.writer.has_errand and not task.writer.outcome]
+    def _work_in_background(self, tasks: list[Task]) -> None:
+        """A task whose background work is not done in a moment sits steps out until it is."""
+        self._masker.work_in_background(
+            [task for task in tasks if task.writer.needs_background_work and not task.writer.outcome]
         )
 
     def _open_masks(self, tasks: list[Task]) -> Mask:
@@ -198,9 +202,8 @@ class Stepper:
             self._masker.start_aside(task)
 
     def _report(self, task: Task) -> None:
-        output = task.writer.output
-        self._forced += output.forced
-        output.forced = 0
+        self._forced += task.writer.forced - task.forced
+        task.forced = task.writer.forced
         if task.writer.outcome:
             self.remove(task.job)  # first, so that whoever hears of the end finds its blocks returned
         task.report()

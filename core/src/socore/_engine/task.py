@@ -27,20 +27,21 @@ class Task:
     draft: Draft = field(factory=Draft)
     masks: Future[Mask] | None = None
     """For `draft`. Until it is done, the writer belongs to the thread that fills them."""
-    errand: Future[None] | None = None
-    """The writer's errand, if it outlasted its step. The writer belongs to that thread meanwhile."""
+    background: Future[None] | None = None
+    """The writer's background work, if it outlasted its step. The writer belongs to that thread meanwhile."""
     slow: bool = False
     """Its last masks took longer than a step should wait."""
     forward_passes: int = 0
+    forced: int = 0
     first_token_at: float | None = None
 
     @property
-    def is_away(self) -> bool:
-        return bool(self.errand or (self.masks and not self.masks.done()))
+    def is_blocked(self) -> bool:
+        return bool(self.background or (self.masks and not self.masks.done()))
 
     def abandon(self) -> None:
         self.writer.abandon()
-        for future in (self.masks, self.errand):
+        for future in (self.masks, self.background):
             if future:
                 future.cancel()
 
@@ -53,23 +54,22 @@ class Task:
             self.writer.outcome = failure(error)
 
     def follow(self, computed: int) -> int:
-        """Bring the sequence up to the output, after a pass over its first `computed` tokens and the draft.
+        """Bring the sequence up to date, after a pass over its first `computed` tokens and the draft.
 
         Returns how many tokens of the draft were right.
         """
-        sequence, output = self.sequence, self.writer.output
-        kept = sequence.prompt_length + output.unchanged
-        new = output.tokens[output.unchanged :]
-        right = shared_length(new, self.draft.tokens) if kept == computed else 0
-        sequence.tokens[kept:] = new
-        lasting = None if output.tentative_from is None else sequence.prompt_length + output.tentative_from
-        sequence.advance(min(kept, computed) + right, lasting)
-        output.unchanged = len(output.tokens)
+        sequence, writer, start = self.sequence, self.writer, self.sequence.prompt_length
+        old, new = sequence.tokens[start:], writer.tokens
+        same = shared_length([*old, *self.draft.tokens] if computed == len(sequence.tokens) else old, new)
+        right = max(same - len(old), 0)
+        sequence.tokens[start:] = new
+        lasting = len(sequence.tokens) - writer.lookahead if writer.lookahead else None
+        sequence.advance(min(start + same, computed + right), lasting)
         return right
 
     def report(self) -> None:
         """Send what is new, and the outcome if there is one."""
-        if self.first_token_at is None and self.forward_passes and self.writer.output.tokens:
+        if self.first_token_at is None and self.forward_passes and self.writer.tokens:
             self.first_token_at = time.monotonic()
         if not isinstance(self.writer.outcome, Failed):
             with self.isolated():

@@ -4,10 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import TypeAlias
 
-from attrs import define, field, frozen
+from attrs import field, frozen
 
 from socore._constraints.decoding.bitmask import Mask
-from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.messages import Delta, Failed, Finished
 from socore._plugins.runner import Draw, Pick
 
@@ -22,7 +21,7 @@ class Allowance:
 
     rows: int
     odds: Callable[[int], float]
-    """For a length, the chance of getting so far that makes its last row pay."""
+    """For a length, the lowest acceptance probability at which a draft so long is worth verifying."""
 
     def admits(self, length: int, chance: float) -> bool:
         return length <= self.rows and chance >= self.odds(length)
@@ -39,35 +38,26 @@ class Draft:
     """For each row but the last, the kind of guess that it tests."""
 
 
-@define
-class OutputTokens:
-    """The tokens that follow the prompt."""
-
-    tokens: list[int] = field(factory=list)
-    unchanged: int = 0
-    """How many have not been taken back since the step loop last set this."""
-    forced: int = 0
-    """How many were written with no row of logits."""
-    tentative_from: int | None = None
-    """Tokens from here on will be taken back, so their KV is kept out of the prefix cache."""
-
-    def replace(self, start: int, tokens: Sequence[int]) -> None:
-        """Put `tokens` in the place of those from `start` on, and take back only those that differ."""
-        same = shared_length(self.tokens[start:], tokens)
-        self.rewind(start + same)
-        self.tokens += tokens[same:]
-
-    def rewind(self, count: int) -> None:
-        del self.tokens[count:]
-        self.unchanged = min(self.unchanged, count)
-
-
 class Writer(ABC):
     """Turns picks into a job's output. A step calls `draft`, `masks`, `draws` and `commit` in turn."""
 
     def __init__(self) -> None:
-        self.output = OutputTokens()
         self.outcome: Finished | Failed | None = None
+
+    @property
+    @abstractmethod
+    def tokens(self) -> list[int]:
+        """The tokens that follow the prompt. They may differ anywhere from those of the last step."""
+
+    @property
+    def lookahead(self) -> int:
+        """How many of the last `tokens` will be taken back, and so are kept out of the prefix cache."""
+        return 0
+
+    @property
+    def forced(self) -> int:
+        """How many tokens were written with no row of logits."""
+        return 0
 
     @property
     def masked(self) -> bool:
@@ -88,11 +78,11 @@ class Writer(ABC):
         """Take the picks for as long as the draft foresaw them. It is sent the picks for what it yields."""
 
     @property
-    def has_errand(self) -> bool:
-        """Whether `run_errand` must be called before anything else."""
+    def needs_background_work(self) -> bool:
+        """Whether `work_in_background` must be called before anything else."""
         return False
 
-    def run_errand(self) -> None:
+    def work_in_background(self) -> None:
         """Do the work of a commit that may take long. It runs on another thread."""
         raise NotImplementedError
 

@@ -1,6 +1,5 @@
 """One sequence's way through a constraint: its matcher, its inspector and what repairs have ruled out."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,15 +12,15 @@ from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.json_place import JsonPlace
 from socore._constraints.decoding.prepared import Prepared, Probe, encode_bytes, single_bytes
 from socore._constraints.decoding.scanner import Cursor
+from socore._constraints.decoding.token_text import TokenText
 from socore._plugins.vocabulary import Vocabulary
 
 
-class Guide:
+class Guide(TokenText):
     """Gives every backend the same abilities, replaying the text where a matcher cannot roll back."""
 
     def __init__(self, prepared: Prepared, vocabulary: Vocabulary) -> None:
-        self.tokens: list[int] = []
-        self.text = bytearray()
+        super().__init__()
         reader = prepared.route.only_reader
         self.root_rules = reader.rules if isinstance(reader, JsonReader) else None
         """The checks of a constraint that is just a JSON schema."""
@@ -32,7 +31,6 @@ class Guide:
         self._keys = prepared.key_matcher()
         self._inspector = prepared.inspector()
         self._inspected = 0
-        self._offsets = [0]  # where each token starts, then the length of the text
         self._unnamed = vocabulary.special_ids - prepared.special_ids
         self._usable = _usable(vocabulary, prepared.special_ids)
         # Exclusions are bytes, not tokens, or the model would tokenise the same value another way.
@@ -73,8 +71,14 @@ class Guide:
 
         The very start counts only for a scalar. What a model would put before anything else is a preamble.
         """
-        if self.text or ahead or not (rules := self.root_rules):
+        if self.text or ahead or not self.root_rules:
             return self._inspector.json_place(bytes(self.text[self._inspected :]) + ahead)
+        return self.json_place_at(0)
+
+    def json_place_at(self, length: int) -> JsonPlace | None:
+        """Where the text stopped when it had `length` bytes."""
+        if length or not (rules := self.root_rules):
+            return self._inspector.json_place_at(length)
         is_scalar = not (rules.expectation.kinds & {"object", "array"} or rules.expectation.free_text)
         return JsonPlace(Cursor(), None, rules) if is_scalar else None
 
@@ -121,6 +125,12 @@ class Guide:
         self.fill_mask(row)
         return has(row, end) and self.admits(end)
 
+    def allows_only_the_end(self) -> bool:
+        """What `exhausted` may not know, at the cost of a mask."""
+        row = np.empty(self._vocabulary.mask_words, np.int32)
+        self.fill_mask(row)
+        return bool(row.any() and not (row & ~pack(self._vocabulary.end_ids, len(row))).any())
+
     def finish(self) -> Fault | None:
         """Check the text as a whole reply."""
         return self._inspector.finish()
@@ -140,9 +150,7 @@ class Guide:
             if self._keys:
                 self._keys.rewind(len(self.tokens))
             return False
-        self.tokens.append(token)
-        self.text += data
-        self._offsets.append(len(self.text))
+        self.append(token, data)
         return True
 
     def advance(self, token: int) -> bool:
@@ -152,6 +160,9 @@ class Guide:
         self._inspector.append(bytes(self.text[self._inspected :]))
         self._inspected = len(self.text)
         return True
+
+    def write(self, token: int, data: bytes) -> bool:
+        return self.advance(token)
 
     def fits(self, tokens: Sequence[int]) -> bool:
         """Whether the grammar would take all of `tokens` next."""
@@ -169,11 +180,10 @@ class Guide:
         self.rewind(count)
 
     def rewind(self, count: int) -> None:
-        """Keep the first `count` tokens."""
         extra = len(self.tokens) - count
         if extra <= 0:
             return
-        del self.tokens[count:], self._offsets[count + 1 :], self.text[self._offsets[count] :]
+        super().rewind(count)
         if self._keys:
             self._keys.rewind(count)
         if self.can_look_ahead:
@@ -186,15 +196,11 @@ class Guide:
             self._inspected = len(self.text)
             self._inspector.rewind(self._inspected)
 
-    def tokens_before(self, length: int) -> int:
-        """Count the tokens that lie wholly within the first `length` bytes."""
-        return bisect_right(self._offsets, length) - 1
-
     def could_end_at(self, length: int) -> bool:
         """Whether the first `length` bytes would be a whole and valid reply."""
         count = self.tokens_before(length)
         later = self.tokens[count:]
-        rest = self._byte_tokens(self.text[self._offsets[count] : length])
+        rest = self._byte_tokens(self.text[self.offsets[count] : length])
         self.rewind(count)
         with self.looking_ahead():
             valid = all(self.advance(t) and not self.at_fault for t in rest)

@@ -57,6 +57,13 @@ class Inspector:
             del self._text[before.length :]
         return self._place[2]
 
+    def json_place_at(self, length: int) -> JsonPlace | None:
+        """Where the text stopped when it had `length` bytes."""
+        state, text = next(one for one in reversed(self._states) if one.length <= length), self._text[:length]
+        if state.length < len(text):
+            state = Progress(self._start, text, state, final=False).readings()
+        return _json_place(state, text)
+
     def feed(self, data: bytes) -> Fault | None:
         self.append(data)
         return self.fault()

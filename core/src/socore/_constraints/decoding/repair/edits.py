@@ -19,8 +19,15 @@ class Edit(NamedTuple):
         return text[start : self.start] + self.new + text[self.end : end]
 
 
+def edited(text: bytes, edits: Iterable[Edit]) -> bytes:
+    """Make the edits in turn."""
+    for edit in edits:
+        text = edit.apply(text, 0, len(text))
+    return text
+
+
 def edits_within(text: bytes, invalid: Value, whole: Value, constants: Sequence[Any]) -> Iterator[list[Edit]]:
-    """Yield groups of edits that share their start: those in `culprit` first, and later ones first."""
+    """Yield groups of edits that share their start: those in `invalid` first, and later ones first."""
     outside = [one for one in whole.backwards() if not invalid.start <= one.start < invalid.end]
     for values in (list(invalid.backwards()), outside):
         # Each value gets its few likeliest edits before any gets its many unlikely ones.

@@ -65,5 +65,7 @@ def _near_numbers(number: float, constants: list[float]) -> Iterator[list[float]
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    if first[: len(second)] == second[: len(first)]:  # the usual case, with no loop in Python
+        return min(len(first), len(second))
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (one, other) in pairs if one != other), min(len(first), len(second)))

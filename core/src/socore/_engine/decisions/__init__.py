@@ -1,1 +1,0 @@
-"""Scores the options of a choice or an enum whole, and picks the likeliest."""

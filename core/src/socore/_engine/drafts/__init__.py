@@ -1,1 +1,0 @@
-"""Guesses at what the model will write next."""

@@ -1,1 +1,0 @@
-"""Keeps what the model meant where the grammar refuses how it wrote it, and reports where that fails."""

@@ -1,0 +1,1 @@
+"""From the finished text of a reply to its last edits and its report."""

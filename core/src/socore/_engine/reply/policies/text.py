@@ -1,0 +1,95 @@
+"""Keeps the model's meaning under a regex, a choice or a grammar, where the whole answer is one value."""
+
+from typing import NamedTuple
+
+from socore._constraints.decoding.bitmask import Mask, has, pack
+from socore._engine.messages import Token
+from socore._engine.reply.actions import EXACT, Actions, Change, Finish, Peek, Resample
+from socore._engine.reply.overrides import Override
+from socore._engine.reply.policies.policy import Policy, Sampled
+from socore._engine.reply.token_sets import end_tokens, everything
+from socore._plugins.constraint import Choice, Constraint, Grammar, Literal, Regex
+
+_TERMINATORS = b',.;!?)}]"\r\n'
+_WITHIN_NUMBERS = (b".", b",")
+
+
+class _Ending(NamedTuple):
+    """The model has tried to end the answer."""
+
+    length: int
+
+
+def is_one_text(constraint: Constraint) -> bool:
+    options = constraint.options if isinstance(constraint, Choice) else ()
+    return isinstance(constraint, Regex | Grammar) or {type(option) for option in options} == {Literal}
+
+
+class WholeText(Policy):
+    def probe_mask(self, ahead: bytes) -> Mask:
+        return everything(self.reply.vocabulary)
+
+    def narrow(self, mask: Mask) -> Mask | None:
+        """Once the model has wanted to end, leave only the end tokens as soon as they are allowed."""
+        vocabulary = self.reply.vocabulary
+        return end_tokens(vocabulary) if self._is_ending and has(mask, vocabulary.end_ids[0]) else None
+
+    def awaits_next_token(self) -> bool:
+        """Whether the text could be a number or a word that is cut short."""
+        last = self.reply.guide.text[-1:]
+        unfinished = last.isdigit() if isinstance(self.reply.prepared.constraint, Choice) else last.isalnum()
+        return unfinished and not self._is_ending and not self.reply.is_overridden(0, ())
+
+    def on_sample(self, sampled: Sampled) -> Actions[None]:
+        if not sampled.refused:
+            return
+        text, vocabulary, (token, mask, _) = self.reply.guide.text, self.reply.vocabulary, sampled
+        data, complete = self._data(token), has(mask, vocabulary.end_ids[0])
+        if complete and text[-1:].isdigit():
+            yield from self._after_number(token)
+        elif text and data[:1] in _TERMINATORS and (complete or token.id in vocabulary.special_ids):
+            self._end()
+            yield Resample(EXACT if complete else self._override("the model wanted to end it sooner"))
+        elif (alike := mask & self._alike(data)).any():
+            yield Resample(EXACT, alike)
+        elif not data.isspace():
+            if complete and data[:1].isspace():
+                self._end()
+            yield Resample(self._override(f"the model wrote {data.decode(errors='replace')!r}"))
+
+    def _after_number(self, token: Token) -> Actions[None]:
+        """After a point or a comma, only the next token tells whether the number went on."""
+        in_doubt = not self._is_ending and self._data(token) in _WITHIN_NUMBERS and self.reply.room > 0
+        self._end()
+        if in_doubt:
+            token = yield Peek(token)
+        went_on = self._data(token)[:1].isalnum()
+        change = self._override("the model had not finished the number") if went_on else EXACT
+        yield Finish(change) if in_doubt else Resample(change)
+
+    @property
+    def _is_ending(self) -> bool:
+        return self.reply.last_note(_Ending) is not None
+
+    def _end(self) -> None:
+        self.reply.note(_Ending(len(self.reply.guide.text)))
+
+    def _data(self, token: Token) -> bytes:
+        vocabulary = self.reply.vocabulary
+        return b"\n" if token.id in vocabulary.special_ids else vocabulary.tokens[token.id]
+
+    def _override(self, reason: str) -> Change:
+        """The answer is one value, so only its first override is recorded."""
+        return EXACT if self.reply.is_overridden(0, ()) else Override(0, (), reason)
+
+    def _alike(self, data: bytes) -> Mask:
+        """The tokens that differ from `data` only in case, or in a space before it."""
+        vocabulary, word = self.reply.vocabulary, data.strip()
+        forms = {
+            gap + form
+            for gap in (b"", b" ")
+            for form in (word.lower(), word.capitalize(), word.upper(), word)
+        }
+        first = (next(vocabulary.starting_with(form), None) for form in forms if word)
+        tokens = (token for token in first if token is not None and vocabulary.tokens[token] in forms)
+        return pack(tokens, vocabulary.mask_words)

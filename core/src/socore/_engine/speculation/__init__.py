@@ -1,0 +1,1 @@
+"""Speculative decoding with no draft model. It never changes a reply."""

@@ -1,0 +1,56 @@
+"""Guesses that a reply goes on as its last bytes did when they occurred before."""
+
+import re
+from collections.abc import Iterator
+
+from socore._engine.speculation.guess import Chance, Guess
+from socore._engine.speculation.history import History
+
+_CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
+_WORD = re.compile(rb"[A-Za-z]+")
+_CONTEXTS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
+_SHORTEST = 3
+"""A value of fewer bytes says little about where it is copied from."""
+_LENGTH = 48
+
+
+def repeat(history: History, written: bytes, *, is_value: bool = False) -> Guess | None:
+    """A value is first looked for whole, where a word begins."""
+    tries = [(written[-length:], kind, False) for length, kind in _CONTEXTS if len(written) >= length]
+    if is_value and 0 < len(written) < _CONTEXTS[0][0]:
+        kind = "value start" if len(written) < _SHORTEST else tries[0][1] if tries else "short repeat"
+        tries.insert(0, (written, kind, True))
+    for suffix, kind, begins_word in tries:
+        if (start := history.after(suffix, begins_word=begins_word)) is not None:
+            return Guess(bytes(history.text[start : start + _LENGTH]), kind)
+    return None
+
+
+def string_guesses(history: History, written: bytes, chance: Chance, *, quotes: bool) -> Iterator[Guess]:
+    """What follows the part of a JSON string that is `written`, best first."""
+    if not (found := repeat(history, written, is_value=True)):
+        if written[-1:].isalnum():
+            yield Guess(b'"', "own end")
+        return
+    text, kind = found
+    if (word := _WORD.match(text)) and written[-1:].isalpha() and kind != "long repeat":
+        yield Guess(word[0], kind if kind == "value start" else "word rest")
+    elif text.startswith(b'"'):
+        yield Guess(b'"', "same end")
+    elif text.startswith(b"\n") and written.endswith(b","):
+        yield Guess(b" " + _clause(text[1:]), "next line")
+    if quotes and kind != "long repeat":
+        kind = "quote"
+    elif kind == "short repeat" and text.startswith(b" "):
+        kind = "next word"
+    if clause := _clause(text):
+        yield from sorted(
+            [Guess(clause, kind), Guess(b'"', "early end")], key=lambda each: -chance(each.kind)
+        )
+    else:
+        yield Guess(b'"', "repeat end")
+
+
+def _clause(text: bytes) -> bytes:
+    clause = _CLAUSE.match(text)
+    return clause[0] if clause else b""
