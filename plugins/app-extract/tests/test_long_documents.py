@@ -93,6 +93,7 @@ def test_200_rows_over_ten_pages_come_once_each_from_a_careless_model(tmp_path, 
         ):
             canvas.drawString(50, y, left)
             canvas.drawString(450, y, right)
+        canvas.drawString(250, 30, "Reg. 0441872")
 
     cells = [[f"{row['name']}\nzinc plated", row["qty"], row["sum"]] for row in ROWS]
     rows = Table(
@@ -110,11 +111,35 @@ def test_200_rows_over_ten_pages_come_once_each_from_a_careless_model(tmp_path, 
     found = extract(path, INVOICE, model := Model(careless))
     assert (found.errors, doubts(found), found.value.plain()["items"]) == ([], [], ROWS)
     assert all("Name Qty Sum" in each and each.count("zinc") == each.count("Bolt") for each in model.asked)
+    assert sum("Printed in May" in each for each in model.asked) == 1  # When the other fields are asked for.
 
 
 def test_a_row_that_never_gives_a_record_is_named():
     found = extract(table("\t"), ITEMS, Model(lambda text: [r for r in copy_rows(text) if r != ROWS[9]]))
     assert len(found.value.content) == 199 and "'Bolt M9\\t4\\t1009'" in found.value.doubts[0].reason
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_table_of_words_keeps_its_header_over_pages(gap):
+    people = [f"{first}a\t{last}son\tOslo" for first in "ABCDE" for last in "FGHIJK"]
+    text = gap.join(["Given\tFamily\tTown", *people[:17]]) + "\n\f" + gap.join(people[17:])
+    model = Model(lambda text: [{"name": name} for name in re.findall(r"\w+\t\wson", text)])
+    assert len(extract(text, ITEMS, model).value.content) == 30
+    assert len(model.asked) == 5 and all(each.startswith("Given") for each in model.asked)
+
+
+def test_a_table_whose_rows_are_not_the_records_is_left_whole():
+    found = extract(text := table("\t"), ITEMS, model := Model(lambda _: [{"name": "Order 7"}]))
+    assert (found.value.plain(), model.asked[1:]) == ([{"name": "Order 7"}], [text])
+
+
+def test_what_all_rows_share_comes_with_each_part():
+    def answer(text):
+        shared = dict.fromkeys("abcd", "Order 7" if "Order 7" in text else "?")
+        return [row | shared for row in copy_rows(text)]
+
+    found = extract(table("\t"), ITEMS, Model(answer))
+    assert found.value.plain() == [row | dict.fromkeys("abcd", "Order 7") for row in ROWS]
 
 
 def test_equal_rows_are_each_kept():

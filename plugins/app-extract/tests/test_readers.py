@@ -287,6 +287,9 @@ def test_a_word_document_gives_all_that_it_shows_once():
     table = document.add_table(2, 3)
     for index, text in enumerate(["Item", "Hours", "Sum", "Design\nand build", "", "950"]):
         table.cell(*divmod(index, 3)).text = text
+    control = parse_xml(f"<w:sdt {WORD}><w:sdtPr/><w:sdtContent/></w:sdt>")
+    (cell := table.cell(1, 2)._tc).addprevious(control)
+    control[1].append(cell)
     document.add_picture(BytesIO(saved(picture("Paid in full", size=(200, 70)), "PNG")))
     document.add_comment(paragraph.add_run("."), "Check this")
     assert [each for each in shown("a.docx", saved(document)).splitlines() if each] == [

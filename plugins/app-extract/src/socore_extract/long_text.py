@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from itertools import chain
+from copy import copy
+from itertools import chain, compress, starmap
 from typing import TypeAlias
 
 from attrs import evolve
@@ -46,20 +47,21 @@ class TextExtractor:
         self._largest = min(settings.part_size or len(text), context * _CHARACTERS_PER_TOKEN)
         self._tables = Tables(text)
         self._relaxed: dict[Schema, Schema] = {}
+        self._by_rows = False
         self.errors: list[str] = []
         self.is_split = False
 
     async def extract(self, *, is_part: bool) -> Value | None:
         """With `is_part`, the document has more than this text."""
         schema, spans = self._copies.schema, sections(self._text, self._settings.split_on)
-        split, for_rows = is_part or len(spans) > 1, schema
-        keys = list_keys(schema)
-        if self._tables.has_long and (keys or schema.is_list):
+        split, keys = is_part or len(spans) > 1, list_keys(schema)
+        for_rows = only(schema, keys) or schema
+        if (keys or schema.is_list) and (tables := await self._tables_of_records(for_rows)):
+            self._by_rows = True
             # The other fields are asked of the whole text, in which a page's subtotal is not the total.
             others = [key for key in schema.resolve(schema.root).get("properties", ()) if key not in keys]
-            for_rows, rest = only(schema, keys) or schema, only(schema, others) if others else None
-            batches = [batch for span in spans for batch in self._tables.batches(span)]
-            asked = [self._parts(spans, rest, split)] if rest else []
+            asked = [self._parts(spans, rest, split)] if others and (rest := only(schema, others)) else []
+            batches = [batch for span in spans for batch in self._tables.batches(span, tables)]
             answers = await _joined([*asked, self._parts(batches, for_rows, True)])
         else:
             answers = await self._parts(spans, schema, split)
@@ -67,12 +69,24 @@ class TextExtractor:
             return answers[0].value if answers else None
         return await self._merge(answers, for_rows)
 
+    async def _tables_of_records(self, schema: Schema) -> list[str]:
+        """Try the start of each long table, to see whether its rows are what the schema's lists ask for."""
+
+        async def has_records(table: str, sample: Span) -> bool:
+            trial, sieve = copy(self), Sieve(self._text, self._tables, self._copies)
+            trial.errors = []
+            sieve.sift_lists(await trial._part(sample, schema, True))
+            return bool(trial.errors) or sieve.count_taken(table) > 2
+
+        samples = self._tables.samples()
+        return list(compress(samples, await asyncio.gather(*starmap(has_records, samples.items()))))
+
     async def _merge(self, answers: list[Answer], for_rows: Schema) -> Value:
         schema, sieve = self._copies.schema, Sieve(self._text, self._tables, self._copies)
         sieve.sift_fields(answers)
         sieve.sift_lists(answers)
         skipped = [row.span for row, is_exception in sieve.missed_rows() if is_exception]
-        again = await self._parts(skipped, only(for_rows, list_keys(for_rows)) or for_rows, True)
+        again = await self._parts(skipped, for_rows, True)
         sieve.sift_lists(again)
         merged = merge([answer.value for answer in answers + again], schema, schema.root)
         if again:
@@ -109,7 +123,9 @@ class TextExtractor:
         if span.size <= self._largest:
             if split and schema not in self._relaxed:
                 self._relaxed[schema] = for_a_part(schema)
-            spans = self._tables.with_header(span)
+            # A small model makes records of a page's letterhead and footer, when they come between rows.
+            drops_margins = self._by_rows and bool(schema.is_list or list_keys(schema))
+            spans = self._tables.shown(span, caption=schema.is_list, margins=not drops_margins)
             try:
                 value = await self._ask(
                     excerpt(self._text, spans), self._relaxed[schema] if split else schema, split

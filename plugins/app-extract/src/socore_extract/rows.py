@@ -2,24 +2,25 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from socore_extract.readers.pages import CELL_GAP
-from socore_extract.splitting import Span, between
+from socore_extract.splitting import LINE, Span, between, running_margins
 
-ROWS_PER_PART = 8
+_ROWS_PER_PART = 8
 """Given more, a small model skips rows or stops early."""
 _LONG_TABLE = 12
 _WRAPPED_LINES = 4
 _LONGEST_TITLE = 60
+_LONGEST_CAPTION = 600
 _LONGEST_GAP = 1000
 """In characters: a page's footer and the next one's letterhead."""
-_LINE = re.compile(r"[^\n\f]+")
 _SEPARATOR = re.compile(rf"[|\t{CELL_GAP}]|(?<=[^\s.!?]) {{2,}}(?=[^\s|])")
 _RULE = re.compile(r"[ |+:]*[-=]{3}[-=|+: ]*")
+_TOTAL = re.compile(r"(?i)(grand |sub-?|zwischen|gesamt)?(total[es]?|totaal|sum|summe|gesamt)\W*")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -30,7 +31,9 @@ class TableRow(NamedTuple):
     table: str
     """The same for the rows of one table, though its header is repeated on each page."""
     is_full: bool
-    """Whether it has most of its cells, as a subtotal does not."""
+    """Whether it has most of its cells, and is no total."""
+    figures: tuple[bool, ...]
+    """Which cells are figures. That tells a row from a page's footer that has as many cells."""
 
 
 class _Line(NamedTuple):
@@ -48,23 +51,41 @@ class _Line(NamedTuple):
 class Tables:
     def __init__(self, text: str) -> None:
         self._text = text
-        self.rows = _find_rows(text)
-        sizes = Counter(row.table for row in self.rows)
-        self._long = {table for table, size in sizes.items() if size > _LONG_TABLE}
-
-    @property
-    def has_long(self) -> bool:
-        return bool(self._long)
+        self._margins = running_margins(text)
+        self.rows = _find_rows(text, set(self._margins))
 
     def rows_in(self, span: Span) -> list[TableRow]:
         first = bisect_right(self.rows, span.start, key=lambda row: row.span.end)
         return self.rows[first : bisect_left(self.rows, span.end, key=lambda row: row.span.start)]
 
-    def with_header(self, span: Span) -> list[Span]:
-        """Put before `span` the header of its first rows, if it lacks that."""
-        headers = (row.header for row in self.rows_in(span) if row.header)
-        header = next(headers, None)
-        return [header, span] if header and header.end <= span.start else [span]
+    def samples(self) -> dict[str, Span]:
+        """The first few rows of each long table, with what leads up to them."""
+        tables = defaultdict(list)
+        for row in self.rows:
+            tables[row.table].append(row)
+        return {
+            table: Span(self.caption(rows[0]).start, rows[_ROWS_PER_PART - 1].span.end)
+            for table, rows in tables.items()
+            if len(rows) > _LONG_TABLE
+        }
+
+    def caption(self, row: TableRow) -> Span:
+        """The last lines before a row's header, which may hold what all its rows share."""
+        end = (row.header or row.span).start
+        index = bisect_right(self.rows, end, key=lambda each: each.span.end)
+        start = self.rows[index - 1].span.end if index else 0
+        if end - start > _LONGEST_CAPTION:
+            start = self._text.find("\n", end - _LONGEST_CAPTION, end) + 1 or end
+        start = max(start, self._text.rfind("\f", start, end))
+        return next(between(self._text, [start, end]), Span(end, end))
+
+    def shown(self, span: Span, *, caption: bool = False, margins: bool = True) -> list[Span]:
+        """The spans that a part is made of: its first row's caption and header, and then its own text."""
+        spans = [span] if margins else self._without_margins(span)
+        if row := next((row for row in self.rows_in(span) if row.header), None):
+            above = [self.caption(row)] * caption + [row.header or span]
+            return [each for each in above if each.size and each.end <= span.start] + spans
+        return spans
 
     def whole_rows(self, spans: list[Span]) -> list[Span]:
         """Move each cut back to the start of the row that it is in, and keep a header with its first row."""
@@ -75,12 +96,20 @@ class Tables:
             cuts.append(cut if cut > cuts[-1] else span.start)
         return list(between(self._text, [*cuts, spans[-1].end]))
 
-    def batches(self, span: Span) -> list[Span]:
-        """Cut long tables every few rows. The text around a table stays with its first and last rows."""
-        rows = [row for row in self.rows_in(span) if row.table in self._long]
-        count = -(-len(rows) // ROWS_PER_PART)
+    def batches(self, span: Span, tables: Collection[str]) -> list[Span]:
+        """Cut these tables every few rows. The text around a table stays with its first and last rows."""
+        rows = [row for row in self.rows_in(span) if row.table in tables]
+        count = -(-len(rows) // _ROWS_PER_PART)
         cuts = [rows[len(rows) * number // count].span.start for number in range(1, count)]
         return self.whole_rows(list(between(self._text, [span.start, *cuts, span.end])))
+
+    def _without_margins(self, span: Span) -> list[Span]:
+        inside = self._margins[
+            bisect_left(self._margins, (span.start,)) : bisect_left(self._margins, (span.end,))
+        ]
+        edges = [span.start, *chain.from_iterable(inside), span.end]
+        pieces = (between(self._text, edges[at : at + 2]) for at in range(0, len(edges), 2))
+        return list(chain.from_iterable(pieces)) or [span]
 
     def _start(self, index: int) -> int:
         row = self.rows[index]
@@ -93,9 +122,9 @@ def _is_figure(cell: str) -> bool:
     return sum(map(str.isdigit, cell)) >= max(sum(map(str.isalpha, cell)), 1)
 
 
-def _lines(text: str) -> Iterator[tuple[_Line, bool]]:
+def _lines(text: str, margins: set[Span]) -> Iterator[tuple[_Line, bool]]:
     """Yield each line, and whether a rule lies under it. Its span then has the rule too."""
-    lines = [found for found in _LINE.finditer(text) if found[0].strip()]
+    lines = [found for found in LINE.finditer(text) if found[0].strip() and found.span() not in margins]
     for found, below in pairwise([*lines, None]):
         if found is None or _RULE.fullmatch(found[0]):
             continue
@@ -107,17 +136,17 @@ def _lines(text: str) -> Iterator[tuple[_Line, bool]]:
         yield _Line(Span(found.start(), end), cells if sum(map(bool, cells)) > 1 else []), end > found.end()
 
 
-def _find_rows(text: str) -> list[TableRow]:
+def _find_rows(text: str, margins: set[Span]) -> list[TableRow]:
     headers: dict[int, _Line] = {}  # By width, since a page's footer may come between a header and its rows.
     rows: list[TableRow] = []
     header = last = None
     end = wrapped = 0
-    for line, is_ruled in _lines(text):
+    for line, is_ruled in _lines(text, margins):
         cells, known = line.cells, headers.get(len(line.cells))
         gap = text[max(end, line.span.start - _LONGEST_GAP) : line.span.start]
         follows_row = gap == "\n" and bool(rows) and rows[-1].span.end == end
         if cells and _is_header(line, known, last, is_ruled and not follows_row, gap):
-            header = headers[len(cells)] = line
+            header = last = headers[len(cells)] = line
             end = line.span.end
             continue
         is_near = gap == "\n" or (not known and len(cells) > 2 and line.span.start - end < _LONGEST_GAP)
@@ -129,19 +158,21 @@ def _find_rows(text: str) -> list[TableRow]:
             end, wrapped = line.span.end, wrapped + 1
         elif is_full or (cells and above and (has_bars or is_near)):
             table = "|".join(above.cells) if above else ""
-            rows.append(TableRow(line.span, above.span if above else None, table, is_full))
+            is_full &= not _TOTAL.fullmatch(next(filter(None, cells)))
+            figures = tuple(map(_is_figure, cells))
+            rows.append(TableRow(line.span, above.span if above else None, table, is_full, figures))
             header, last, end, wrapped = above, line, line.span.end, 0
     return rows
 
 
 def _is_header(line: _Line, known: _Line | None, last: _Line | None, is_ruled: bool, gap: str) -> bool:
-    """`known` is the latest header of its width, and `gap` lies between it and `last`, the latest row."""
+    """`known` is the latest header of its width, and `gap` lies between it and `last`, the latest line of a table."""
     if known is None:
         is_wider = last is None or gap != "\n" or len(line.cells) > len(last.cells)
         titles = line._replace(cells=[cell for cell in line.cells if not _YEAR.fullmatch(cell)])
         return is_ruled or (is_wider and titles.is_titles)
     if line.cells == known.cells or is_ruled:
         return True
-    # Where rows are all words, one at the top of a page goes on with its table.
-    goes_on = gap == "\n" or ("\f" in gap and last is not None and last.is_titles)
-    return line.is_titles and not goes_on
+    # Where the rows are all words, so that any could be a header, only a text between them ends the table.
+    goes_on = last is not None and last.is_titles and ("\f" in gap or gap.isspace())
+    return line.is_titles and not (gap == "\n" or goes_on)

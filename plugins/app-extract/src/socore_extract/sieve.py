@@ -1,7 +1,6 @@
 """Which of the answers about a long document's parts count."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,10 +11,8 @@ from socore_extract.doubts import Doubt
 from socore_extract.evidence import Copies, Evidence
 from socore_extract.rows import TableRow, Tables
 from socore_extract.schema import as_pointer
-from socore_extract.splitting import Span
+from socore_extract.splitting import LINE, Span
 from socore_extract.values import Value
-
-_LINE = re.compile(r"[^\n\f]+")
 
 
 class Answer(NamedTuple):
@@ -39,19 +36,23 @@ class Sieve:
         for answer, items, written in sorted(lists, key=lambda each: not self._tables.rows_in(each[0].span)):
             items.content = list(self._records(items, written, answer.span))
 
+    def count_taken(self, table: str) -> int:
+        return sum(row.table == table for row in self._taken)
+
     def missed_rows(self) -> list[tuple[TableRow, bool]]:
         """Rows with no record in tables that gave some, and whether most of the rows beside each gave one."""
-        sizes = Counter(row.table for row in self._tables.rows if row.is_full)
-        given = Counter(row.table for row in self._taken if row.is_full)
-        missed = (row for row in self._tables.rows if row.is_full and row not in self._taken)
-        return [(row, 2 * given[row.table] >= sizes[row.table]) for row in missed if given[row.table] > 1]
+        kinds = {(row.table, row.figures) for row in self._taken}
+        rows = [row for row in self._tables.rows if row.is_full and (row.table, row.figures) in kinds]
+        sizes, given = Counter(row.table for row in rows), Counter(row.table for row in self._taken)
+        missed = (row for row in rows if row not in self._taken and given[row.table] > 1)
+        return [(row, 2 * given[row.table] >= sizes[row.table]) for row in missed]
 
     def sift_fields(self, answers: Sequence[Answer]) -> None:
         """Drop a value that its part lacks, unless the record needs one and no part has any."""
         fields = [
             (answer.span, *each) for answer in answers for each in self._fields(answer.value, self._root, ())
         ]
-        evidence = {answer.span: Evidence(self._text[slice(*answer.span)]) for answer in answers}
+        evidence = {answer.span: self._evidence(answer.span) for answer in answers}
         found, absent = set(), []
         for span, parent, keys, written, is_required in fields:
             value = parent.content[keys[-1]]
@@ -97,31 +98,40 @@ class Sieve:
                 yield value, (*keys, key), self._copies.member(written, key), key in required
 
     def _records(self, items: Value, written: Any, span: Span) -> Iterator[Value]:
-        evidence = Evidence(self._text[slice(*span)])
-        rows = {row: Evidence(self._text[slice(*row.span)]) for row in self._tables.rows_in(span)}
+        evidence = self._evidence(span)
+        rows = {
+            row: (self._evidence(row.span), self._evidence(self._tables.caption(row)))
+            for row in self._tables.rows_in(span)
+        }
         place = Span(span.start, span.start)
         for item in items.content:
-            shares = {row: self._share_in(item, written, each) for row, each in rows.items()}
+            copied = [Value(each.content) for each in self._copies.within(item, written)]
+            shares = {row: _share_in(copied, *each) for row, each in rows.items()}
             best = max([0.5, *shares.values()])
-            matches = [row for row in rows if shares[row] == best]
-            share = self._copies.share_found(item, written, evidence)
-            if share is not None and share < (1 if self._taken and not matches else 0.5):
-                continue
-            if matches:
+            if matches := [row for row in rows if shares[row] == best]:
                 row = next((row for row in matches if row not in self._taken), None)
                 if row is None and any(item.plain() in self._taken[each] for each in matches):
                     continue  # The model wrote one row twice.
                 self._taken.setdefault(row or matches[0], []).append(item.plain())
                 place = (row or matches[0]).span
+            elif copied and (self._copies.share_found(item, written, evidence) or 0) < (
+                1 if self._taken else 0.5
+            ):
+                continue
             item.place = place
             yield item
 
-    def _share_in(self, item: Value, written: Any, evidence: Evidence) -> float:
-        found = [evidence.has(Value(each.content)) for each in self._copies.within(item, written)]
-        return sum(found) / len(found) if found else 0
+    def _evidence(self, span: Span) -> Evidence:
+        return Evidence(self._text[slice(*span)])
 
     def _line_of(self, value: Value, written: Any, span: Span) -> Span | None:
         if value.source:
             return Span(value.source["start"], value.source["end"])
-        lines = _LINE.finditer(self._text, *span) if any(self._copies.within(value, written)) else ()
+        lines = LINE.finditer(self._text, *span) if any(self._copies.within(value, written)) else ()
         return next((Span(*line.span()) for line in lines if Evidence(line[0]).has(value)), None)
+
+
+def _share_in(values: list[Value], row: Evidence, caption: Evidence) -> float:
+    """A value from the table's caption counts neither for a row nor against it."""
+    own = [found for value in values if (found := row.has(value)) or not caption.has(value)]
+    return sum(own) / len(own) if own else 0

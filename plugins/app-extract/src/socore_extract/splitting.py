@@ -1,6 +1,7 @@
 """Where to cut a text. Parts never overlap, and only whitespace lies between them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +25,10 @@ _BOUNDARIES = [
 _BETWEEN_RECORDS = 7
 """So many of the boundaries may lie between the records of a list."""
 _SHORTEST_RECORD = 120
+LINE = re.compile(r"[^\n\f]+")
+_PARAGRAPH = re.compile(r"[^\n\f]+(\n[^\n\f]+)*")
+_MARGIN_PARAGRAPHS, _MARGIN_LINES = 3, 8
+_PAGE_NUMBER = re.compile(r"(?im)\b(p[aá]g\w*|seite|sid[ae]|p)\.? ?\d+|^[- ]*\d+( ?/ ?\d+| of \d+)?[- ]*$")
 
 
 class Span(NamedTuple):
@@ -60,6 +65,24 @@ def halves(text: str, span: Span) -> list[Span]:
         if cut := min(cuts, key=lambda cut: abs(cut - middle), default=None):
             return list(between(text, [span.start, cut, span.end]))
     return list(between(text, [span.start, middle, span.end]))
+
+
+def running_margins(text: str) -> list[Span]:
+    """The lines of the paragraphs that many pages repeat at their top or bottom. The first keeps its top."""
+    edges = [0, *(found.end() for found in re.finditer("\f", text)), len(text)]
+    pages = [list(_PARAGRAPH.finditer(text, *page)) for page in pairwise(edges)]
+    margins = set()
+    for is_top in (True, False):
+        groups = [pages]
+        for depth in range(_MARGIN_PARAGRAPHS):
+            at, alike = depth if is_top else -1 - depth, defaultdict(list)
+            for number, group in enumerate(groups):
+                for page in group:
+                    if depth < len(page) - 1 and page[at][0].count("\n") < _MARGIN_LINES:
+                        alike[number, _PAGE_NUMBER.sub("", page[at][0])].append(page)
+            groups = [group for group in alike.values() if len(group) > max(1, len(pages) / 3)]
+            margins |= {page[at].span() for group in groups for page in group[is_top:]}
+    return [Span(*line.span()) for margin in sorted(margins) for line in LINE.finditer(text, *margin)]
 
 
 def between(text: str, cuts: list[int]) -> Iterator[Span]:

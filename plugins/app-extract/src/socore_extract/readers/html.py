@@ -72,7 +72,10 @@ def _shown(reading: Reading, element: Any) -> str:
 def _flatten(table: Any) -> None:
     """Make each row one line. A row with one cell, or with a table in it, only arranges the page."""
     spanned: dict[int, int] = {}  # The last row that a cell from above fills, by column.
-    for number, row in enumerate(table.xpath("./tr | ./*/tr")):
+    rows = table.xpath("./tr | ./*/tr")
+    if len(rows) == 1 and table.find(".//br") is not None:  # Addresses, side by side.
+        return
+    for number, row in enumerate(rows):
         cells = row.xpath("./td | ./th")
         if len(cells) < 2 or row.find(".//table") is not None:
             continue

@@ -15,8 +15,9 @@ Box: TypeAlias = tuple[float, float, float, float]
 CELL_GAP = "\x1f"
 """Stands for a wide gap in a line, so that tables can be found. The model sees a space."""
 _CELL_GAP = 0.7
-_PARAGRAPH_GAP = 2.2
-"""Both are in heights of a line."""
+_LINE_GAP = 2.2
+_ROW_GAP = 3.5
+"""These are in heights of a line."""
 _PROSE_WORDS = 5
 _SPACED_AMOUNT = re.compile(r"-?[\d.,]+( [\d.,]+)* (\D{1,3}|[\d.,]+)|[^\w\s] [\d.,]+")
 
@@ -66,12 +67,15 @@ def lay_out(words: Iterable[Word]) -> Iterator[Word | str]:
         directions[round(word.angle / 30) % 12].append(word)
     previous = None
     for group in sorted(directions.values(), key=lambda group: -sum(len(word.text) for word in group)):
-        for line in _with_separators(list(_columns_in_turn(_lines(group)))):
+        for line, separator in _with_separators(list(_columns_in_turn(_lines(group)))):
             if previous:
-                is_near = 0 < line[0].middle - previous.middle < _PARAGRAPH_GAP * line[0].height
+                is_row = len(line.cells) == len(previous.cells) > 2
+                is_near = (
+                    0 < line.middle - previous.middle < (_ROW_GAP if is_row else _LINE_GAP) * line.height
+                )
                 yield "\n" if is_near else "\n\n"
-            previous, separator = line
-            for rank, cell in enumerate(previous.cells):
+            previous = line
+            for rank, cell in enumerate(line.cells):
                 yield separator * bool(rank)
                 for position, word in enumerate(cell.words):
                     yield " " * bool(position)

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from docx2python import docx2python
+from lxml import etree
 
 from socore_extract.files import check_archive
 from socore_extract.readers.pictures import picture_text
@@ -58,17 +59,17 @@ def _simplify(reading: Reading, root: Any) -> None:
     for tag, name in _UNREAD.items():
         if root.find(f".//{{*}}{tag}") is not None:
             reading.pass_over(f"has {name} in it, which is not read")
+    # Templates wrap cells and rows in content controls, which would pass for further levels of the table.
+    etree.strip_elements(root, "{*}sdtPr", "{*}sdtEndPr", "{*}customXmlPr")
+    etree.strip_tags(root, "{*}sdt", "{*}sdtContent", "{*}customXml", "{*}hyperlink")
     for box in reversed(list(root.iter("{*}txbxContent"))):
         anchor = next(box.iterancestors("{*}p"))
         for paragraph in reversed(box):
             anchor.addnext(paragraph)
-    for element in list(root.iter("{*}hyperlink", "{*}sym", "{*}noBreakHyphen", "{*}ptab")):
+    for element in list(root.iter("{*}sym", "{*}noBreakHyphen", "{*}ptab")):
         namespace, _, name = element.tag.rpartition("}")
-        element.tag = namespace + ("}smartTag" if name == "hyperlink" else "}t")
-        if name == "sym":
-            element.text = _BOXES.get(element.get(namespace + "}char", "").upper(), " ")
-        elif name != "hyperlink":
-            element.text = "\t" if name == "ptab" else "-"
+        symbol = _BOXES.get(element.get(namespace + "}char", "").upper(), " ")
+        element.tag, element.text = namespace + "}t", {"ptab": "\t", "noBreakHyphen": "-"}.get(name, symbol)
 
 
 def _blocks(tables: list[list[list[list[Any]]]]) -> Iterator[str]:
@@ -77,8 +78,8 @@ def _blocks(tables: list[list[list[list[Any]]]]) -> Iterator[str]:
         lines = []
         for row in table:
             cells = ["\n".join(map(_paragraph, cell)) for cell in row]
-            if any(map(str.strip, cells)):
-                lines.append(table_row(cells) if len(cells) > 1 else cells[0])
+            if filled := list(filter(str.strip, cells)):
+                lines.append(table_row(cells) if len(filled) > 1 else filled[0])
         yield "\n".join(lines)
 
 
