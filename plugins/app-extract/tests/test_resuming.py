@@ -123,23 +123,23 @@ def test_a_csv_file_that_excel_saved_in_german(asked, invoice, encoding):
 
 def test_a_workbook_keeps_formulas_comments_and_other_sheets(asked, invoice):
     for vendor in "ab":
-        invoice(vendor, total=10, report={"overridden": ["/total"]})
+        invoice(vendor, total=10, paid=True, report={"overridden": ["/total"]})
     asked(f"{LINE} out.xlsx")
     book = openpyxl.load_workbook("out.xlsx")
     sheet = book.active
     assert sheet["E1"].value == "total"
     sheet["E2"], sheet["E3"].comment, sheet["E5"] = "=5+5", Comment("Ask Bob.", "me"), "=SUM(E2:E3)"
-    sheet["P2"] = "a note with no header"
+    sheet["P2"], sheet["F2"] = "a note with no header", "=TRUE()"  # As LibreOffice saves our boolean.
     book.create_sheet("Mine", 0)["A1"] = "=Records!E5"
     book.save("out.xlsx")
     for vendor in "abc":
-        invoice(vendor, total=20)
+        invoice(vendor, total=20, paid=False)
     asked(f"{LINE} out.xlsx")
     book = openpyxl.load_workbook("out.xlsx")
     sheet = book["Records"]
     assert [cell.value for cell in sheet["E"]] == ["total", "=5+5", 20, None, "=SUM(E2:E3)", 20]
     assert (sheet["E3"].comment.text, sheet["P2"].value) == ("Ask Bob.", "a note with no header")
-    assert book["Mine"]["A1"].value == "=Records!E5"
+    assert (book["Mine"]["A1"].value, sheet["F2"].value) == ("=Records!E5", False)
 
 
 @pytest.mark.parametrize("name", FORMATS[::2])

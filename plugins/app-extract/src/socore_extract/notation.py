@@ -1,6 +1,7 @@
 """Cells as spreadsheets write them, read as the values that the schema says they stand for."""
 
 import json
+import math
 from collections.abc import Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -38,6 +39,8 @@ def read_cell(cell: Any, subschema: Json, conventions: Conventions) -> Any:
         raise RowError(cell.problem)
     if cell is None or isinstance(cell, dict | list):
         return cell
+    if isinstance(cell, float) and not math.isfinite(cell):
+        raise RowError("must be a finite number")
     if not isinstance(cell, str):
         if not types or ("boolean" in types if isinstance(cell, bool) else types & _NUMBERS):
             return cell

@@ -148,6 +148,8 @@ class WorkbookTable(Table):
 
 def _value(cell: Any) -> Any:
     match cell.value:
+        case "=TRUE()" | "=FALSE()" if cell.data_type == "f":  # As LibreOffice saves a boolean.
+            return cell.value == "=TRUE()"
         case _ if cell.data_type == "f":
             return Formula(getattr(cell.value, "text", cell.value))
         case None | bool() | int() | float():
