@@ -24,7 +24,7 @@ def summarise(table: Table, plan: Plan, notes: Counter[str]) -> int:
         reviews += [
             f"{task.document.place}: {text}" for row in rows if (text := canonical(row.cells.get(REVIEW)))
         ]
-    for lines in (errors, reviews):
+    for lines in (errors, list(dict.fromkeys(reviews))):
         more = [f"... and {len(lines) - _SHOWN} more."] if len(lines) > _SHOWN else []
         for line in (*lines[:_SHOWN], *more):
             _say("".join(each if each.isprintable() else " " for each in line[:500]))
