@@ -3,11 +3,11 @@
 Nodes match bytes, not tokens: one token may end one node and begin the next.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 from typing import Literal as OneOf
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 
 @frozen
@@ -124,3 +124,15 @@ def nodes(constraint: Constraint) -> Iterator[Constraint]:
                 yield from nodes(child)
         case Repeat(part):
             yield from nodes(part)
+
+
+def map_children(node: Constraint, change: Callable[[Constraint], Constraint]) -> Constraint:
+    """Return the node with `change` applied to each of its children, in order."""
+    match node:
+        case Concat(parts):
+            return evolve(node, parts=tuple(map(change, parts)))
+        case Choice(options):
+            return evolve(node, options=tuple(map(change, options)))
+        case Repeat(part):
+            return evolve(node, part=change(part))
+    return node

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import importlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 from attrs import field, frozen
 
-from socore._constraints.compiling.enforcement import Enforcement, Refusal, make_enforcement
+from socore._constraints.compiling.enforcement import Enforcement, make_enforcement
 from socore._constraints.compiling.options import Policy
+from socore._constraints.compiling.refusal import Refusal
 from socore._constraints.decoding.bitmask import pack
 from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar
@@ -48,30 +50,25 @@ class CompileContext:
             raise TypeError(f"its {hook} hook returned nothing")
         return grammar
 
-    def copier(self) -> _Copier:
+    def copier(self) -> Callable[[], CompileContext]:
+        """Return a function that pickles, and makes this context again where it is called."""
         unlisted = {}
         for plugin in self.registry.backends():
             if not plugin.distribution:
                 source = plugin.hooks["compile"].get_hookimpls()[0].plugin
                 unlisted[plugin.name] = source.__name__ if isinstance(source, ModuleType) else source
-        return _Copier(unlisted, self.vocabulary, self.options)
+        return partial(_rediscover, unlisted, self.vocabulary, self.options)
 
 
-@frozen
-class _Copier:
-    """Pickles, and makes a CompileContext where it is called."""
-
-    unlisted: Mapping[str, object]
-    """The backends that have no entry point, each as the name of its module or as an object."""
-    vocabulary: Vocabulary
-    options: Mapping[str, Mapping[str, Any]]
-
-    def __call__(self) -> CompileContext:
-        extra = {
-            name: importlib.import_module(source) if isinstance(source, str) else source
-            for name, source in self.unlisted.items()
-        }
-        return CompileContext(Registry.discover(extra), self.vocabulary, self.options)
+def _rediscover(
+    unlisted: Mapping[str, object], vocabulary: Vocabulary, options: Mapping[str, Mapping[str, Any]]
+) -> CompileContext:
+    """`unlisted` has the backends with no entry point, each as the name of its module or as an object."""
+    extra = {
+        name: importlib.import_module(source) if isinstance(source, str) else source
+        for name, source in unlisted.items()
+    }
+    return CompileContext(Registry.discover(extra), vocabulary, options)
 
 
 @frozen

@@ -18,13 +18,13 @@ from cachetools import LRUCache
 from socore._config import StructuredOutputsConfig
 from socore._constraints.compiling.assembly import assemble, key_route
 from socore._constraints.compiling.attempt import CompileContext, attempt, survey
-from socore._constraints.compiling.enforcement import Refusal
 from socore._constraints.compiling.fingerprint import fingerprint
 from socore._constraints.compiling.options import ConstraintOptions, Policy, settle
+from socore._constraints.compiling.refusal import Refusal
 from socore._constraints.compiling.report import backend_entry, remark_entries, verdict
-from socore._constraints.compiling.selection import Chosen, Refused, Selection
+from socore._constraints.compiling.selection import Chosen, Selection
 from socore._constraints.compiling.workers.pool import Pool
-from socore._constraints.compiling.workers.process import Deadline, WorkerFailure
+from socore._constraints.compiling.workers.process import Deadline
 from socore._constraints.decoding.key_order import KeyRules
 from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError, CoreError
@@ -58,7 +58,7 @@ class CompileEvent:
 
 @frozen
 class _Entry:
-    outcome: Prepared | Refused
+    outcome: Prepared | Refusal
     size: int
 
 
@@ -79,7 +79,7 @@ class Compiler:
         self._observe = observe or (lambda _: None)
         self._lock = threading.Lock()
         self._cache: LRUCache[_Key, _Entry] = LRUCache(config.compile_cache_size, lambda entry: entry.size)
-        self._in_progress: dict[_Key, Future[Prepared | Refused]] = {}
+        self._in_progress: dict[_Key, Future[Prepared | Refusal]] = {}
         self._pool = Pool(
             self._context.copier(),
             self._warm_up(),
@@ -87,8 +87,7 @@ class Compiler:
             max_memory=config.compile_memory,
             timeout=config.compile_timeout,
         )
-        self._warming: Future[None] = Future()  # a request will meet any failure again, and report it
-        _in_thread(self._warming, self._warm_server)
+        self._warming = _in_thread(self._warm_server)  # A request will meet any failure again, and report it.
 
     def prepare(
         self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN, tenant: str = ""
@@ -110,7 +109,7 @@ class Compiler:
             identity.constraint, (identity.digest, policy, tenant), identity.size
         )
 
-        def deliver(done: Future[Prepared | Refused]) -> None:
+        def deliver(done: Future[Prepared | Refusal]) -> None:
             _settle(result, lambda: self._deliver(done.result(), constraint, policy, fresh, started))
 
         shared.add_done_callback(deliver)
@@ -120,9 +119,7 @@ class Compiler:
         self, constraint: Constraint, options: ConstraintOptions = _SERVERS_OWN, tenant: str = ""
     ) -> Future[dict[str, Any]]:
         """Report what a request would get, and what each backend would make of it. It warms the cache."""
-        report: Future[dict[str, Any]] = Future()
-        _in_thread(report, partial(self._check, constraint, options, tenant))
-        return report
+        return _in_thread(partial(self._check, constraint, options, tenant))
 
     def close(self) -> None:
         """Kill the workers, and fail whatever waits on them."""
@@ -134,21 +131,20 @@ class Compiler:
 
     def _find_or_start(
         self, constraint: Constraint, key: _Key, size: int
-    ) -> tuple[Future[Prepared | Refused], bool]:
+    ) -> tuple[Future[Prepared | Refusal], bool]:
         """Return the one compile for this key, and whether this call started it."""
-        future: Future[Prepared | Refused] = Future()
         with self._lock:
             entry = self._cache.get(key)
             if entry and not (isinstance(entry.outcome, Prepared) and entry.outcome.grammar.worn_out):
+                future: Future[Prepared | Refusal] = Future()
                 future.set_result(entry.outcome)
                 return future, False
             if key in self._in_progress:
                 return self._in_progress[key], False
-            _in_thread(future, partial(self._compile, constraint, key, size))
-            self._in_progress[key] = future
+            future = self._in_progress[key] = _in_thread(partial(self._compile, constraint, key, size))
             return future, True
 
-    def _compile(self, constraint: Constraint, key: _Key, source_size: int) -> Prepared | Refused:
+    def _compile(self, constraint: Constraint, key: _Key, source_size: int) -> Prepared | Refusal:
         try:
             entry = self._entry(constraint, key[1], source_size)
             if isinstance(entry.outcome, Prepared) or entry.outcome.lasting:
@@ -160,21 +156,18 @@ class Compiler:
                 del self._in_progress[key]
 
     def _entry(self, constraint: Constraint, policy: Policy, source_size: int) -> _Entry:
-        chosen = self._choose(constraint, policy)
+        deadline = Deadline(self._config.compile_timeout)
+        chosen = Selection(self._context, self._pool, policy, deadline).choose(constraint)
         size = _ENTRY_BYTES + len(policy.whitespace_pattern or "")
-        if isinstance(chosen, Refused):
-            refusal = evolve(chosen.refusal, notes=())  # only `check` reads them, and it asks again
-            return _Entry(Refused(refusal, chosen.lasting), size + len(refusal.reason))
+        if isinstance(chosen, Refusal):
+            # Only `check` reads the notes, and it asks again.
+            return _Entry(evolve(chosen, notes=()), size + len(chosen.reason))
         if chosen.fallback_reason:
             level = logging.WARNING if policy.named else logging.INFO
             logger.log(level, "Falling back to the backend %s: %r", chosen.backend, chosen.fallback_reason)
         size += _GRAMMAR_BYTES + _BYTES_PER_SOURCE_BYTE * source_size
         size += _BYTES_PER_SERIALISED_BYTE * len(chosen.built.data or b"")
         return _Entry(self._prepared(constraint, chosen), size)
-
-    def _choose(self, constraint: Constraint, policy: Policy) -> Chosen | Refused:
-        deadline = Deadline(self._config.compile_timeout)
-        return Selection(self._context, self._pool, policy, deadline).choose(constraint)
 
     def _prepared(self, constraint: Constraint, chosen: Chosen) -> Prepared:
         enforcement, vocabulary = chosen.built.enforcement, self._context.vocabulary
@@ -196,7 +189,7 @@ class Compiler:
         )
 
     def _deliver(
-        self, outcome: Prepared | Refused, constraint: Constraint, policy: Policy, fresh: bool, started: float
+        self, outcome: Prepared | Refusal, constraint: Constraint, policy: Policy, fresh: bool, started: float
     ) -> Prepared:
         seconds = time.monotonic() - started
         if isinstance(outcome, Prepared):
@@ -204,10 +197,9 @@ class Compiler:
             self._observe(CompileEvent(outcome.backend, "compiled" if fresh else "cached", seconds, fallback))
             return outcome
         self._observe(CompileEvent(policy.backends[0], "refused", seconds, fallback=False))
-        refusal = outcome.refusal
-        node = next(islice(nodes(constraint), refusal.node, None))
-        param = refusal.param or node.param or constraint.param
-        raise ConstraintError(refusal.reason, param=param, pointer=refusal.pointer)
+        node = next(islice(nodes(constraint), outcome.node, None))
+        param = outcome.param or node.param or constraint.param
+        raise ConstraintError(outcome.reason, param=param, pointer=outcome.pointer)
 
     def _check(self, constraint: Constraint, options: ConstraintOptions, tenant: str) -> dict[str, Any]:
         compiled = None
@@ -219,26 +211,18 @@ class Compiler:
             if compiled is None or error.code != ConstraintError.default_code:  # past a limit, or no backend
                 return report | {"remarks": [], "backends": []}
         policy = settle(options, self._config, self._context.registry)
+        task = partial(remark_entries, constraint=constraint)
+        remarks = self._pool.run(task, Deadline(self._config.compile_timeout))
         return report | {
-            "remarks": self._remarks(constraint),
+            "remarks": None if isinstance(remarks, Refusal) else remarks,
             "backends": list(self._survey(compiled, policy)),
         }
-
-    def _remarks(self, constraint: Constraint) -> list[dict[str, Any]] | None:
-        try:
-            task = partial(remark_entries, constraint=constraint)
-            return self._pool.run(task, Deadline(self._config.compile_timeout))
-        except WorkerFailure:
-            return None
 
     def _survey(self, constraint: Constraint, policy: Policy) -> Iterator[dict[str, Any]]:
         deadline, names = Deadline(self._config.compile_timeout), list(self._context.options)
         for done, name in enumerate(names):
             task = partial(survey, backend=name, constraint=constraint, policy=policy)
-            try:
-                outcome = self._pool.run(task, deadline, share=1 / (len(names) - done))
-            except WorkerFailure as error:
-                outcome = Refusal(str(error))
+            outcome = self._pool.run(task, deadline, share=1 / (len(names) - done))
             if isinstance(outcome, Refusal) and outcome.everywhere:
                 return
             yield backend_entry(name, outcome, text_checks=policy.text_checks)
@@ -271,8 +255,10 @@ def _settle(future: Future[T], work: Callable[[], T]) -> None:
         future.set_result(result)
 
 
-def _in_thread(future: Future[T], work: Callable[[], T]) -> None:
+def _in_thread(work: Callable[[], T]) -> Future[T]:
     """A thread each, since most only wait for a worker, and a fixed few would fill up with slow ones."""
+    future: Future[T] = Future()
     thread = threading.Thread(target=_settle, args=(future, work), name="compile", daemon=True)
     with large_stacks():
         thread.start()
+    return future

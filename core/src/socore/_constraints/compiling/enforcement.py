@@ -27,18 +27,18 @@ from socore._constraints.analysis.schema.alternatives import Table
 from socore._constraints.analysis.schema.key_order import Unordered, kept_in_order, unorder
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy
+from socore._constraints.compiling.refusal import Refusal
 from socore._errors import ConstraintError
 from socore._plugins.constraint import (
     Choice,
-    Concat,
     Constraint,
     Grammar,
     JsonSchema,
     Literal,
     Regex,
-    Repeat,
     SpecialToken,
     StructuralTag,
+    map_children,
     nodes,
 )
 from socore._plugins.matcher import Unsupported
@@ -54,19 +54,6 @@ _CONSTRAINT_ABILITIES = frozenset(
     {"choice", "compose", "gbnf", "json_schema", "lark", "regex", "special_token", "structural_tag"}
 )
 _LONG_NUMBER = re.compile(r"(?<=[ \[-])([0-9.]{20,})|(?<=[0-9]e[-+])([0-9]{2,3})(?=[,\]}])")
-
-
-@frozen
-class Refusal(Exception):
-    """Why a constraint is not served. `node` counts in the order of `nodes`, since params are not cached."""
-
-    reason: str
-    pointer: str | None = None
-    node: int = 0
-    param: str | None = None
-    everywhere: bool = False
-    """The constraint itself is at fault. Otherwise `reason` completes the sentence "The backend ..."."""
-    notes: tuple[Note, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -207,13 +194,7 @@ class _Lowering:
                 return self._grammar(constraint, node)
             case Choice(()):
                 raise ConstraintError("A choice must not be empty.")
-            case Choice(options):
-                return evolve(constraint, options=tuple(map(self.lowered, options)))
-            case Concat(parts):
-                return evolve(constraint, parts=tuple(map(self.lowered, parts)))
-            case Repeat(part):
-                return evolve(constraint, part=self.lowered(part))
-        return constraint
+        return map_children(constraint, self.lowered)
 
     def _grammar(self, leaf: Grammar, node: int) -> Grammar:
         leaf, parser = analyse(leaf, self._vocabulary)
@@ -277,16 +258,9 @@ def _order_obstacle(constraint: Constraint) -> str:
 
 def _with_schemas(node: Constraint, schemas: Mapping[int, Mapping[str, Any]]) -> Constraint:
     """Give each JSON leaf the schema that stands under its `id`."""
-    match node:
-        case JsonSchema():
-            return evolve(node, schema=schemas[id(node)])
-        case Choice(options):
-            return evolve(node, options=tuple(_with_schemas(option, schemas) for option in options))
-        case Concat(parts):
-            return evolve(node, parts=tuple(_with_schemas(part, schemas) for part in parts))
-        case Repeat(part):
-            return evolve(node, part=_with_schemas(part, schemas))
-    return node
+    if isinstance(node, JsonSchema):
+        return evolve(node, schema=schemas[id(node)])
+    return map_children(node, lambda child: _with_schemas(child, schemas))
 
 
 def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:

@@ -11,7 +11,7 @@ import attrs
 
 from socore._constraints.analysis.schema import without_annotations
 from socore._errors import ConstraintError
-from socore._plugins.constraint import Choice, Concat, Constraint, JsonSchema, Repeat
+from socore._plugins.constraint import Constraint, JsonSchema, map_children
 
 MAX_DEPTH = 250
 """Levels of JSON. A schema takes two for each object that it nests, and one for each array."""
@@ -46,18 +46,11 @@ def fingerprint(constraint: Constraint, max_size: int) -> Fingerprint:
 
 
 def _stripped(node: Constraint, max_size: int) -> Constraint:
-    match node:
-        case JsonSchema(Mapping() as schema):
-            if (bare := without_annotations(schema, max_size)) is None:
-                raise _too_long(max_size)
-            return attrs.evolve(node, schema=bare)
-        case Concat(parts):
-            return attrs.evolve(node, parts=tuple(_stripped(part, max_size) for part in parts))
-        case Choice(options):
-            return attrs.evolve(node, options=tuple(_stripped(option, max_size) for option in options))
-        case Repeat(part):
-            return attrs.evolve(node, part=_stripped(part, max_size))
-    return node
+    if not (isinstance(node, JsonSchema) and isinstance(node.schema, Mapping)):
+        return map_children(node, lambda child: _stripped(child, max_size))
+    if (bare := without_annotations(node.schema, max_size)) is None:
+        raise _too_long(max_size)
+    return attrs.evolve(node, schema=bare)
 
 
 def _serialised(constraint: Constraint, limit: int) -> bytes | None:

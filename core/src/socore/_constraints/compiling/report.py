@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from socore._constraints.analysis.schema import Note, remarks
+from attrs import asdict
+
+from socore._constraints.analysis.schema import remarks
 from socore._constraints.compiling.attempt import CompileContext
-from socore._constraints.compiling.enforcement import Enforcement, Refusal
+from socore._constraints.compiling.enforcement import Enforcement
+from socore._constraints.compiling.refusal import Refusal
 from socore._constraints.compiling.selection import shortfall
 from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError
@@ -15,22 +18,15 @@ from socore._plugins.constraint import Constraint, JsonSchema, nodes
 
 def verdict(outcome: Prepared | ConstraintError) -> dict[str, Any]:
     """Say what a request with this constraint would get."""
-    if isinstance(outcome, ConstraintError):
-        error = {"message": outcome.message, "pointer": outcome.pointer}
-        return {
-            "servable": False,
-            "backend": None,
-            "fallback_reason": None,
-            "checked_on_text": [],
-            "error": error,
-        }
+    served = outcome if isinstance(outcome, Prepared) else None
+    error = outcome if isinstance(outcome, ConstraintError) else None
     return {
-        "servable": True,
-        "backend": outcome.backend,
-        "fallback_reason": outcome.fallback_reason,
-        "checked_on_text": list(outcome.checked_on_text),
-        "error": None,
-    } | ({"kept_in_order": outcome.kept_in_order} if outcome.kept_in_order else {})
+        "servable": served is not None,
+        "backend": served and served.backend,
+        "fallback_reason": served and served.fallback_reason,
+        "checked_on_text": list(served.checked_on_text if served else ()),
+        "error": error and {"message": error.message, "pointer": error.pointer},
+    } | ({"kept_in_order": served.kept_in_order} if served and served.kept_in_order else {})
 
 
 def remark_entries(_: CompileContext, constraint: Constraint) -> list[dict[str, Any]]:
@@ -48,8 +44,8 @@ def remark_entries(_: CompileContext, constraint: Constraint) -> list[dict[str, 
 def backend_entry(name: str, outcome: Enforcement | Refusal, *, text_checks: bool) -> dict[str, Any]:
     """Say what one backend would do with each keyword."""
     if isinstance(outcome, Refusal):
-        return _entry(name, "refused", outcome.reason, map(_keyword, outcome.notes))
-    keywords = [_keyword(note) for leaf in outcome.leaves.values() for note in leaf.notes]
+        return _entry(name, "refused", outcome.reason, map(asdict, outcome.notes))
+    keywords = [asdict(note) for leaf in outcome.leaves.values() for note in leaf.notes]
     if not outcome.checked():
         return _entry(name, "enforced", None, keywords)
     if text_checks:
@@ -60,7 +56,3 @@ def backend_entry(name: str, outcome: Enforcement | Refusal, *, text_checks: boo
 
 def _entry(name: str, status: str, reason: str | None, keywords: Iterable[dict[str, str]]) -> dict[str, Any]:
     return {"name": name, "status": status, "reason": reason, "keywords": list(keywords)}
-
-
-def _keyword(note: Note) -> dict[str, str]:
-    return {"keyword": note.keyword, "pointer": note.pointer, "tier": note.tier, "reason": note.reason}

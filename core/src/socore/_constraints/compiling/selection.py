@@ -9,10 +9,11 @@ from typing import TypeAlias
 from attrs import evolve, frozen
 
 from socore._constraints.compiling.attempt import Built, CompileContext, attempt, build, failure
-from socore._constraints.compiling.enforcement import Enforcement, Refusal, cannot_enforce
+from socore._constraints.compiling.enforcement import Enforcement, cannot_enforce
 from socore._constraints.compiling.options import Policy
+from socore._constraints.compiling.refusal import Refusal
 from socore._constraints.compiling.workers.pool import Pool
-from socore._constraints.compiling.workers.process import Deadline, WorkerFailure
+from socore._constraints.compiling.workers.process import Deadline
 from socore._plugins.constraint import Constraint
 from socore._plugins.matcher import CompiledGrammar
 
@@ -30,14 +31,6 @@ class Chosen:
     fallback_reason: str | None
 
 
-@frozen
-class Refused:
-    refusal: Refusal
-    """Its reason is the whole message."""
-    lasting: bool
-    """Whether the same request would be refused again."""
-
-
 class Selection:
     """Takes the first backend that enforces everything, or else the one that leaves least to the text."""
 
@@ -47,13 +40,14 @@ class Selection:
         self._partial: dict[str, Enforcement] = {}
         self._lasting = True
 
-    def choose(self, constraint: Constraint) -> Chosen | Refused:
+    def choose(self, constraint: Constraint) -> Chosen | Refusal:
+        """The reason of a refusal is the whole message."""
         for backend in self._policy.backends:
             task = partial(attempt, backend=backend, constraint=constraint, policy=self._policy)
             if chosen := self._try(backend, task):
                 return chosen
             if (refusal := self._refusals.get(backend)) and refusal.everywhere:
-                return Refused(refusal, lasting=True)
+                return refusal
         for backend, enforcement in sorted(self._partial.items(), key=lambda pair: len(pair[1].checked())):
             if chosen := self._try(backend, partial(build, backend=backend, enforcement=enforcement)):
                 return chosen
@@ -63,7 +57,8 @@ class Selection:
         if self._deadline.remaining() <= 0 and self._refusals:
             self._lasting = False
             return None
-        outcome = self._in_worker(backend, task)
+        others = any(one != backend and one not in self._refusals for one in self._policy.backends)
+        outcome = self._pool.run(task, self._deadline, _SHARE if others else 1)
         result = self._load(backend, outcome) if isinstance(outcome, Built) else outcome
         match result:
             case Chosen():
@@ -74,26 +69,17 @@ class Selection:
                 self._refusals[backend] = shortfall(result, text_checks=False)
             case Refusal():
                 self._refusals[backend] = result
+                self._lasting &= result.lasting
         return None
-
-    def _in_worker(self, backend: str, task: _Task) -> Built | Enforcement | Refusal:
-        others = any(one != backend and one not in self._refusals for one in self._policy.backends)
-        try:
-            return self._pool.run(task, self._deadline, _SHARE if others else 1)
-        except WorkerFailure as error:
-            self._lasting &= error.lasting
-            return Refusal(str(error))
 
     def _load(self, backend: str, built: Built) -> Chosen | Refusal:
         # Nothing can stop a compile in this process, so it starts only if the trial says that it will fit.
         if built.data is None and built.seconds > self._deadline.remaining():
-            self._lasting = False
-            return Refusal(str(self._deadline.missed()))
+            return self._deadline.missed()
         try:
             grammar = self._context.compile(backend, built.enforcement.constraint, built.data)
         except BaseException as error:  # a panic in a Rust library is not an Exception
-            self._lasting = False
-            return failure(error)
+            return evolve(failure(error), lasting=False)
         return Chosen(backend, built, grammar, self._fallback_reason(backend))
 
     def _fallback_reason(self, backend: str) -> str | None:
@@ -102,12 +88,12 @@ class Selection:
             return None
         return f"{first} {(self._refusals.get(first) or shortfall(self._partial[first])).reason}"
 
-    def _refused(self) -> Refused:
+    def _refused(self) -> Refusal:
         tried = [backend for backend in self._policy.backends if backend in self._refusals]
         sentences = [f"The backend {backend} {self._refusals[backend].reason}." for backend in tried]
         if len(self._policy.backends) < len(self._context.registry.backends()):
             sentences.append("No other backend was tried, because fallback is disabled.")
-        return Refused(evolve(self._refusals[tried[0]], reason=" ".join(sentences)), self._lasting)
+        return evolve(self._refusals[tried[0]], reason=" ".join(sentences), lasting=self._lasting)
 
 
 def shortfall(enforcement: Enforcement, *, text_checks: bool = True) -> Refusal:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from attrs import define
 
-from socore._constraints.compiling.workers.process import Deadline, Worker, WorkerFailure
+from socore._constraints.compiling.refusal import Refusal
+from socore._constraints.compiling.workers.process import Deadline, Worker
 from socore._errors import UnavailableError
 
 T = TypeVar("T")
@@ -60,24 +61,20 @@ class Pool:
         self._start_failure: str | None = None
         self._closed = False
 
-    def run(self, task: Callable[[Any], T], deadline: Deadline, share: float = 1.0) -> T:
-        """Return `task(context)` from a worker, within `share` of the time left, or raise WorkerFailure."""
+    def run(self, task: Callable[[Any], T], deadline: Deadline, share: float = 1.0) -> T | Refusal:
+        """Return `task(context)` from a worker, or a refusal if it crashes or takes too much.
+
+        It may take `share` of the time that is left.
+        """
         turn = _Turn(deadline)
         while True:
-            worker = self._acquire(turn)
-            sound = False
             try:
-                outcome: T = worker.run(task, deadline, self._overseer(turn, worker, share))
-                sound = True
+                return self._run_once(task, turn, share)
             except _Displaced:
                 turn.slow = True
-            except WorkerFailure:
+            except Refusal as refusal:
                 self._check_open()
-                raise
-            else:
-                return outcome
-            finally:
-                self._release(turn, worker, sound)
+                return refusal.with_traceback(None)
 
     def close(self) -> None:
         with self._changed:
@@ -87,6 +84,15 @@ class Pool:
             while self._idle:
                 self._discard(self._idle.pop())
             self._changed.notify_all()
+
+    def _run_once(self, task: Callable[[Any], T], turn: _Turn, share: float) -> T:
+        worker, sound = self._acquire(turn), False
+        try:
+            outcome: T = worker.run(task, turn.deadline, self._overseer(turn, worker, share))
+            sound = True
+            return outcome
+        finally:
+            self._release(turn, worker, sound)
 
     def _acquire(self, turn: _Turn) -> Worker:
         with self._changed:
@@ -210,5 +216,5 @@ def _failure_of(worker: Worker, task: Callable[..., object], timeout: float) -> 
     try:
         worker.run(task, deadline, tick)
     except Exception as error:  # a plugin that cannot be pickled raises anything
-        return f"{type(error).__name__}: {error}"
+        return f"it {error.reason}" if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
     return None

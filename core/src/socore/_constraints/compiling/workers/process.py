@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from socore._constraints.compiling.refusal import Refusal
 from socore._constraints.compiling.workers import child
 
 _TICK = 0.02
@@ -22,15 +23,6 @@ _MAX_LEFTOVER = 512 << 20
 # Not multiprocessing, which would import the caller's main module and refuses to start under a daemon.
 _LAUNCH = f"import sys; sys.path[:] = sys.argv[2:]; from {child.__name__} import main; main(int(sys.argv[1]))"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-
-
-class WorkerFailure(Exception):
-    """A task ended its worker. The message completes the sentence "The backend ..."."""
-
-    def __init__(self, message: str, *, lasting: bool) -> None:
-        super().__init__(message)
-        self.lasting = lasting
-        """Whether the same task would fail again, however idle the machine."""
 
 
 class Deadline:
@@ -47,8 +39,8 @@ class Deadline:
     def extend(self, seconds: float) -> None:
         self._end = min(self._end + seconds, self._latest)
 
-    def missed(self) -> WorkerFailure:
-        return WorkerFailure(f"did not finish in time (compile_timeout is {self.seconds:g} s)", lasting=False)
+    def missed(self) -> Refusal:
+        return Refusal(f"did not finish in time (compile_timeout is {self.seconds:g} s)", lasting=False)
 
 
 class Worker:
@@ -108,9 +100,7 @@ class Worker:
                 self._loaded_size = baseline = self._size()
             elif self._size() - baseline > self._max_memory:
                 # Resident size, because libraries reserve far more address space than they use.
-                raise WorkerFailure(
-                    f"took more memory than compile_memory ({self._max_memory} bytes)", lasting=True
-                )
+                raise Refusal(f"took more memory than compile_memory ({self._max_memory} bytes)")
             tick()
 
     def _size(self) -> int:
@@ -119,9 +109,9 @@ class Worker:
         except psutil.Error:
             return 0
 
-    def _death(self) -> WorkerFailure:
+    def _death(self) -> Refusal:
         self.kill()
         code = self._process.returncode
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         from_outside = -code in (signal.SIGKILL, signal.SIGTERM)
-        return WorkerFailure(f"crashed its compile worker ({cause})", lasting=not from_outside)
+        return Refusal(f"crashed its compile worker ({cause})", lasting=not from_outside)
