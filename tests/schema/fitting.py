@@ -1,8 +1,10 @@
 """Fit a schema to a backend that lacks some keywords, and judge values by the result, with no grammar."""
 
 import jsonschema
+from attrs import frozen
 
 from socore._constraints.analysis import schema as schemas
+from socore._constraints.analysis.schema.lowering import lower
 from socore._plugins.matcher import Unsupported
 from socore._plugins.subschemas import subschemas
 
@@ -17,12 +19,37 @@ def record(**properties):
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
+@frozen
+class Fitted:
+    schema: dict
+    notes: tuple
+    check_tree: object
+
+    @property
+    def checked(self):
+        return tuple(note for note in self.notes if note.tier == "checked")
+
+    @property
+    def refused(self):
+        return tuple(note for note in self.notes if note.tier == "refused")
+
+    @property
+    def exact(self):
+        """Whether the grammar alone keeps every invalid value out."""
+        return not (self.checked or self.refused)
+
+
+def fitted(raw, unsupported, *, closed):
+    result = lower(raw, unsupported, close_objects=closed)
+    return Fitted(result.written.schema, result.notes, result.check_tree)
+
+
 def lowered(raw, *, closed=False, lacking=()):
     def unsupported(schema):
         found = ((pointer, key) for pointer, each in subschemas(schema) for key in each if key in lacking)
         return [Unsupported(key, f"{pointer}/{key}", "it lacks this") for pointer, key in found]
 
-    return schemas.lower(schemas.normalise(raw, close_objects=closed), unsupported)
+    return fitted(raw, unsupported, closed=closed)
 
 
 def admits(result, value):

@@ -5,14 +5,14 @@ import pickle
 import pytest
 
 from socore import ConstraintError
-from socore._constraints.analysis.schema import normalise
+from socore._constraints.analysis.schema.lowering import lower
 
 TEXT = {"type": "string"}
 QUOTE = TEXT | {"x-quote": True}
 
 
 def expectation(schema):
-    return pickle.loads(pickle.dumps(normalise(schema, close_objects=True).expectation()))
+    return pickle.loads(pickle.dumps(lower(schema, lambda _: (), close_objects=True).expectation))
 
 
 def test_a_place_is_the_union_of_its_alternatives():

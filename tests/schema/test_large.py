@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.analysis.schema import without_annotations
+from socore._constraints.analysis.schema.annotations import without_annotations
 from socore._constraints.compiling.compiler import Compiler
 from socore._constraints.compiling.fingerprint import fingerprint
 from socore._errors import ConstraintError

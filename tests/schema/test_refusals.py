@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from socore._constraints.analysis.schema import normalise, validator
+from socore._constraints.analysis.schema import validator
 from socore._errors import ConstraintError
 from tests.schema.fitting import DRAFT_7, DRAFT_2020, admits, lowered, record
 
@@ -80,7 +80,7 @@ CASES = {
 @pytest.mark.parametrize(("raw", "pointer", "words"), CASES.values(), ids=CASES)
 def test_it_is_refused(raw, pointer, words, closed):
     with pytest.raises(ConstraintError) as caught:
-        normalise(raw, close_objects=closed)
+        lowered(raw, closed=closed)
     assert caught.value.pointer == pointer
     assert words in caught.value.message
     assert f"#{pointer}" in caught.value.message

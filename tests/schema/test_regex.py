@@ -8,6 +8,8 @@ import pytest
 
 from socore._constraints.analysis import regex
 from socore._errors import ConstraintError
+from socore._regex.printer import to_pattern
+from socore._regex.tree import NOTHING
 
 PORTABLE = re.compile(
     r"""(?x)( \\[nrt] | \\x[0-9a-f]{2} | \\[^\w<>] | [^\\.^$\[\](){}|*+?\x00-\x1f] | [(|](?![?*+{]) | \)
@@ -40,10 +42,10 @@ CASES = {
 @pytest.mark.parametrize("pattern", CASES)
 def test_a_pattern_has_its_ecma_meaning(pattern):
     matching, other = CASES[pattern]
-    translated = regex.portable(pattern, search=False)
-    assert translated.exact
-    assert PORTABLE.fullmatch(translated.pattern)
-    assert [text for text in matching + other if re.fullmatch(translated.pattern, text)] == matching
+    portable, exact = regex.portable(pattern)
+    assert exact
+    assert PORTABLE.fullmatch(portable)
+    assert [text for text in matching + other if re.fullmatch(portable, text)] == matching
     assert [text for text in matching + other if regex.matches(pattern, text)] == matching
 
 
@@ -59,9 +61,9 @@ def test_a_pattern_has_its_ecma_meaning(pattern):
     ],
 )
 def test_what_has_no_grammar_is_loosened_and_left_to_the_check(pattern, matching, other):
-    translated = regex.portable(pattern, search=False)
-    assert not translated.exact
-    assert re.fullmatch(translated.pattern, matching)
+    portable, exact = regex.portable(pattern)
+    assert not exact
+    assert re.fullmatch(portable, matching)
     assert regex.matches(pattern, matching)
     assert not regex.matches(pattern, other)
 
@@ -93,7 +95,7 @@ def test_what_has_no_grammar_is_loosened_and_left_to_the_check(pattern, matching
 )
 def test_a_bad_pattern_is_refused_with_the_cause(pattern, words):
     with pytest.raises(ConstraintError, match=re.escape(words)):
-        regex.portable(pattern, search=False)
+        regex.portable(pattern)
 
 
 def test_matching_gives_up_on_endless_backtracking():
@@ -121,13 +123,13 @@ def test_random_patterns_agree_with_another_engine(search):
     for _ in range(400):
         pattern = random_pattern(rng, 4)
         expected = set(filter(re.compile(pattern).search if search else re.compile(pattern).fullmatch, TEXTS))
-        try:
-            translated = regex.portable(pattern, search=search)
-        except ConstraintError:
+        translated = regex.language(pattern, search=search)
+        if translated.expr == NOTHING:
             assert not expected, pattern
             continue
-        found = set(filter(re.compile(translated.pattern).fullmatch, TEXTS))
-        assert PORTABLE.fullmatch(translated.pattern), pattern
+        portable = to_pattern(translated.expr)
+        found = set(filter(re.compile(portable).fullmatch, TEXTS))
+        assert PORTABLE.fullmatch(portable), pattern
         assert found == expected if translated.exact else found >= expected, pattern
         exact += translated.exact
     assert exact > 100

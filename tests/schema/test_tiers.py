@@ -5,9 +5,8 @@ import pickle
 import pytest
 from attrs import evolve
 
-from socore._constraints.analysis.schema import lower, normalise
 from socore._plugins.matcher import Unsupported
-from tests.schema.fitting import admits, checked, failed_checks, lowered, record
+from tests.schema.fitting import admits, checked, failed_checks, fitted, lowered, record
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 SET = {"type": "array", "items": TEXT, "uniqueItems": True}
@@ -179,16 +178,9 @@ def test_what_a_backend_lacks_is_named_as_the_caller_wrote_it():
     assert (note.keyword, note.pointer, note.reason) == ("format", "/$defs/day/format", "it lacks this")
 
 
-def test_lowering_for_one_backend_leaves_the_normal_form_for_the_next():
-    normal = normalise(WHOLE | {"minimum": 1}, close_objects=True)
-    lower(normal, lambda schema: [Unsupported("minimum", "/minimum")] if "minimum" in schema else [])
-    assert lower(normal, lambda schema: []).schema == WHOLE | {"minimum": 1}
-
-
 def test_an_objection_that_no_rewrite_answers_is_a_refusal():
-    normal = normalise(record(a={"type": "number"}), close_objects=True)
     finding = Unsupported("type", "/properties/a/type", "no fractions")
     for each in (finding, evolve(finding, feature="json_schema", pointer="")):
-        result = lower(normal, lambda schema, each=each: [each])
+        result = fitted(record(a={"type": "number"}), lambda schema, each=each: [each], closed=True)
         assert not result.exact
         assert [(note.pointer, note.reason) for note in result.refused] == [(each.pointer, "no fractions")]

@@ -12,7 +12,7 @@ _BLANKS = {" ": " ", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 def whitespace_only(pattern: str) -> str:
     """Return the pattern in portable form, with classes such as `\\s` cut down to what JSON allows."""
     try:
-        exact = portable(pattern, search=False).exact
+        _, exact = portable(pattern)
     except ConstraintError as error:
         raise ConstraintError(f"whitespace_pattern: {error.message}", param=_PARAM) from None
     if not exact:

@@ -14,17 +14,12 @@ from attrs import evolve, field, frozen
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.grammar import analyse
 from socore._constraints.analysis.grammar.parser import Parser
-from socore._constraints.analysis.schema import (
-    CheckTree,
-    Expectation,
-    Lowered,
-    Note,
-    lower,
-    normalise,
-    validator,
-)
+from socore._constraints.analysis.schema import Expectation, validator
 from socore._constraints.analysis.schema.alternatives import Table
+from socore._constraints.analysis.schema.check_tree import CheckTree
 from socore._constraints.analysis.schema.key_order import Unordered, kept_in_order, unorder
+from socore._constraints.analysis.schema.lowering import Lowered, lower
+from socore._constraints.analysis.schema.notes import Note
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy
 from socore._constraints.compiling.refusal import Refusal
@@ -203,11 +198,11 @@ class _Lowering:
         return leaf
 
     def _regex(self, leaf: Regex, node: int) -> Regex:
-        portable = regex.portable(leaf.pattern, search=False)
+        pattern, exact = regex.portable(leaf.pattern)
         regex.matches(leaf.pattern, "")  # the server builds this too, and cannot be killed
         note = Note("regex", "", "checked", "no grammar has its look-arounds or back-references")
-        self.leaves[node] = LeafChecks(notes=() if portable.exact else (note,))
-        return evolve(leaf, pattern=portable.pattern)
+        self.leaves[node] = LeafChecks(notes=() if exact else (note,))
+        return evolve(leaf, pattern=pattern)
 
     def _schema(self, leaf: JsonSchema, node: int) -> JsonSchema:
         pattern, blanks = self._policy.whitespace_pattern, self._policy.max_whitespace
@@ -224,21 +219,21 @@ class _Lowering:
                     raise Refusal(cannot_enforce(finding.feature, None, finding.reason), node=node)
             return findings
 
-        normal = normalise(leaf.schema, close_objects=self._policy.close_objects)
-        lowered = lower(normal, unsupported)
-        for note in lowered.refused:
-            reason = cannot_enforce(note.keyword, note.pointer, note.reason)
-            raise Refusal(reason, note.pointer, node, notes=lowered.notes)
+        lowered = lower(leaf.schema, unsupported, close_objects=self._policy.close_objects)
+        for note in lowered.notes:
+            if note.tier == "refused":
+                reason = cannot_enforce(note.keyword, note.pointer, note.reason)
+                raise Refusal(reason, note.pointer, node, notes=lowered.notes)
         validator(leaf.schema)  # the server builds this too, and cannot be killed
         self.leaves[node] = LeafChecks(
             notes=lowered.notes,
             check_tree=lowered.check_tree,
-            expectation=normal.expectation(),
-            open_keys=any(_has_open_keys(one) for _, one in subschemas(lowered.schema)),
+            expectation=lowered.expectation,
+            open_keys=any(_has_open_keys(one) for _, one in subschemas(lowered.written.schema)),
             max_blanks=max(blanks, 1) if pattern is None else sys.maxsize,
             max_digits=max(_digits_mentioned(leaf.schema)),
         )
-        result = evolve(shaped, schema=lowered.schema)
+        result = evolve(shaped, schema=lowered.written.schema)
         self._schemas[node] = (result, lowered)
         return result
 

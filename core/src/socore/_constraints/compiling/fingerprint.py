@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from socore._constraints.analysis.schema import without_annotations
+from socore._constraints.analysis.schema.annotations import without_annotations
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Constraint, JsonSchema, map_children
 

@@ -11,7 +11,7 @@ def check_finishes(root: Rule, places: Mapping[Rule, Place]) -> None:
     """Raise for the endless rule that is farthest from `root`, since the others may only lead to it."""
     reached, users = [root], defaultdict[Rule, list[Rule]](list, {root: []})
     for rule in reached:
-        for used in _uses(rule.body):
+        for used in rules_in(rule.body):
             if used not in users:
                 reached.append(used)
             users[used].append(rule)
@@ -28,15 +28,15 @@ def check_finishes(root: Rule, places: Mapping[Rule, Place]) -> None:
             raise place.error(f"no way out ({place.rule[:80]!r} can never finish)")
 
 
-def _uses(expression: Expression) -> Iterator[Rule]:
+def rules_in(expression: Expression) -> Iterator[Rule]:
     match expression:
         case Rule():
             yield expression
         case Series(children) | Either(children):
             for child in children:
-                yield from _uses(child)
+                yield from rules_in(child)
         case Times(part):
-            yield from _uses(part)
+            yield from rules_in(part)
 
 
 def _can_finish(expression: Expression, endless: Container[Rule]) -> bool:

@@ -9,24 +9,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from socore._constraints.analysis.regex.assertions import loosened
 from socore._constraints.analysis.regex.automaton import explored
-from socore._regex.tree import (
-    EMPTY,
-    Alt,
-    Anchor,
-    Chars,
-    Expr,
-    Lazy,
-    Look,
-    Repeat,
-    Seq,
-    alt,
-    children,
-    descendants,
-    length_range,
-    repeat,
-    seq,
-)
+from socore._regex.tree import Alt, Anchor, Chars, Expr, Lazy, Look, Repeat, Seq, descendants, length_range
 
 _Thread: TypeAlias = tuple[Expr, ...]
 
@@ -47,9 +32,8 @@ def is_plain_terminal(expr: Expr) -> bool:
 def plain_terminal(expr: Expr) -> tuple[Expr, bool]:
     """Return a plain tree for the terminal's texts, and False if it admits more than they are."""
     explorer = _Explorer(expr)
-    sets = [one for one in descendants(expr) if isinstance(one, Chars)]
-    tree = explored(sets, explorer.start, explorer.after, explorer.accepts)
-    return (_loosened(expr), False) if tree is None else (tree, explorer.exact)
+    tree = explored(expr, explorer.start, explorer.after, explorer.accepts)
+    return (loosened(expr, {}), False) if tree is None else (tree, explorer.exact)
 
 
 def terminal_ends(expr: Expr, text: str, start: int, spend: Callable[[int], None]) -> Iterator[int]:
@@ -59,7 +43,7 @@ def terminal_ends(expr: Expr, text: str, start: int, spend: Callable[[int], None
         if isinstance(assertion, Anchor):
             return at == start
         if assertion.behind:
-            earliest = int(max(at - length_range(_loosened(assertion.body))[1], 0))
+            earliest = int(max(at - length_range(loosened(assertion.body, {}))[1], 0))
             found = any(at in terminal_ends(assertion.body, text, i, spend) for i in range(earliest, at + 1))
         else:
             found = next(terminal_ends(assertion.body, text, at, spend), None) is not None
@@ -111,20 +95,6 @@ def _moves(thread: _Thread) -> tuple[_Move, ...]:
 def _waiting(thread: _Thread) -> bool:
     """Whether a lazy repeat is still looking for what follows it. It stops once the terminal can end."""
     return any(isinstance(one, Lazy) for one in thread[:-1])
-
-
-def _loosened(expr: Expr) -> Expr:
-    parts = [_loosened(child) for child in children(expr)]
-    match expr:
-        case Chars():
-            return expr
-        case Seq():
-            return seq(*parts)
-        case Alt():
-            return alt(*parts)
-        case Repeat(_, least, most) | Lazy(_, least, most):
-            return repeat(parts[0], least, most)
-    return EMPTY
 
 
 class _Ahead(NamedTuple):

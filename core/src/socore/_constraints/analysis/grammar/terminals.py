@@ -2,6 +2,7 @@
 
 import re
 
+from socore._constraints.analysis.grammar.endless import rules_in
 from socore._constraints.analysis.grammar.lookarounds import is_plain_terminal, plain_terminal
 from socore._constraints.analysis.grammar.source import Place
 from socore._errors import ConstraintError
@@ -124,21 +125,14 @@ class Terminals:
         return rule
 
     def _is_plain(self, expression: Expression, place: Place) -> bool:
-        match expression:
-            case Rule(body):
-                if expression not in self._plain:
-                    self._plain[expression] = None
-                    self._plain[expression] = expression not in self._unresolved and self._is_plain(
-                        body, place
-                    )
-                if (plain := self._plain[expression]) is None:
-                    raise place.error("a terminal that recurs, as only a rule in lower case may,")
-                return plain
-            case Series(children) | Either(children):
-                return False not in [self._is_plain(child, place) for child in children]
-            case Times(part):
-                return self._is_plain(part, place)
-        return True
+        rules = list(rules_in(expression))
+        for rule in rules:
+            if rule not in self._plain:
+                self._plain[rule] = None
+                self._plain[rule] = rule not in self._unresolved and self._is_plain(rule.body, place)
+            if self._plain[rule] is None:
+                raise place.error("a terminal that recurs, as only a rule in lower case may,")
+        return all(self._plain[rule] for rule in rules)
 
     def _tree(self, expression: Expression) -> tree.Expr:
         match expression:

@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import jsonschema_rs
-from attrs import frozen
 
 from socore._constraints.analysis.regex import automaton
 from socore._constraints.analysis.regex.assertions import Language, resolve
@@ -16,20 +15,12 @@ ENGINE_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=1_000_000, size_
 """A text that takes more backtracking than this counts as not matching."""
 
 
-@frozen
-class Portable:
-    pattern: str
-    """Matches whole texts. It has no anchors."""
-    exact: bool
-    """False when it also matches texts that the original does not."""
-
-
-def portable(pattern: str, *, search: bool) -> Portable:
-    """Translate an ECMA pattern that must match the whole text, or with `search` any part of it."""
-    expr, exact, _ = language(pattern, search=search)
+def portable(pattern: str) -> tuple[str, bool]:
+    """Translate an ECMA pattern for whole texts. False says that the result matches other texts too."""
+    expr, exact, _ = language(pattern, search=False)
     if expr == NOTHING:
         raise ConstraintError("No text can match the regex.")
-    return Portable(to_pattern(expr), exact)
+    return to_pattern(expr), exact
 
 
 @lru_cache(maxsize=256)

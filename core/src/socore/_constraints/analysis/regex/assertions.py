@@ -5,6 +5,7 @@ from right to left, each part together with its continuation. What cannot be res
 only ever admits more texts.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from socore._constraints.analysis.regex import automaton
@@ -19,6 +20,7 @@ from socore._regex.tree import (
     Both,
     Expr,
     Group,
+    Lazy,
     Look,
     Repeat,
     Seq,
@@ -66,7 +68,7 @@ def resolve(expr: Expr, *, search: bool) -> Language:
         if resolver.exact and isinstance(whole, Both):
             parts = tuple(part for part in map(automaton.plain, whole.parts) if part is not None)
             factors = parts if len(parts) == len(whole.parts) else ()
-    return Language(seq(margin, resolver.loosened(expr), margin), exact=False)
+    return Language(seq(margin, loosened(expr, resolver.groups), margin), exact=False)
 
 
 class _Resolver:
@@ -97,7 +99,7 @@ class _Resolver:
             case Repeat(body, 0, 1) if self.may_copy(rest, 2):
                 return _either([rest, self.before(body, rest)])
         self.exact = False
-        return _prefixed(self.loosened(expr), rest)
+        return _prefixed(loosened(expr, self.groups), rest)
 
     def may_copy(self, rest: _Rest, count: int) -> bool:
         if set(rest) <= {ANYTHING, EMPTY, NOTHING}:
@@ -115,22 +117,22 @@ class _Resolver:
         at_start, later = map(complement, ahead) if look.negative else ahead
         return _Rest(both(rest.at_start, at_start), both(rest.later, later))
 
-    def loosened(self, expr: Expr, *, follow: bool = True) -> Expr:
-        parts = [self.loosened(child, follow=follow) for child in children(expr)]
-        match expr:
-            case Anchor() | Look():
-                return EMPTY
-            case Backreference(number) if follow and number in self.groups:
-                return repeat(self.loosened(self.groups[number], follow=False), 0, 1)
-            case Backreference():
-                return ANYTHING
-            case Seq() | Group():
-                return seq(*parts)
-            case Alt():
-                return alt(*parts)
-            case Repeat(_, least, most):
-                return repeat(parts[0], least, most)
-        return expr
+
+def loosened(expr: Expr, groups: Mapping[int, Expr]) -> Expr:
+    """Leave the assertions out, and let a back-reference be any text of its group."""
+    parts = [loosened(child, groups) for child in children(expr)]
+    match expr:
+        case Anchor() | Look():
+            return EMPTY
+        case Backreference(number):
+            return repeat(loosened(groups[number], {}), 0, 1) if number in groups else ANYTHING
+        case Seq() | Group():
+            return seq(*parts)
+        case Alt():
+            return alt(*parts)
+        case Repeat(_, least, most) | Lazy(_, least, most):
+            return repeat(parts[0], least, most)
+    return expr
 
 
 def _asserts(expr: Expr) -> bool:

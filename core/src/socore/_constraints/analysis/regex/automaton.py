@@ -51,7 +51,7 @@ def is_empty(expr: Expr) -> bool:
     if is_plain(expr):
         return expr == NOTHING
     try:
-        return not any(_Explorer(expr).explore(until_accepting=True)[1])
+        return not any(_explore(_letters(expr), expr, _Derivatives().after, nullable, True)[1])
     except _TooLargeError:
         return False
 
@@ -62,11 +62,8 @@ def plain(expr: Expr) -> Expr | None:
     if is_plain(expr):
         return expr
     if isinstance(expr, Both | Not):
-        try:
-            explorer = _Explorer(expr)
-            return _read_off(*_minimised(*explorer.explore()), explorer.letters)
-        except _TooLargeError:
-            return None
+        start: Expr = expr
+        return explored(expr, start, _Derivatives().after, nullable)
     parts = [part for child in children(expr) if (part := plain(child)) is not None]
     if len(parts) < len(children(expr)):
         return None
@@ -77,22 +74,18 @@ def plain(expr: Expr) -> Expr | None:
 
 def may_begin(expr: Expr, text: str) -> bool:
     """Whether some text of a plain tree may begin with `text`."""
-    explorer = _Explorer(expr)
     try:
-        return reduce(explorer.after, map(ord, text), expr) != NOTHING
+        return reduce(_Derivatives().after, map(ord, text), expr) != NOTHING
     except _TooLargeError:
         return True
 
 
 def explored(
-    sets: list[Chars],
-    start: _State,
-    after: Callable[[_State, int], _State],
-    accepts: Callable[[_State], bool],
+    expr: Expr, start: _State, after: Callable[[_State, int], _State], accepts: Callable[[_State], bool]
 ) -> Expr | None:
-    """Return a plain tree for an automaton that tells only `sets` apart, or None if it is too large."""
+    """Return a plain tree for an automaton over the character sets of `expr`, or None if it is too large."""
     try:
-        letters = _letters(sets)
+        letters = _letters(expr)
         return _read_off(*_minimised(*_explore(letters, start, after, accepts, False)), letters)
     except _TooLargeError:
         return None
@@ -102,16 +95,11 @@ def is_plain(expr: Expr) -> bool:
     return not any(isinstance(each, Both | Not) for each in descendants(expr))
 
 
-class _Explorer:
-    """Builds an automaton whose states are Brzozowski derivatives."""
+class _Derivatives:
+    """The moves of an automaton whose states are Brzozowski derivatives."""
 
-    def __init__(self, expr: Expr) -> None:
-        self.start = expr
-        self.letters = _letters([each for each in descendants(expr) if isinstance(each, Chars)])
+    def __init__(self) -> None:
         self.known: dict[tuple[Expr, int], Expr] = {}
-
-    def explore(self, *, until_accepting: bool = False) -> tuple[_Moves, list[bool]]:
-        return _explore(self.letters, self.start, self.after, nullable, until_accepting)
 
     def after(self, expr: Expr, code: int) -> Expr:
         if isinstance(expr, Chars):
@@ -167,8 +155,9 @@ def _explore(
     return moves, accepting
 
 
-def _letters(sets: list[Chars]) -> list[Chars]:
-    """Split all characters into the fewest classes that none of `sets` tells apart."""
+def _letters(expr: Expr) -> list[Chars]:
+    """Split all characters into the fewest classes that no set in `expr` tells apart."""
+    sets = [each for each in descendants(expr) if isinstance(each, Chars)]
     edges = {edge for each in sets for low, high in each.ranges for edge in (low, high + 1)}
     if len(edges) * len(sets) > 10 * MAX_STEPS:
         raise _TooLargeError

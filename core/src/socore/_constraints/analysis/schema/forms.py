@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 from attrs import define, evolve, field, frozen
@@ -92,7 +92,7 @@ class Rendering:
     def alternatives(self, place: Place) -> list[Form]:
         """Return the forms that are written for a place."""
         if place not in self._alternatives:
-            self._alternatives[place] = _without_covered(list(self._current(place.forms)))
+            self._alternatives[place] = self._without_covered(list(self._current(place.forms)))
         return self._alternatives[place]
 
     def replacing(self, replaced: Mapping[Form, list[Form]]) -> Rendering:
@@ -106,6 +106,31 @@ class Rendering:
             if pointer in self.forms:
                 return self.forms[pointer], keyword
         return None, keyword
+
+    def structure(self, part: Any, depth: int) -> Hashable:
+        """Return a value that is equal only for parts that are written alike, `depth` places down."""
+        match part:
+            case Place() if depth and len(forms := self.alternatives(part)) <= 4:
+                return tuple(self.structure(form.keywords, depth - 1) for form in forms)
+            case {"enum": list()}:  # As text, since in Python 1 equals 1.0 and True.
+                return repr(part)
+            case Mapping():
+                return tuple((key, self.structure(value, depth)) for key, value in part.items())
+            case list():
+                return tuple(self.structure(each, depth) for each in part)
+        hashable: Hashable = part
+        return hashable
+
+    def _without_covered(self, forms: list[Form]) -> list[Form]:
+        """Leave out repeats, and the forms of a kind whose every value is allowed anyway."""
+        if len(forms) <= 1:
+            return forms
+        whole = {form.shape.kind: form for form in forms if _is_bare(form) and not form.loose}
+        distinct: dict[Hashable, Form] = {}
+        for form in forms:
+            kept = whole.get(form.shape.kind, form)
+            distinct.setdefault((self.structure(kept.keywords, 0), frozenset(kept.loose)), kept)
+        return list(distinct.values())
 
     def _count_uses(self, root: Place) -> None:
         pending = [root]
@@ -182,28 +207,3 @@ def _is_small(form: Form) -> bool:
     if "enum" in keywords:
         return len(keywords["enum"]) == 1 and len(str(keywords["enum"][0])) < 40
     return "pattern" not in keywords and next(form.places(), None) is None
-
-
-def _without_covered(forms: list[Form]) -> list[Form]:
-    """Leave out repeats, and the forms of a kind whose every value is allowed anyway."""
-    if len(forms) <= 1:
-        return forms
-    whole = {form.shape.kind: form for form in forms if _is_bare(form) and not form.loose}
-    distinct: dict[Any, Form] = {}
-    for form in forms:
-        kept = whole.get(form.shape.kind, form)
-        keywords = tuple((keyword, _hashable(keyword, value)) for keyword, value in kept.keywords.items())
-        distinct.setdefault((keywords, frozenset(kept.loose)), kept)
-    return list(distinct.values())
-
-
-def _hashable(keyword: str, value: Any) -> Any:
-    if keyword == "enum":
-        return repr(value)
-    return (
-        tuple(value.items())
-        if isinstance(value, dict)
-        else tuple(value)
-        if isinstance(value, list)
-        else value
-    )

@@ -6,7 +6,7 @@ the keys as `patternProperties`, which may come in any order and any number of t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
@@ -18,6 +18,7 @@ from socore._config.settings import KeyOrder
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.alternatives import Table, tabulate
 from socore._constraints.analysis.schema.forms import Form, Place, Rendering
+from socore._constraints.analysis.schema.lowering import Objections
 from socore._constraints.analysis.schema.notes import Note
 from socore._plugins.matcher import Unsupported
 from socore._regex.printer import anchored
@@ -45,12 +46,7 @@ class Unordered:
 
 
 def unorder(
-    written: Rendering,
-    order: KeyOrder,
-    unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]],
-    *,
-    recursion: bool,
-    obstacle: str = "",
+    written: Rendering, order: KeyOrder, unsupported: Objections, *, recursion: bool, obstacle: str
 ) -> Unordered:
     """Free each object that `order` calls for, unless the backend objects or there is an `obstacle`.
 
@@ -124,7 +120,7 @@ def _as_patterns(form: Form, written: Rendering) -> Form:
     listed = _listed(form, written)
     groups: dict[Hashable, list[str]] = {}
     for key, place in listed.items():
-        groups.setdefault(_structure(place, written, _COMPARED_DEPTH), []).append(key)
+        groups.setdefault(written.structure(place, _COMPARED_DEPTH), []).append(key)
     patterns = {Alt(tuple(map(literal, keys))): listed[keys[0]] for keys in groups.values()}
     absent = {key: place for key, place in form.keywords["properties"].items() if key not in listed}
     return form.changed(
@@ -143,40 +139,14 @@ def _past_budget(freed: Mapping[Form, Form]) -> list[Form]:
     return [form for form, total in zip(forms, totals, strict=True) if total > MAX_PATTERNS**3]
 
 
-def _structure(part: Any, written: Rendering, depth: int) -> Hashable:
-    """Return a value that is equal only for places that are written alike."""
-    match part:
-        case Place() if depth and len(forms := written.alternatives(part)) <= 4:
-            return tuple(_structure(form.keywords, written, depth - 1) for form in forms)
-        case Mapping():
-            return tuple(
-                (
-                    key,
-                    repr(value)
-                    if key == "enum" and isinstance(value, list)
-                    else _structure(value, written, depth),
-                )
-                for key, value in part.items()
-            )
-        case list():
-            return tuple(_structure(each, written, depth) for each in part)
-    hashable: Hashable = part
-    return hashable
-
-
 def _blamed(
     findings: Sequence[Unsupported], rendering: Rendering, freed: Mapping[Form, Form]
 ) -> dict[Form, Unsupported]:
     """Return the objects that the findings lie in, or all of them if none does."""
     originals = {free: form for form, free in freed.items()}
-
-    def located() -> Iterator[tuple[Form, Unsupported]]:
-        for finding in findings:
-            form, _ = rendering.locate(finding.pointer)
-            if form in originals:
-                yield originals[form], finding
-
-    return dict(located()) or dict.fromkeys(freed, findings[0])
+    located = ((rendering.locate(finding.pointer)[0], finding) for finding in findings)
+    blamed = {originals[form]: finding for form, finding in located if form in originals}
+    return blamed or dict.fromkeys(freed, findings[0])
 
 
 def _note(form: Form, place: Place, reason: str) -> Note:

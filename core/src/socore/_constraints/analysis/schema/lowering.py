@@ -1,13 +1,15 @@
 """Fit the normal form to one backend: rewrite exactly what it does not take, or leave that to the checks."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from socore._constraints.analysis.regex import automaton
+from socore._constraints.analysis.schema.check_tree import CheckTree, build_check_tree
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES
+from socore._constraints.analysis.schema.expectation import Expectation, build_expectation
 from socore._constraints.analysis.schema.forms import (
     ANY,
     NEVER,
@@ -17,7 +19,11 @@ from socore._constraints.analysis.schema.forms import (
     either,
     with_patterns,
 )
-from socore._constraints.analysis.schema.node import Origin
+from socore._constraints.analysis.schema.node import Origin, schema_error
+from socore._constraints.analysis.schema.normal import normal_form
+from socore._constraints.analysis.schema.notes import Note, notes
+from socore._constraints.analysis.schema.reader import read
+from socore._constraints.analysis.schema.solver import Solver
 from socore._plugins.matcher import Unsupported
 from socore._regex.tree import ANY as ANY_CHARACTER
 from socore._regex.tree import NOTHING, alt, both, complement, literal, repeat
@@ -38,42 +44,71 @@ _BEHIND = {
 """The caller's keywords that one of the normal form may stand for, besides rewritten ones."""
 
 
-class Lowering:
-    def __init__(self, root: Place, written: Rendering) -> None:
-        self.written = written
-        self.rewritten: dict[Origin, str] = {}
-        self.refused: list[tuple[Unsupported, Form | None, str]] = []
-        self._root = root
-        self._replaced: dict[Form, list[Form]] = {}
+Objections: TypeAlias = Callable[[dict[str, Any]], Sequence[Unsupported]]
+"""Lists what a backend would not enforce of a schema."""
 
-    def run(self, unsupported: Callable[[dict[str, Any]], Sequence[Unsupported]]) -> None:
-        """Each round makes some form simpler, so the rounds come to an end."""
-        while findings := unsupported(self.written.schema):
-            located = [(finding, *self.written.locate(finding.pointer)) for finding in findings]
-            answered = [each for each in located if self._answer(*each)]
-            if not answered:
-                self.refused = located
-                return
-            self.written = Rendering(self._root, self._replaced)
 
-    def _answer(self, finding: Unsupported, form: Form | None, keyword: str) -> bool:
+@frozen(eq=False, repr=False)
+class Lowered:
+    written: Rendering
+    """Its `schema` is what the backend is to compile, unless one of `notes` is a refusal."""
+    notes: tuple[Note, ...]
+    check_tree: CheckTree | None
+    expectation: Expectation
+
+
+def lower(raw: bool | Mapping[str, Any], unsupported: Objections, *, close_objects: bool) -> Lowered:
+    """Raise ConstraintError, with a pointer, for a schema that is malformed or that nothing satisfies."""
+    try:
+        graph = read(raw)
+        solver = Solver(len(graph.nodes))
+        root = normal_form(graph.nodes[0], solver, close_objects=close_objects)
+        written, rewritten, refusals = _fitted(root, unsupported)
+        return Lowered(
+            written,
+            (*notes(graph.nodes, {"rewritten": rewritten, "checked": written.loose}), *refusals),
+            build_check_tree(graph, written.loose, solver),
+            build_expectation(root, graph.nodes),
+        )
+    except RecursionError:
+        raise schema_error("", "its subschemas, references or values are nested too deeply.") from None
+
+
+def _fitted(root: Place, unsupported: Objections) -> tuple[Rendering, dict[Origin, str], list[Note]]:
+    """Return the result, what was rewritten exactly, and the objections that nothing answers."""
+    replaced: dict[Form, list[Form]] = {}
+    rewritten: dict[Origin, str] = {}
+
+    def answer(finding: Unsupported, form: Form | None, keyword: str) -> bool:
         """Replace the form, or return False: a type, a union or a reference cannot be done without."""
         named = finding.feature == keyword or (finding.feature, keyword) == ("pattern", "allOf")
         if form is None or not named or keyword == "type" or keyword not in form.keywords:
             return False
-        if form in self._replaced:  # The next round will tell if anything is left to do.
+        if form in replaced:  # The next round will tell if anything is left to do.
             return True
-        origins = dict.fromkeys(behind(form, keyword), finding.reason or "the backend does not enforce it")
+        origins = dict.fromkeys(_behind(form, keyword), finding.reason or "the backend does not enforce it")
         if (forms := _rewritten(form, keyword)) is not None:
-            self.rewritten |= origins
+            rewritten.update(origins)
             shape = evolve(form.shape, cuts=form.shape.cuts.union(origins))
-            self._replaced[form] = [evolve(each, shape=shape) for each in forms]
+            replaced[form] = [evolve(each, shape=shape) for each in forms]
         elif origins:
-            self._replaced[form] = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
-        return form in self._replaced
+            replaced[form] = [evolve(_loosened(form, keyword), loose={**form.loose, **origins})]
+        return form in replaced
+
+    while True:  # Each round makes some form simpler, so the rounds come to an end.
+        written = Rendering(root, replaced)
+        located = [(finding, *written.locate(finding.pointer)) for finding in unsupported(written.schema)]
+        if not [each for each in located if answer(*each)]:
+            return written, rewritten, list(dict.fromkeys(_refusal(*each) for each in located))
 
 
-def behind(form: Form, keyword: str) -> list[Origin]:
+def _refusal(finding: Unsupported, form: Form | None, keyword: str) -> Note:
+    origins = _behind(form, keyword) if form else []
+    pointer = min((origin.node.place(origin.keyword)[1] for origin in origins), default="")
+    return Note(finding.feature, pointer, "refused", finding.reason)
+
+
+def _behind(form: Form, keyword: str) -> list[Origin]:
     """Return the caller's keywords that a keyword of the form enforces."""
     shape = form.shape
     origins = [*shape.origins(*_BEHIND.get(keyword, (keyword,))), *shape.cuts]

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
-from socore._constraints.analysis.schema import path_in, validator
+from socore._constraints.analysis.schema import validator
+from socore._constraints.analysis.schema.rewriting import path_in
 from socore._constraints.decoding.repair.variants import words
 from socore._plugins.pointer import as_pointer, steps
 from socore._plugins.subschemas import DEFINITIONS, children, walk

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from socore._constraints.analysis.schema import Check, CheckTree, Expectation
+from socore._constraints.analysis.schema import Expectation
+from socore._constraints.analysis.schema.check_tree import Check, CheckTree
 from socore._constraints.decoding.checks.fault import Cause, Flaw
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, canonical, kind_of, place
