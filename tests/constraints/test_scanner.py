@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from socore._constraints.decoding.scanner import Cursor, Kind, Problem, ScanError, State, advance, scan
-from socore._plugins.pointer import joined
+from socore._plugins.pointer import as_pointer, joined
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 VALUES = st.recursive(
@@ -31,7 +31,7 @@ def test_byte_by_byte_every_value_is_found_at_its_pointer(value, indent, escaped
         for kind, start, end, location, after in scan(text[:length], cursor, final=length == len(text)):
             cursor = after
             if kind is Kind.VALUE:
-                found.append((location.pointer, json.loads(text[start:end])))
+                found.append((as_pointer(location.path()), json.loads(text[start:end])))
     assert found == list(by_pointer(value))
     assert cursor.state == State.DONE
 
@@ -48,7 +48,11 @@ def test_byte_by_byte_every_value_is_found_at_its_pointer(value, indent, escaped
 )
 def test_unfinished_text_has_a_state_and_a_pointer(text, state, pointer, start):
     cursor = advance(text, Cursor())
-    assert (cursor.state, cursor.location.pointer, cursor.value_start(text)) == (state, pointer, start)
+    assert (cursor.state, as_pointer(cursor.location.path()), cursor.value_start(text)) == (
+        state,
+        pointer,
+        start,
+    )
 
 
 @pytest.mark.parametrize(

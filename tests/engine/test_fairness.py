@@ -121,14 +121,14 @@ def test_a_runner_that_declares_no_free_rows_is_timed_and_then_serves(vocabulary
 
 
 def test_others_go_on_while_a_repair_is_worked_out(vocabulary, prepare, monkeypatch):
-    reached, go_on, diagnose = threading.Event(), threading.Event(), rollback.Mismatch.diagnose
+    reached, go_on, diagnose = threading.Event(), threading.Event(), rollback.RejectedValue.diagnose
 
     def slow(*arguments):
         reached.set()
         go_on.wait(PATIENCE)
         return diagnose(*arguments)
 
-    monkeypatch.setattr(rollback.Mismatch, "diagnose", slow)
+    monkeypatch.setattr(rollback.RejectedValue, "diagnose", slow)
     prepared = prepare({"type": "string", "not": {"pattern": "^(a)\\1"}})
     with running(SimulatedRunner(vocabulary, ['"aa"', '"b"']), vocabulary) as engine:
         repaired = submit(engine, job(vocabulary, constraint=prepared))

@@ -68,7 +68,7 @@ def test_a_repair_leaves_cached_blocks_as_they_were(vocabulary, prepare):
 def test_whitespace_is_a_way_on_only_where_it_leads_to_another_choice(prepare, vocabulary, pattern, kept):
     guide = Guide(prepare(Regex(pattern)), vocabulary)
     assert all(map(guide.advance, vocabulary.encode("New;")))
-    guide.apply_fault(Fault(0, (b"New;",), "not", "", ""))
+    guide.apply_fault(Fault("not", "", "").at(0, excluded=(b"New;",)))
     assert guide.retreat(0)
     assert guide.text == kept
 

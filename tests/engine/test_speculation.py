@@ -79,7 +79,7 @@ def test_a_layout_reads_text_in_any_pieces():
         piecewise = piecewise.read(bytes([byte]))
     assert piecewise == Layout().read(text)
     assert (piecewise.key, piecewise.tail, piecewise.margins) == (b"b", b" tr", (b"\n\t", b"", b""))
-    assert piecewise.cursor.location.pointer == '/a"{/1/b'
+    assert piecewise.cursor.location.path() == ['a"{', 1, "b"]
     assert Layout().read(b'{"a": []} and on').cursor is None
 
 

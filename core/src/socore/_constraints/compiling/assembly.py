@@ -1,6 +1,6 @@
 """Turns a caller's constraint into the route that inspectors follow."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from socore._constraints.compiling.enforcement import LeafChecks
@@ -15,67 +15,39 @@ from socore._constraints.decoding.checks.leaves import (
     WordsReader,
 )
 from socore._constraints.decoding.checks.original import Original
-from socore._constraints.decoding.checks.route import Route
+from socore._constraints.decoding.checks.route import LeafRoute
 from socore._constraints.decoding.checks.rules import Rules
 from socore._plugins.constraint import (
     Choice,
-    Concat,
     Constraint,
     FreeText,
     Grammar,
     JsonSchema,
     Literal,
     Regex,
-    Repeat,
     SpecialToken,
-    StructuralTag,
     nodes,
 )
 
 
-def assemble(constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Mapping[int, bytes]) -> Route:
-    """`leaves` counts in the order of `nodes`, and `named` has the bytes of its special tokens."""
-    return _route(constraint, partial(_reader, checks=_by_id(constraint, leaves), named=named))
-
-
-def key_route(
+def assemble(
     constraint: Constraint, leaves: Mapping[int, LeafChecks], named: Mapping[int, bytes]
-) -> Route | None:
-    """Return the route that the key rules follow, or None if the grammar leaves nothing to them."""
-    checks = _by_id(constraint, leaves)
+) -> tuple[LeafRoute, LeafRoute | None]:
+    """Return the route of the checks, and that of the key rules if the grammar leaves anything to them.
 
-    def reader(leaf: Constraint) -> Reader:
+    `leaves` counts in the order of `nodes`, and `named` has the bytes of its special tokens.
+    """
+    checks = {id(node): leaves[number] for number, node in enumerate(nodes(constraint)) if number in leaves}
+    reader = partial(_reader, checks=checks, named=named)
+
+    def key_reader(leaf: Constraint) -> Reader:
         if isinstance(leaf, Regex):
             return BracelessRegexReader(leaf.pattern, exact=True)
         keys = checks[id(leaf)].keys if isinstance(leaf, JsonSchema) else None
-        return KeyReader(*keys) if keys else _reader(leaf, checks, named)
+        return KeyReader(*keys) if keys else reader(leaf)
 
-    return _route(constraint, reader) if any(leaf.keys for leaf in leaves.values()) else None
-
-
-def _by_id(constraint: Constraint, leaves: Mapping[int, LeafChecks]) -> dict[int, LeafChecks]:
-    return {id(node): leaves[number] for number, node in enumerate(nodes(constraint)) if number in leaves}
-
-
-def _route(constraint: Constraint, reader: Callable[[Constraint], Reader]) -> Route:
-    readers: dict[int, Reader] = {}
-    pending = [constraint]
-    for node in pending:
-        match node:
-            case Choice(options) if not all(isinstance(option, Literal) for option in options):
-                pending += options
-            case Concat(parts):
-                pending += parts
-            case Repeat(part):
-                pending.append(part)
-            case _ if id(node) not in readers:
-                readers[id(node)] = reader(node)
-    opaque = any(
-        isinstance(node, StructuralTag)
-        or (isinstance(one := readers.get(id(node)), GrammarReader) and one.opaque)
-        for node in pending
-    )
-    return Route(constraint, readers, opaque=opaque)
+    has_keys = any(leaf.keys for leaf in leaves.values())
+    return LeafRoute(constraint, reader), LeafRoute(constraint, key_reader) if has_keys else None
 
 
 def _reader(leaf: Constraint, checks: Mapping[int, LeafChecks], named: Mapping[int, bytes]) -> Reader:

@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 from cachetools import LRUCache
 
 from socore._config import StructuredOutputsConfig
-from socore._constraints.compiling.assembly import assemble, key_route
+from socore._constraints.compiling.assembly import assemble
 from socore._constraints.compiling.attempt import CompileContext, attempt, survey
 from socore._constraints.compiling.fingerprint import fingerprint
 from socore._constraints.compiling.options import ConstraintOptions, Policy, settle
@@ -173,11 +173,11 @@ class Compiler:
         enforcement, vocabulary = chosen.built.enforcement, self._context.vocabulary
         named = enforcement.special_ids()
         texts = {token: vocabulary.tokens[token] for token in named}
-        keys = key_route(constraint, enforcement.leaves, texts)
+        route, keys = assemble(constraint, enforcement.leaves, texts)
         return Prepared(
             constraint=constraint,
             grammar=chosen.grammar,
-            route=assemble(constraint, enforcement.leaves, texts),
+            route=route,
             vocabulary=vocabulary,
             abilities=self._context.registry.backend(chosen.backend).description.abilities,
             backend=chosen.backend,

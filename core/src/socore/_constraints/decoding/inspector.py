@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History
+from socore._constraints.decoding.checks.fault import FailedCheck, Fault, History
 from socore._constraints.decoding.checks.grammar import GrammarReader
 from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
-from socore._constraints.decoding.checks.route import Junction, Route
+from socore._constraints.decoding.checks.route import Junction, LeafRoute
 from socore._constraints.decoding.json_place import JsonPlace
 
 __all__ = ["Fault", "Inspector"]
@@ -20,7 +20,7 @@ __all__ = ["Fault", "Inspector"]
 class Inspector:
     """One sequence's text. `writable` says whether the grammar lets a reply begin with some bytes."""
 
-    def __init__(self, route: Route, writable: Callable[[bytes], bool]) -> None:
+    def __init__(self, route: LeafRoute, writable: Callable[[bytes], bool]) -> None:
         self._start = Junction.before(route)
         self._opaque = route.opaque
         self._text = bytearray()
@@ -32,8 +32,8 @@ class Inspector:
     @property
     def settled(self) -> int:
         """How many bytes no expected fault will take back."""
-        length, readings, _, flaw = self._states[-1]
-        held = length if flaw is None or flaw.held is None else flaw.held
+        length, readings, _, failure = self._states[-1]
+        held = length if failure is None or failure.held is None else failure.held
         for place, state in readings:
             held = min(held, place.reader.held(state, self._text))
         return held
@@ -75,12 +75,12 @@ class Inspector:
 
     def fault(self) -> Fault | None:
         """Finding out what to do about a fault can take long."""
-        return self._diagnose(self._states[-1].flaw, final=False) if self.at_fault else None
+        return self._diagnose(self._states[-1].failure, final=False) if self.at_fault else None
 
     def finish(self) -> Fault | None:
         """Check the text as a whole reply. It may still be fed afterwards."""
         step = Progress(self._start, self._text, self._states[-1], final=True)
-        return None if step.can_end() else self._diagnose(step.flaw, final=True)
+        return None if step.can_end() else self._diagnose(step.failure, final=True)
 
     def rewind(self, length: int) -> None:
         """Keep the first `length` bytes."""
@@ -97,13 +97,13 @@ class Inspector:
             self._text += data
             self._states.append(Progress(self._start, self._text, self._states[-1], final=False).readings())
 
-    def _diagnose(self, flaw: Flaw | None, *, final: bool) -> Fault:
+    def _diagnose(self, failure: FailedCheck | None, *, final: bool) -> Fault:
         text = bytes(self._text)
-        if flaw is None:
-            return Cause("constraint", "", "the text is unfinished").fault(len(text))
+        if failure is None:
+            return Fault("constraint", "", "the text is unfinished").at(len(text))
         # Asking twice about one text is not a second failure, and must not use up a replacement.
         if self._diagnosed is None or self._diagnosed[:2] != (text, final):
-            self._diagnosed = (text, final, flaw.diagnose(text, self._history))
+            self._diagnosed = (text, final, failure.diagnose(text, self._history))
         return self._diagnosed[2]
 
 

@@ -14,7 +14,7 @@ from socore._constraints.decoding.bitmask import Mask, has, pack, unpack
 from socore._constraints.decoding.checks.keys import Barred, Frame, KeyReader, KeyState
 from socore._constraints.decoding.checks.leaves import FreeTextReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
-from socore._constraints.decoding.checks.route import Junction, Place, Route
+from socore._constraints.decoding.checks.route import Junction, LeafRoute, Place
 from socore._constraints.decoding.checks.spans import as_json
 from socore._constraints.decoding.scanner import State
 from socore._plugins.vocabulary import Vocabulary
@@ -34,7 +34,7 @@ _AT_KEY = (State.KEY, State.FIRST_KEY, State.IN_KEY)
 class KeyRules:
     """A constraint's route with a `KeyReader` for each JSON leaf. Any number of sequences may share it."""
 
-    def __init__(self, route: Route, vocabulary: Vocabulary) -> None:
+    def __init__(self, route: LeafRoute, vocabulary: Vocabulary) -> None:
         self.route = route
         self.index = _index(vocabulary)
 
@@ -121,7 +121,7 @@ class KeyMatcher:
         self._text += data
         state = Progress(self._start, self._text, before, final=False).readings()
         del self._text[before.length :]
-        if not isinstance(state.flaw, Barred):
+        if not isinstance(state.failure, Barred):
             return state
         if not (state.readings or state.ends):
             return None
@@ -184,7 +184,7 @@ class KeyMatcher:
 
 
 def _is_wary(state: Readings) -> bool:
-    return isinstance(state.flaw, Barred) or any(
+    return isinstance(state.failure, Barred) or any(
         isinstance(s, KeyState) and s.wary for _, s in state.readings
     )
 

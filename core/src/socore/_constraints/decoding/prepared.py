@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from attrs import field, frozen
 
-from socore._constraints.decoding.checks.route import Route
+from socore._constraints.decoding.checks.route import LeafRoute
 from socore._constraints.decoding.inspector import Inspector
 from socore._constraints.decoding.key_order import KeyMatcher, KeyRules
 from socore._constraints.decoding.repair.variants import shared_length
@@ -23,7 +23,7 @@ class Prepared:
     constraint: Constraint = field(repr=False)
     """The caller's own tree."""
     grammar: CompiledGrammar = field(repr=False)
-    route: Route = field(repr=False)
+    route: LeafRoute = field(repr=False)
     vocabulary: Vocabulary = field(repr=False)
     abilities: frozenset[str]
     backend: str

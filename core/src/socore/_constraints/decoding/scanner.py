@@ -12,8 +12,6 @@ from contextlib import suppress
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple, TypeAlias
 
-from socore._plugins.pointer import as_pointer
-
 Text: TypeAlias = bytes | bytearray
 
 BLANKS = b" \t\n\r"
@@ -107,10 +105,6 @@ class Location(NamedTuple):
 
     def path(self) -> list[str | int]:
         return [*self.container.location.path(), self.step] if self.container else []
-
-    @property
-    def pointer(self) -> str:
-        return as_pointer(self.path())
 
 
 class Cursor(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from attrs import define, field, frozen
 
 from socore._constraints.analysis import regex
-from socore._constraints.analysis.schema.node import IN_PLACE, INSIDE, KINDS, Node, Origin
+from socore._constraints.analysis.schema.node import IN_PLACE, INSIDE, KINDS, Clause, Node
 from socore._constraints.analysis.schema.reader import Graph
 from socore._constraints.analysis.schema.solver import Solver
 
@@ -84,7 +84,7 @@ class CheckTree:
         return [self._places[number] for number in numbers]
 
 
-def build_check_tree(graph: Graph, loose: Iterable[Origin], solver: Solver) -> CheckTree | None:
+def build_check_tree(graph: Graph, loose: Iterable[Clause], solver: Solver) -> CheckTree | None:
     """Return the tree for the whole reply, or None if nothing is loose."""
     origins = sorted(loose, key=lambda origin: (origin.node.pointer, origin.keyword, origin.kind))
     if not origins:
@@ -101,7 +101,7 @@ def build_check_tree(graph: Graph, loose: Iterable[Origin], solver: Solver) -> C
     return CheckTree(places, frozenset((numbers[graph.nodes[0]],)))
 
 
-def _affected(graph: Graph, origins: list[Origin]) -> dict[Node, set[str]]:
+def _affected(graph: Graph, origins: list[Clause]) -> dict[Node, set[str]]:
     """For each node, the kinds of value for which its verdict rests on something loose."""
     parents = defaultdict(list)
     for node in graph.nodes:

@@ -52,33 +52,35 @@ def _is_map(value: Any) -> bool:
     return isinstance(value, dict) and all(map(_is_text, value))
 
 
-class Value(NamedTuple):
+class Syntax(NamedTuple):
+    """What the value of a keyword must look like."""
+
     description: str
     fits: Callable[[Any], bool]
 
 
-SCHEMA = Value("a schema: an object or a boolean", lambda value: isinstance(value, dict | bool))
-SCHEMAS = Value("a list of one or more schemas", lambda value: isinstance(value, list) and bool(value))
-SCHEMA_MAP = Value("an object whose values are schemas", _is_map)
-FLAG = Value("true or false", lambda value: isinstance(value, bool))
-_NUMBER = Value("a number", _is_number)
-_COUNT = Value("a whole number, 0 or more", lambda v: _is_number(v) and v >= 0 and v == int(v))
-_TEXT = Value("a string", _is_text)
+SCHEMA = Syntax("a schema: an object or a boolean", lambda value: isinstance(value, dict | bool))
+SCHEMAS = Syntax("a list of one or more schemas", lambda value: isinstance(value, list) and bool(value))
+SCHEMA_MAP = Syntax("an object whose values are schemas", _is_map)
+FLAG = Syntax("true or false", lambda value: isinstance(value, bool))
+_NUMBER = Syntax("a number", _is_number)
+_COUNT = Syntax("a whole number, 0 or more", lambda v: _is_number(v) and v >= 0 and v == int(v))
+_TEXT = Syntax("a string", _is_text)
 
 
 class Keyword(NamedTuple):
-    value: Value
+    value: Syntax
     since: int = 4
     until: int = UNDECLARED
 
 
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 KEYWORDS = {
-    "type": Keyword(Value("a type or a list of types", lambda v: _is_text(v) or (_is_names(v) and bool(v)))),
-    "enum": Keyword(Value("a list of JSON values", lambda v: isinstance(v, list) and _is_json(v))),
-    "const": Keyword(Value("a JSON value", _is_json), 6),
+    "type": Keyword(Syntax("a type or a list of types", lambda v: _is_text(v) or (_is_names(v) and bool(v)))),
+    "enum": Keyword(Syntax("a list of JSON values", lambda v: isinstance(v, list) and _is_json(v))),
+    "const": Keyword(Syntax("a JSON value", _is_json), 6),
     **dict.fromkeys(("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"), Keyword(_NUMBER)),
-    "multipleOf": Keyword(Value("a number above 0", lambda value: _is_number(value) and value > 0)),
+    "multipleOf": Keyword(Syntax("a number above 0", lambda value: _is_number(value) and value > 0)),
     **dict.fromkeys(COUNTS, Keyword(_COUNT)),
     **dict.fromkeys(("minContains", "maxContains"), Keyword(_COUNT, 2019)),
     **dict.fromkeys(("pattern", "format", "$ref"), Keyword(_TEXT)),
@@ -86,11 +88,11 @@ KEYWORDS = {
     "$recursiveRef": Keyword(_TEXT, 2019),
     "$dynamicRef": Keyword(_TEXT, 2020),
     "uniqueItems": Keyword(FLAG),
-    "required": Keyword(Value("a list of property names, given beside `properties`", _is_names)),
+    "required": Keyword(Syntax("a list of property names, given beside `properties`", _is_names)),
     "dependentRequired": Keyword(
-        Value("an object of lists of names", lambda v: _is_map(v) and all(map(_is_names, v.values()))), 2019
+        Syntax("an object of lists of names", lambda v: _is_map(v) and all(map(_is_names, v.values()))), 2019
     ),
-    "dependencies": Keyword(Value("an object of schemas or lists of names", _is_map)),
+    "dependencies": Keyword(Syntax("an object of schemas or lists of names", _is_map)),
     "dependentSchemas": Keyword(SCHEMA_MAP, 2019),
     **dict.fromkeys(("properties", "patternProperties"), Keyword(SCHEMA_MAP)),
     **dict.fromkeys(("additionalProperties", "additionalItems", "items", "not"), Keyword(SCHEMA)),
@@ -120,7 +122,7 @@ ANNOTATIONS = frozenset(
 )
 
 
-def check(value: Any, expected: Value, pointer: str) -> None:
+def check(value: Any, expected: Syntax, pointer: str) -> None:
     if not expected.fits(value):
         raise schema_error(pointer, f"expected {expected.description}, not {_brief(value)}.")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from socore._constraints.analysis.schema.node import KINDS, Origin
+from socore._constraints.analysis.schema.node import KINDS, Clause
 from socore._constraints.analysis.schema.shapes import EVERY, Shape
 from socore._plugins.pointer import joined
 from socore._regex.printer import anchored
@@ -34,7 +34,7 @@ class Form:
     keywords: Mapping[str, Any]
     shape: Shape
     """What it was made from."""
-    loose: Mapping[Origin, str] = field(factory=dict)
+    loose: Mapping[Clause, str] = field(factory=dict)
     """The keywords that it does not enforce, with the reasons."""
 
     def changed(self, *removed: str, **added: Any) -> Form:
@@ -68,7 +68,7 @@ class Rendering:
     def __init__(self, root: Place, replaced: Mapping[Form, list[Form]]) -> None:
         self.forms: dict[str, Form] = {}
         """The form that was written at each pointer."""
-        self.loose: dict[Origin, str] = {}
+        self.loose: dict[Clause, str] = {}
         self.root = root
         self._replaced = replaced
         self._alternatives: dict[Place, list[Form]] = {}

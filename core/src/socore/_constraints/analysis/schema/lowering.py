@@ -19,7 +19,7 @@ from socore._constraints.analysis.schema.forms import (
     either,
     with_patterns,
 )
-from socore._constraints.analysis.schema.node import Origin, schema_error
+from socore._constraints.analysis.schema.node import Clause, schema_error
 from socore._constraints.analysis.schema.normal import normal_form
 from socore._constraints.analysis.schema.notes import Note, notes
 from socore._constraints.analysis.schema.reader import read
@@ -74,10 +74,10 @@ def lower(raw: bool | Mapping[str, Any], unsupported: Objections, *, close_objec
         raise schema_error("", "its subschemas, references or values are nested too deeply.") from None
 
 
-def _fitted(root: Place, unsupported: Objections) -> tuple[Rendering, dict[Origin, str], list[Note]]:
+def _fitted(root: Place, unsupported: Objections) -> tuple[Rendering, dict[Clause, str], list[Note]]:
     """Return the result, what was rewritten exactly, and the objections that nothing answers."""
     replaced: dict[Form, list[Form]] = {}
-    rewritten: dict[Origin, str] = {}
+    rewritten: dict[Clause, str] = {}
 
     def answer(finding: Unsupported, form: Form | None, keyword: str) -> bool:
         """Replace the form, or return False: a type, a union or a reference cannot be done without."""
@@ -108,7 +108,7 @@ def _refusal(finding: Unsupported, form: Form | None, keyword: str) -> Note:
     return Note(finding.feature, pointer, "refused", finding.reason)
 
 
-def _behind(form: Form, keyword: str) -> list[Origin]:
+def _behind(form: Form, keyword: str) -> list[Clause]:
     """Return the caller's keywords that a keyword of the form enforces."""
     shape = form.shape
     origins = [*shape.origins(*_BEHIND.get(keyword, (keyword,))), *shape.cuts]

@@ -28,13 +28,13 @@ class Node:
     """Nodes stand where subschemas stood. `false` is an empty list of types."""
     aliases: dict[str, str] = field(factory=dict)
     """The name that the caller used for a keyword, where that is from an older dialect."""
-    made_for: Origin | None = None
+    made_for: Clause | None = None
     """For a node that the caller did not write, the keyword that it helps to enforce."""
     quote: bool | str = False
     """The value of `x-quote`."""
 
-    def origin(self, keyword: str, kind: str) -> Origin:
-        return self.made_for or Origin(self, keyword, kind)
+    def origin(self, keyword: str, kind: str) -> Clause:
+        return self.made_for or Clause(self, keyword, kind)
 
     def place(self, keyword: str) -> tuple[str, str]:
         """Return a keyword's name and pointer in the caller's schema."""
@@ -51,7 +51,7 @@ class Node:
                 yield from ((keyword, child) for child in self.under(keyword))
 
 
-class Origin(NamedTuple):
+class Clause(NamedTuple):
     """One of the caller's keywords, applied to values of one JSON type."""
 
     node: Node

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from socore._constraints.analysis.schema.arrays import array_forms
 from socore._constraints.analysis.schema.forms import ANY, NEVER, Form, Place
-from socore._constraints.analysis.schema.node import Node, Origin, Term, is_false, schema_error, simplified
+from socore._constraints.analysis.schema.node import Clause, Node, Term, is_false, schema_error, simplified
 from socore._constraints.analysis.schema.objects import closed, object_forms
 from socore._constraints.analysis.schema.scalars import number_form, string_forms
 from socore._constraints.analysis.schema.shapes import Arrays, Numbers, Objects, Shape, Strings
@@ -132,7 +132,7 @@ def _with_enums_joined(shapes: list[Shape]) -> list[Shape]:
     return joined + [shape for shape in shapes if shape.values is None]
 
 
-def _reasons(shape: Shape) -> dict[Origin, str]:
+def _reasons(shape: Shape) -> dict[Clause, str]:
     return {
         each: _WHY_LOOSE.get(each.keyword, "it has no exact rewrite of a modest size") for each in shape.loose
     }

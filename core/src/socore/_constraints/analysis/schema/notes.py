@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from socore._constraints.analysis.schema.node import Node, Origin
+from socore._constraints.analysis.schema.node import Clause, Node
 
 Tier: TypeAlias = Literal["enforced", "rewritten", "checked", "refused"]
 
@@ -34,7 +34,7 @@ class Note:
     reason: str = ""
 
 
-def notes(nodes: Iterable[Node], tiers: Mapping[Tier, Mapping[Origin, str]]) -> tuple[Note, ...]:
+def notes(nodes: Iterable[Node], tiers: Mapping[Tier, Mapping[Clause, str]]) -> tuple[Note, ...]:
     """Return a note for each keyword. Where `tiers` has one twice, the later tier counts."""
     fates: dict[tuple[str, str], tuple[Tier, str]] = {}
     for node in nodes:

@@ -17,7 +17,7 @@ from attrs import evolve, field, frozen
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.regex import automaton
 from socore._constraints.analysis.schema import formats
-from socore._constraints.analysis.schema.node import Node, Origin, Term, is_false
+from socore._constraints.analysis.schema.node import Clause, Node, Term, is_false
 from socore._regex.tree import ANY, Expr, both, length_range, repeat
 
 MAX_CANDIDATES = 256
@@ -50,9 +50,9 @@ class Shape:
     exclusions: tuple[Exclusion, ...] = ()
     sources: frozenset[Node] = frozenset()
     """The nodes whose own keywords went into it."""
-    cuts: frozenset[Origin] = frozenset()
+    cuts: frozenset[Clause] = frozenset()
     """The keywords that were rewritten into it."""
-    loose: frozenset[Origin] = frozenset()
+    loose: frozenset[Clause] = frozenset()
 
     def meet(self, other: Self) -> Self | None:
         """Return the intersection, or None if it is plainly empty."""
@@ -86,10 +86,10 @@ class Shape:
             return list(self.values.values())
         return [True, False] if self.kind == "boolean" else [None] if self.kind == "null" else None
 
-    def loosened(self, *origins: Origin) -> Self:
+    def loosened(self, *origins: Clause) -> Self:
         return evolve(self, loose=self.loose.union(origins))
 
-    def origins(self, *keywords: str) -> list[Origin]:
+    def origins(self, *keywords: str) -> list[Clause]:
         return [node.origin(k, self.kind) for node in self.sources for k in keywords if k in node.keywords]
 
 
@@ -185,7 +185,7 @@ class Contains(NamedTuple):
     node: Node
     least: int
     most: float
-    origin: Origin
+    origin: Clause
 
 
 @frozen(eq=False, kw_only=True)

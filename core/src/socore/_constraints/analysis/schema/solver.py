@@ -8,8 +8,8 @@ from jsonschema_rs import Validator
 
 from socore._constraints.analysis.schema.expansion import MAX_ALTERNATIVES, CircularError, Expander
 from socore._constraints.analysis.schema.node import (
+    Clause,
     Node,
-    Origin,
     Term,
     identity,
     is_false,
@@ -35,7 +35,7 @@ class Solver:
         self._shapes: dict[Term, list[Shape]] = {}
         self._empty: dict[Term, bool] = {}
         self._asked: set[Term] = set()
-        self._negations: dict[tuple[Node, Origin], Node] = {}
+        self._negations: dict[tuple[Node, Clause], Node] = {}
         self._validators: dict[tuple[Term, bool], Validator] = {}
 
     def afford(self, effort: int) -> bool:
@@ -70,7 +70,7 @@ class Solver:
             self._validators[key] = validator_of(term, scalars_only=key[1])
         return self._validators[key].is_valid(value)
 
-    def negation(self, node: Node, origin: Origin) -> Node:
+    def negation(self, node: Node, origin: Clause) -> Node:
         if node.keywords.keys() == {"not"}:
             return node.under("not")[0]
         return self._negations.setdefault((node, origin), Node(node.pointer, {"not": node}, made_for=origin))
@@ -122,7 +122,7 @@ class Solver:
                 pieces = [piece.loosened(origin) for piece in pieces]
         return pieces
 
-    def _without(self, pieces: list[Shape], kind: str, nodes: list[Node], origin: Origin) -> list[Shape]:
+    def _without(self, pieces: list[Shape], kind: str, nodes: list[Node], origin: Clause) -> list[Shape]:
         for node in nodes:
             for other in self.expander.expand(node).get(kind, ()):
                 if not self.afford(len(pieces)):
@@ -133,7 +133,7 @@ class Solver:
                     raise InexpressibleError
         return pieces
 
-    def _minus(self, shape: Shape, other: Shape, origin: Origin) -> list[Shape]:
+    def _minus(self, shape: Shape, other: Shape, origin: Clause) -> list[Shape]:
         if self._are_disjoint(shape, other):
             return [shape]
         try:

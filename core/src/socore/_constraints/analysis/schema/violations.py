@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Protocol, cast
 
 from socore._constraints.analysis.schema import formats
-from socore._constraints.analysis.schema.node import FALSE, Node, Origin, Term, identity, is_false, simplified
+from socore._constraints.analysis.schema.node import FALSE, Clause, Node, Term, identity, is_false, simplified
 from socore._constraints.analysis.schema.shapes import (
     Arrays,
     Bound,
@@ -26,10 +26,10 @@ class InexpressibleError(Exception):
 class Reasoner(Protocol):
     def is_empty(self, term: Term) -> bool: ...
 
-    def negation(self, node: Node, origin: Origin) -> Node: ...
+    def negation(self, node: Node, origin: Clause) -> Node: ...
 
 
-def violations(within: Shape, of: Shape, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def violations(within: Shape, of: Shape, origin: Clause, reasoner: Reasoner) -> Iterator[Shape]:
     """Yield shapes that together hold just those values of `within` that break a constraint of `of`."""
     if not of.loose <= within.loose:
         raise InexpressibleError
@@ -85,7 +85,7 @@ def _strings(within: Strings, of: Strings) -> Iterator[Shape]:
             yield Strings(patterns=(complement(pattern),))
 
 
-def _breaking(own: Term, other: Term, origin: Origin, reasoner: Reasoner) -> list[Term]:
+def _breaking(own: Term, other: Term, origin: Clause, reasoner: Reasoner) -> list[Term]:
     """Return what to add to `own`, in each of the ways that a value of it can fail `other`."""
     own = simplified(own)
     extra = tuple(node for node in simplified(other) if node not in own)
@@ -97,7 +97,7 @@ def _breaking(own: Term, other: Term, origin: Origin, reasoner: Reasoner) -> lis
     return [term for term in negations if not reasoner.is_empty(own + term)]
 
 
-def _arrays(within: Arrays, of: Arrays, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def _arrays(within: Arrays, of: Arrays, origin: Clause, reasoner: Reasoner) -> Iterator[Shape]:
     if of.unique and not within.unique and within.most > 1:
         raise InexpressibleError
     length = max(len(within.prefix), len(of.prefix))
@@ -117,7 +117,7 @@ def _arrays(within: Arrays, of: Arrays, origin: Origin, reasoner: Reasoner) -> I
             yield Arrays(contains=(Contains(node, int(most) + 1, math.inf, origin),))
 
 
-def _objects(within: Objects, of: Objects, origin: Origin, reasoner: Reasoner) -> Iterator[Shape]:
+def _objects(within: Objects, of: Objects, origin: Clause, reasoner: Reasoner) -> Iterator[Shape]:
     rules = [rule for rule in of.rules if rule not in within.rules]
     nodes = [node for rule in rules for node in (*rule.patterns.values(), rule.other) if node]
     if (simplified(tuple(nodes)) and not within.is_finite) or not set(of.names) <= set(within.names):

@@ -10,33 +10,24 @@ _MAX_MESSAGE = 300
 
 @frozen
 class Fault:
-    """A part of the text that breaks the constraint, and how to write something else there."""
+    """A rule that the text breaks. `at` adds where it does, and how to write something else there."""
 
-    start: int
-    """The byte to roll back to."""
-    excluded: tuple[bytes, ...]
-    """What must never again be written at `start`."""
     keyword: str
     pointer: str
     """The keyword's place in the caller's schema."""
     message: str
+    start: int = 0
+    """The byte to roll back to."""
+    excluded: tuple[bytes, ...] = ()
+    """What must never again be written at `start`."""
     replacements: tuple[bytes, ...] = ()
     """If any, the text at `start` must begin with one of them. With none of these and nothing excluded,
     the fault says only that the text may not end here."""
 
-
-@frozen
-class Cause:
-    """The rule that a text breaks."""
-
-    keyword: str
-    pointer: str
-    message: str
-
-    def fault(
-        self, start: int, *, excluded: tuple[bytes, ...] = (), replacements: tuple[bytes, ...] = ()
-    ) -> Fault:
-        return Fault(start, excluded, self.keyword, self.pointer, self.message[:_MAX_MESSAGE], replacements)
+    def at(
+        self, start: int, excluded: tuple[bytes, ...] = (), replacements: tuple[bytes, ...] = ()
+    ) -> "Fault":
+        return Fault(self.keyword, self.pointer, self.message[:_MAX_MESSAGE], start, excluded, replacements)
 
 
 @define
@@ -64,21 +55,21 @@ class History:
         self._replacements.add(text)
 
 
-class Flaw(Exception):
+class FailedCheck(Exception):
     """Ends one reading of the text. `diagnose` is costly, so it is called only once no reading is left."""
 
     def __init__(self, diagnose: Callable[[bytes, History], Fault], held: int | None = None) -> None:
         self.diagnose = diagnose
         self.held = held
-        """The first byte that a repair may take back. None for a flaw that a sound grammar cannot have
+        """The first byte that a repair may take back. None for a failure that a sound grammar cannot have
         written, and that therefore most likely shows a wrong reading."""
 
 
-def bad_byte(position: int, alike: bytes, cause: Cause, *, expected: bool = False) -> Flaw:
+def bad_byte(position: int, alike: bytes, cause: Fault, *, expected: bool = False) -> FailedCheck:
     """Exclude the byte at `position`, and the bytes that would be just as wrong."""
 
     def diagnose(text: bytes, _: History) -> Fault:
         wrong = {*alike, *text[position : position + 1]} if position < len(text) else ()
-        return cause.fault(position, excluded=tuple(bytes([byte]) for byte in sorted(wrong)))
+        return cause.at(position, excluded=tuple(bytes([byte]) for byte in sorted(wrong)))
 
-    return Flaw(diagnose, position if expected else None)
+    return FailedCheck(diagnose, position if expected else None)

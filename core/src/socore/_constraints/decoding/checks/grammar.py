@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from socore._constraints.analysis.grammar.lookarounds import terminal_ends
 from socore._constraints.analysis.grammar.parser import Budget, Column, OutOfStepsError, Parser
-from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History, bad_byte
+from socore._constraints.decoding.checks.fault import FailedCheck, Fault, History, bad_byte
+from socore._constraints.decoding.checks.leaves import Reader
 from socore._constraints.decoding.checks.spans import Value
 from socore._constraints.decoding.repair.search import Search
 from socore._errors import GenerationError
@@ -25,7 +26,7 @@ _STEPS_PER_BYTE = 1000
 _MAX_FINAL_STEPS = 500_000
 """For parsing a finished text again, with the look-arounds that see past their terminals."""
 
-_CAUSE = Cause("grammar", "", "the text does not match it")
+_NO_MATCH = Fault("grammar", "", "the text does not match it")
 
 
 class _Parsing(NamedTuple):
@@ -42,14 +43,12 @@ class Unchecked(NamedTuple):
     position: int
 
 
-class GrammarReader:
+class GrammarReader(Reader):
     """With no parser, as for a library's own syntax, every text is unchecked.
 
     `required` makes running out of steps an error. An unchecked leaf may end anywhere, so it would hide the
     leaves after it from checks that the backend's grammar does not make.
     """
-
-    first_bytes = None
 
     def __init__(self, parser: Parser | None, *, required: bool = False) -> None:
         self._parser, self._required = parser, required
@@ -97,7 +96,9 @@ class GrammarReader:
         good = self._mismatch(before + written + after, len(before), len(written))
         if good is not None:
             doomed = written[: good + 1] if good < len(written) else ""
-            raise Flaw(partial(self._diagnose, Value(state.start, position), _encoded(doomed)), state.start)
+            raise FailedCheck(
+                partial(self._diagnose, Value(state.start, position), _encoded(doomed)), state.start
+            )
         return True
 
     def held(self, state: _Parsing | Unchecked, text: bytearray) -> int:
@@ -121,7 +122,7 @@ class GrammarReader:
             elif not column.waiting:
                 if ends:
                     return None, ends
-                raise bad_byte(position - 1, b"", _CAUSE)
+                raise bad_byte(position - 1, b"", _NO_MATCH)
         return _Parsing(state.start, position, column, budget.steps), ends
 
     def _mismatch(self, text: str, start: int, length: int) -> int | None:
@@ -158,10 +159,10 @@ class GrammarReader:
         if not (doomed and gentle):
             search, written = Search(text, history), _decoded(text[span.start : span.end])
             if edits := search.strings(span, written, (), _encoded, accepts):
-                return search.replace(edits, _CAUSE, then_end=not after)
+                return search.replace(edits, _NO_MATCH, then_end=not after)
         if doomed or after:
-            return _CAUSE.fault(span.start, excluded=(doomed or text[span.start : span.end + 1],))
-        return _CAUSE.fault(len(text))
+            return _NO_MATCH.at(span.start, excluded=(doomed or text[span.start : span.end + 1],))
+        return _NO_MATCH.at(len(text))
 
 
 def _decoded(data: bytes | bytearray) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from socore._constraints.decoding.checks.fault import Cause, Flaw, bad_byte
+from socore._constraints.decoding.checks.fault import FailedCheck, Fault, bad_byte
+from socore._constraints.decoding.checks.leaves import Reader
 from socore._constraints.decoding.checks.rules import Frame, Rules
 from socore._constraints.decoding.checks.spans import Value
 from socore._constraints.decoding.repair.rollback import SPARE_DIGITS, end_long_number
@@ -37,8 +38,7 @@ class JsonState(NamedTuple):
     """The checks of the innermost open container."""
 
 
-class JsonReader:
-    nullable = False
+class JsonReader(Reader):
     first_bytes = b'{["-tfn' + _DIGITS
 
     def __init__(self, rules: Rules) -> None:
@@ -47,16 +47,13 @@ class JsonReader:
     def begin(self, position: int, previous: object) -> JsonState:
         return JsonState(Cursor(position))
 
-    def identity(self, state: JsonState) -> object:
-        return state
-
     def read(self, state: JsonState, text: bytearray, final: bool) -> tuple[JsonState | None, Sequence[int]]:
         cursor, frame = state
         try:
             for lexeme in scan(text, cursor, final=final):
                 cursor, frame = lexeme.cursor, self._check(lexeme, frame, text)
         except ScanError as error:
-            raise _syntax_flaw(error) from None
+            raise _syntax_failure(error) from None
         if cursor.state == State.DONE:
             return None, (cursor.position,)
         if cursor.state < State.IN_VALUE and cursor.position < len(text):
@@ -65,9 +62,6 @@ class JsonReader:
             else:
                 self._check_number(text, cursor.position)
         return JsonState(cursor, frame), ()
-
-    def ends(self, state: object, text: bytearray, position: int) -> bool:
-        return True
 
     def held(self, state: JsonState, text: bytearray) -> int:
         cursor, frame = state
@@ -87,7 +81,7 @@ class JsonReader:
             self._check_blanks(start, end)
         elif kind is Kind.OPENING:
             if location.container and location.container.depth >= MAX_DEPTH:
-                cause = Cause("depth", "", f"the value is nested more than {MAX_DEPTH} deep")
+                cause = Fault("depth", "", f"the value is nested more than {MAX_DEPTH} deep")
                 raise bad_byte(start, b"{[", cause, expected=True)
             return self.rules.open(frame, location, text, start)
         elif kind is Kind.KEY and frame:
@@ -102,7 +96,7 @@ class JsonReader:
     def _check_blanks(self, start: int, end: int) -> None:
         limit = self.rules.max_blanks
         if end - start > limit:
-            cause = Cause("whitespace", "", f"a run of whitespace is longer than {limit}")
+            cause = Fault("whitespace", "", f"a run of whitespace is longer than {limit}")
             raise bad_byte(start + limit, BLANKS, cause, expected=True)
 
     def _check_number(self, text: bytearray, start: int) -> None:
@@ -111,16 +105,16 @@ class JsonReader:
         limit = self.rules.max_digits
         for digits in (1, 2):
             if number.end(digits) > (last := number.start(digits) + limit):
-                cause = Cause("number", "", f"a number runs on for more than {limit} digits")
-                raise Flaw(partial(end_long_number, last, cause), last - SPARE_DIGITS)
+                cause = Fault("number", "", f"a number runs on for more than {limit} digits")
+                raise FailedCheck(partial(end_long_number, last, cause), last - SPARE_DIGITS)
         for end in range(number.start(3) + 1, number.end(3) + 1):
             if end - number.start(3) > MAX_EXPONENT_DIGITS or math.isinf(float(text[start:end])):
-                cause = Cause("number", "", "an exponent is beyond the range of a double")
+                cause = Fault("number", "", "an exponent is beyond the range of a double")
                 raise bad_byte(end - 1, _DIGITS, cause, expected=True)
 
 
-def _syntax_flaw(error: ScanError) -> Flaw:
-    position, cause = error.position, Cause("syntax", "", error.problem.value)
+def _syntax_failure(error: ScanError) -> FailedCheck:
+    position, cause = error.position, Fault("syntax", "", error.problem.value)
     if error.problem is Problem.SURROGATE:
-        return Flaw(lambda *_: cause.fault(position, excluded=_HALF_PAIRS), position)
+        return FailedCheck(lambda *_: cause.at(position, excluded=_HALF_PAIRS), position)
     return bad_byte(position, _ALIKE.get(error.problem, b""), cause)

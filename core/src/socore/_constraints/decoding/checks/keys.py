@@ -16,15 +16,15 @@ from attrs import frozen
 
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.alternatives import NO_VALUE, Alternative, Table, written_key
-from socore._constraints.decoding.checks.fault import Flaw
+from socore._constraints.decoding.checks.fault import FailedCheck
 from socore._constraints.decoding.checks.json_text import JsonReader
-from socore._constraints.decoding.checks.leaves import MISFIT
+from socore._constraints.decoding.checks.leaves import MISFIT, Reader
 from socore._constraints.decoding.checks.spans import as_json, kind_of
 from socore._constraints.decoding.scanner import Cursor, Kind, Lexeme, Location, ScanError, State, scan
 
 
-class Barred(Flaw):
-    """Text that the grammar may allow and the key rules do not. Any other flaw is the grammar's to refuse."""
+class Barred(FailedCheck):
+    """Text that the grammar may allow and the key rules do not. The grammar refuses all other failures."""
 
 
 @frozen(eq=False, slots=False)
@@ -139,10 +139,9 @@ class KeyState(NamedTuple):
         return self.frame is not None and (self.wary or self.frame.is_free)
 
 
-class KeyReader:
+class KeyReader(Reader):
     """Reads a JSON leaf whose value is described by the row `root` of `table`."""
 
-    nullable = False
     first_bytes = JsonReader.first_bytes
 
     def __init__(self, table: Table, root: int) -> None:
@@ -151,31 +150,22 @@ class KeyReader:
     def begin(self, position: int, previous: object) -> KeyState:
         return KeyState(Cursor(position))
 
-    def identity(self, state: KeyState) -> object:
-        return state
-
-    def ends(self, state: KeyState, text: bytearray, position: int) -> bool:
-        return True
-
-    def held(self, state: KeyState, text: bytearray) -> int:
-        return len(text)
-
     def read(self, state: KeyState, text: bytearray, final: bool) -> tuple[KeyState | None, Sequence[int]]:
         try:
             for lexeme in scan(text, state.cursor, final=final):
                 state = self._after(state, lexeme, text)
         except ScanError:
-            raise _flaw(barred=False) from None
+            raise _failure(barred=False) from None
         cursor = state.cursor
         if cursor.state == State.DONE:
             return None, (cursor.position,)
         if cursor.state == State.IN_KEY and state.frame and state.guards_keys:
             if not state.frame.may_begin(written := bytes(text[cursor.opened + 1 :])):
-                raise _flaw(barred=state.wary or state.frame.is_grammatical(written))
+                raise _failure(barred=state.wary or state.frame.is_grammatical(written))
         elif state.wary and (start := cursor.value_start(text)) is not None:
             options = self.options(state, cursor.location, text[start])
             if not any(_may_begin(each, bytes(text[start:])) for each in options):
-                raise _flaw(barred=True)
+                raise _failure(barred=True)
         return state, ()
 
     def options(self, state: KeyState, location: Location, first_byte: int) -> tuple[Alternative, ...]:
@@ -189,24 +179,24 @@ class KeyReader:
         _, frame, wary = state
         if kind is Kind.OPENING:
             if not (alive := self.options(state, location, text[start])):
-                raise _flaw(barred=wary)
+                raise _failure(barred=wary)
             frame = Frame(frame, alive)
         elif kind is Kind.VALUE:
             return self._finished(state, lexeme, text)
         elif frame and kind is Kind.KEY:
             key, written = location.key or "", bytes(text[start + 1 : end - 1])
             if (following := frame.after(key, written)) is None:
-                raise _flaw(barred=wary or (frame.is_free and frame.is_grammatical(written)))
+                raise _failure(barred=wary or (frame.is_free and frame.is_grammatical(written)))
             if len(following.alive) < len(frame.alive):  # perhaps for want of room, which the grammar has
                 wary |= any("maxProperties" in each.keywords for each in frame.alive)
             frame = following
         elif frame and kind is Kind.SEPARATOR and cursor.state == State.KEY:
             if state.guards_keys and not frame.may_begin(b""):
-                raise _flaw(barred=True)
+                raise _failure(barred=True)
         elif frame and wary and kind is Kind.SEPARATOR:
             rows = (each.member(location.step) for each in frame.alive)
             if all(row == NO_VALUE for row in rows):
-                raise _flaw(barred=True)
+                raise _failure(barred=True)
         return KeyState(cursor, frame, wary)
 
     def _finished(self, state: KeyState, lexeme: Lexeme, text: bytearray) -> KeyState:
@@ -222,7 +212,7 @@ class KeyReader:
             options = self.options(state, lexeme.location, text[lexeme.start])
             fitting = _accepting(options, text[lexeme.start : lexeme.end])
         if not fitting:
-            raise _flaw(barred=wary or unseen)
+            raise _failure(barred=wary or unseen)
         if frame and len(frame.alive) > 1:
             step, kept = lexeme.location.step, set(fitting)
             alive = tuple(each for each in frame.alive if not kept.isdisjoint(self._table[each.member(step)]))
@@ -231,8 +221,8 @@ class KeyReader:
         return KeyState(lexeme.cursor, frame, wary)
 
 
-def _flaw(*, barred: bool) -> Flaw:
-    return (Barred if barred else Flaw)(lambda text, _: MISFIT.fault(len(text)), 0 if barred else None)
+def _failure(*, barred: bool) -> FailedCheck:
+    return (Barred if barred else FailedCheck)(lambda text, _: MISFIT.at(len(text)), 0 if barred else None)
 
 
 def _is_open(alternative: Alternative) -> bool:

@@ -5,42 +5,15 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from socore._constraints.analysis import regex
-from socore._constraints.decoding.checks.fault import Cause, Fault, Flaw, History, bad_byte
+from socore._constraints.decoding.checks.fault import FailedCheck, Fault, History, bad_byte
 from socore._constraints.decoding.checks.spans import Value
 from socore._constraints.decoding.repair.search import Search
 from socore._constraints.decoding.repair.variants import words
 
-MISFIT = Cause("constraint", "", "the text has left the constraint")
-
-
-class Reader(Protocol):
-    """Follows the text of one leaf. It is shared, so what it knows of a reply is in immutable states."""
-
-    @property
-    def nullable(self) -> bool:
-        """Whether the empty text fits. `read` is only for text that is not empty."""
-
-    @property
-    def first_bytes(self) -> bytes | None:
-        """What the text may begin with. None means anything."""
-
-    def begin(self, position: int, previous: object) -> Any:
-        """Return the state at `position`, where the leaf before ended in the state `previous`."""
-
-    def identity(self, state: Any) -> object:
-        """Of readings with the same identity and the same way on, only the newest is kept."""
-
-    def read(self, state: Any, text: bytearray, final: bool) -> tuple[Any, Sequence[int]]:
-        """Return the state at the end of `text`, None if the leaf is over, and where it may have ended."""
-
-    def ends(self, state: Any, text: bytearray, position: int) -> bool:
-        """Confirm an end that `read` gave. It is asked only where something can follow."""
-
-    def held(self, state: Any, text: bytearray) -> int:
-        """The first byte that a check still waits on."""
+MISFIT = Fault("constraint", "", "the text has left the constraint")
 
 
 class _Stretch(NamedTuple):
@@ -48,26 +21,39 @@ class _Stretch(NamedTuple):
     position: int
 
 
-class _Plain:
-    first_bytes: bytes | None = None
+class Reader:
+    """Follows the text of one leaf. It is shared, so what it knows of a reply is in immutable states.
 
-    def begin(self, position: int, previous: object) -> _Stretch:
+    This base class takes any text, and lets the leaf end anywhere.
+    """
+
+    nullable = False
+    """Whether the empty text fits. `read` is only for text that is not empty."""
+    first_bytes: bytes | None = None
+    """What the text may begin with. None means anything."""
+
+    def begin(self, position: int, previous: object) -> Any:
+        """Return the state at `position`, where the leaf before ended in the state `previous`."""
         return _Stretch(position, position)
 
-    def identity(self, state: _Stretch) -> object:
-        return state.start
+    def identity(self, state: Any) -> object:
+        """Of readings with the same identity and the same way on, only the newest is kept."""
+        return state
 
-    def read(self, state: _Stretch, text: bytearray, final: bool) -> tuple[_Stretch | None, Sequence[int]]:
+    def read(self, state: Any, text: bytearray, final: bool) -> tuple[Any, Sequence[int]]:
+        """Return the state at the end of `text`, None if the leaf is over, and where it may have ended."""
         return state._replace(position=len(text)), range(state.position + 1, len(text) + 1)
 
-    def ends(self, state: _Stretch, text: bytearray, position: int) -> bool:
+    def ends(self, state: Any, text: bytearray, position: int) -> bool:
+        """Confirm an end that `read` gave. It is asked only where something can follow."""
         return True
 
-    def held(self, state: _Stretch, text: bytearray) -> int:
+    def held(self, state: Any, text: bytearray) -> int:
+        """The first byte that a check still waits on."""
         return len(text)
 
 
-class WordsReader(_Plain):
+class WordsReader(Reader):
     """Any one of some literal texts."""
 
     def __init__(self, texts: Iterable[bytes]) -> None:
@@ -94,7 +80,7 @@ class _Prose(_Stretch):
     __slots__ = ()
 
 
-class FreeTextReader(_Plain):
+class FreeTextReader(Reader):
     """Any text without the markers. With none, it stands in for a tag that only a backend can read."""
 
     nullable = True
@@ -116,7 +102,7 @@ class FreeTextReader(_Plain):
         return None, range(state.position + 1, min(at for at in found if at >= 0) + 1)
 
 
-class RegexReader(_Plain):
+class RegexReader(Reader):
     def __init__(self, pattern: str, *, exact: bool) -> None:
         self._pattern, self._exact = pattern, exact
         self.nullable = regex.matches(pattern, "")
@@ -127,7 +113,7 @@ class RegexReader(_Plain):
         except UnicodeDecodeError:
             return False
         if not regex.matches(self._pattern, written):
-            raise Flaw(
+            raise FailedCheck(
                 partial(self._diagnose, Value(state.start, position)), None if self._exact else state.start
             )
         return True
@@ -136,7 +122,7 @@ class RegexReader(_Plain):
         return len(text) if self._exact else state.start
 
     def _diagnose(self, span: Value, text: bytes, history: History) -> Fault:
-        cause = Cause("regex", "", "the text does not match it")
+        cause = Fault("regex", "", "the text does not match it")
         search, earlier = Search(text, history), history.count_fault(span.start)
         written, accepts = text[span.start : span.end].decode(), partial(regex.matches, self._pattern)
         last = span.end == len(text)
@@ -145,9 +131,9 @@ class RegexReader(_Plain):
                 return search.exclude(edits, cause)
             return search.replace(edits, cause, then_end=last)
         if last and not earlier:
-            return cause.fault(len(text))
+            return cause.at(len(text))
         kept = max((span.end - span.start + 1) >> earlier, 1)
-        return cause.fault(span.start, excluded=(text[span.start : span.start + kept],))
+        return cause.at(span.start, excluded=(text[span.start : span.start + kept],))
 
 
 class BracelessRegexReader(RegexReader):

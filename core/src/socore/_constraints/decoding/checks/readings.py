@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from socore._constraints.decoding.checks.fault import Flaw, bad_byte
+from socore._constraints.decoding.checks.fault import FailedCheck, bad_byte
 from socore._constraints.decoding.checks.leaves import MISFIT
 from socore._constraints.decoding.checks.route import Junction, Place
 from socore._constraints.decoding.scanner import BLANKS
@@ -25,7 +25,7 @@ class Readings(NamedTuple):
     readings: list[_Reading]
     ends: list[_End]
     """The leaves that may have ended with the last byte."""
-    flaw: Flaw | None = None
+    failure: FailedCheck | None = None
     """What best explains the loss of a reading."""
 
 
@@ -44,7 +44,9 @@ class Progress:
         self._stuck = before.length
         alive = before.readings or before.ends
         # A wrong reading that was lost earlier explains nothing now.
-        self.flaw = before.flaw if before.flaw and (before.flaw.held is not None or not alive) else None
+        self.failure = (
+            before.failure if before.failure and (before.failure.held is not None or not alive) else None
+        )
         for place, state in before.ends:
             self._leave(place, state, before.length)
         while self._pending:
@@ -55,10 +57,10 @@ class Progress:
         if len(readings) > 1:
             newest = {(place, place.reader.identity(state)): (place, state) for place, state in readings}
             readings = list(newest.values())[-_MAX_READINGS:]
-        if not (readings or self._ends or self.flaw):
+        if not (readings or self._ends or self.failure):
             blank = self._text[self._stuck] in BLANKS
-            self.flaw = bad_byte(self._stuck, BLANKS if blank else b"", MISFIT)
-        return Readings(len(self._text), readings, self._ends[-_MAX_READINGS:], self.flaw)
+            self.failure = bad_byte(self._stuck, BLANKS if blank else b"", MISFIT)
+        return Readings(len(self._text), readings, self._ends[-_MAX_READINGS:], self.failure)
 
     def can_end(self) -> bool:
         end = len(self._text)
@@ -69,8 +71,8 @@ class Progress:
     def _read(self, place: Place, state: Any) -> None:
         try:
             following, ends = place.reader.read(state, self._text, self._final)
-        except Flaw as flaw:
-            self._note(flaw)
+        except FailedCheck as failure:
+            self._note(failure)
             return
         if following is not None:
             self._readings.append((place, following))
@@ -95,10 +97,10 @@ class Progress:
     def _confirm(self, place: Place | None, state: Any, position: int) -> bool:
         try:
             return place is None or place.reader.ends(state, self._text, position)
-        except Flaw as flaw:
-            self._note(flaw)
+        except FailedCheck as failure:
+            self._note(failure)
             return False
 
-    def _note(self, flaw: Flaw) -> None:
-        if flaw.held is not None or self.flaw is None or self.flaw.held is None:
-            self.flaw = flaw.with_traceback(None)
+    def _note(self, failure: FailedCheck) -> None:
+        if failure.held is not None or self.failure is None or self.failure.held is None:
+            self.failure = failure.with_traceback(None)

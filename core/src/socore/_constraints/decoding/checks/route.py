@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TypeAlias
 
 from attrs import field, frozen
 
+from socore._constraints.decoding.checks.grammar import GrammarReader
 from socore._constraints.decoding.checks.json_text import JsonReader
 from socore._constraints.decoding.checks.leaves import Reader
-from socore._plugins.constraint import Choice, Concat, Constraint, Repeat
+from socore._plugins.constraint import Choice, Concat, Constraint, Literal, Repeat, StructuralTag
 
 
 @frozen(cache_hash=True)
@@ -25,11 +26,15 @@ class _Rest:
 _Step: TypeAlias = tuple[Reader, _Rest | None]
 
 
-class Route:
-    """A constraint with a reader for each leaf. `readers` is keyed by the leaf's `id`."""
+class LeafRoute:
+    """A constraint with a reader for each leaf. A choice of literals counts as one leaf."""
 
-    def __init__(self, constraint: Constraint, readers: Mapping[int, Reader], *, opaque: bool) -> None:
-        self.opaque = opaque
+    def __init__(self, constraint: Constraint, make_reader: Callable[[Constraint], Reader]) -> None:
+        leaves = {id(leaf): leaf for leaf in _leaves(constraint)}
+        readers = {key: make_reader(leaf) for key, leaf in leaves.items()}
+        self.opaque = any(isinstance(leaf, StructuralTag) for leaf in leaves.values()) or any(
+            isinstance(reader, GrammarReader) and reader.opaque for reader in readers.values()
+        )
         """Whether it has a leaf that only a backend can read."""
         self.whole = _Rest(Concat((constraint,)), 0, None)
         self.only_reader = readers.get(id(constraint))
@@ -86,10 +91,24 @@ class Route:
         return self._nullable[id(node)]
 
 
+def _leaves(constraint: Constraint) -> Iterator[Constraint]:
+    pending = [constraint]
+    for node in pending:
+        match node:
+            case Choice(options) if not all(isinstance(option, Literal) for option in options):
+                pending += options
+            case Concat(parts):
+                pending += parts
+            case Repeat(part):
+                pending.append(part)
+            case _:
+                yield node
+
+
 class Place:
     """A leaf, with everything that has to follow it."""
 
-    def __init__(self, route: Route, step: _Step, known: dict[_Step, Place]) -> None:
+    def __init__(self, route: LeafRoute, step: _Step, known: dict[_Step, Place]) -> None:
         self.reader, self._rest = step
         self._route, self._known = route, known
 
@@ -101,7 +120,7 @@ class Place:
 class Junction:
     """The point between two leaves."""
 
-    def __init__(self, route: Route, rest: _Rest | None, known: dict[_Step, Place]) -> None:
+    def __init__(self, route: LeafRoute, rest: _Rest | None, known: dict[_Step, Place]) -> None:
         self.final = False
         """Whether the reply may end here."""
         self._anywhere: list[Place] = []
@@ -117,7 +136,7 @@ class Junction:
                 self._by_byte.setdefault(byte, []).append(place)
 
     @classmethod
-    def before(cls, route: Route) -> Junction:
+    def before(cls, route: LeafRoute) -> Junction:
         return cls(route, route.whole, {})
 
     def places(self, byte: int) -> list[Place]:

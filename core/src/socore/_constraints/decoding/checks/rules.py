@@ -9,10 +9,10 @@ from attrs import field, frozen
 
 from socore._constraints.analysis.schema import Expectation
 from socore._constraints.analysis.schema.check_tree import Check, CheckTree
-from socore._constraints.decoding.checks.fault import Cause, Flaw
+from socore._constraints.decoding.checks.fault import FailedCheck, Fault
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, canonical, kind_of, place
-from socore._constraints.decoding.repair.rollback import Mismatch, RejectedMember
+from socore._constraints.decoding.repair.rollback import RejectedMember, RejectedValue
 from socore._constraints.decoding.scanner import Location
 
 _NOTHING = sys.maxsize
@@ -43,7 +43,7 @@ class Frame:
 
 @frozen(kw_only=True, eq=False)
 class Rules:
-    """The checks of one JSON leaf. Each method takes the frame around a location, and may raise a Flaw."""
+    """The checks of one JSON leaf. Each takes the frame around a location, and may raise `FailedCheck`."""
 
     original: Original
     check_tree: CheckTree | None
@@ -85,18 +85,20 @@ class Rules:
     def key(self, frame: Frame, location: Location, span: Value) -> None:
         key, each = location.key or "", frame.each
         if frame.repeats(key, location.before):
-            cause = Cause("duplicate key", "", f"{_around(location)} has the key {key!r} twice")
-            raise Flaw(self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end)
+            cause = Fault("duplicate key", "", f"{_around(location)} has the key {key!r} twice")
+            raise FailedCheck(
+                self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end
+            )
         if each and not self.original.accepts(each.pointer, key):
-            cause = Cause(each.keyword, each.pointer, f"{_around(location)} has the key {key!r}")
-            raise Flaw(self._rejected(frame, location, span, cause).repair_key, location.previous_end)
+            cause = Fault(each.keyword, each.pointer, f"{_around(location)} has the key {key!r}")
+            raise FailedCheck(self._rejected(frame, location, span, cause).repair_key, location.previous_end)
 
     def value(self, frame: Frame | None, location: Location, span: Value, text: bytearray) -> None:
         for check in self.checks(frame, location, text[span.start]):
             if not self.original.accepts_text(check.subschema, text[span.start : span.end]):
-                cause = Cause(check.keyword, check.pointer, f"{place(location.path())} does not satisfy it")
-                mismatch = Mismatch(self.original, check.subschema, span, location.path(), cause)
-                raise Flaw(mismatch.diagnose, span.start)
+                cause = Fault(check.keyword, check.pointer, f"{place(location.path())} does not satisfy it")
+                rejected = RejectedValue(self.original, check.subschema, span, location.path(), cause)
+                raise FailedCheck(rejected.diagnose, span.start)
         if frame is None:
             self._check_whole(span, text)
         elif frame.each and not frame.is_object:
@@ -111,17 +113,19 @@ class Rules:
         self, frame: Frame, each: Check, location: Location, span: Value, text: bytearray
     ) -> None:
         if frame.repeats(canonical(text[span.start : span.end]), location.before):
-            cause = Cause(each.keyword, each.pointer, f"{_around(location)} has the same item twice")
-            raise Flaw(self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end)
+            cause = Fault(each.keyword, each.pointer, f"{_around(location)} has the same item twice")
+            raise FailedCheck(
+                self._rejected(frame, location, span, cause).repair_duplicate, location.previous_end
+            )
 
     def _check_whole(self, span: Value, text: bytearray) -> None:
         if not self.original.accepts_text("", text[span.start : span.end]):
-            mismatch = Mismatch(
-                self.original, "", span, [], Cause("schema", "", "the reply does not satisfy it")
+            rejected = RejectedValue(
+                self.original, "", span, [], Fault("schema", "", "the reply does not satisfy it")
             )
-            raise Flaw(mismatch.diagnose, span.start if self.check_tree else None)
+            raise FailedCheck(rejected.diagnose, span.start if self.check_tree else None)
 
-    def _rejected(self, frame: Frame, location: Location, span: Value, cause: Cause) -> RejectedMember:
+    def _rejected(self, frame: Frame, location: Location, span: Value, cause: Fault) -> RejectedMember:
         each = frame.each
         subschema = None if each is None else each.pointer if frame.is_object else each.subschema
         return RejectedMember(frame.start, location.previous_end, span, cause, self.original, subschema)

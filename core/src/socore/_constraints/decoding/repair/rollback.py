@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from socore._constraints.decoding.checks.fault import Cause, Fault, History
+from socore._constraints.decoding.checks.fault import Fault, History
 from socore._constraints.decoding.checks.original import Original, Violation, distance
 from socore._constraints.decoding.checks.spans import (
     Value,
@@ -29,14 +29,14 @@ _DIGITS = b"0123456789"
 
 
 @frozen
-class Mismatch:
+class RejectedValue:
     """A value that its subschema rejects."""
 
     original: Original
     subschema: str
     span: Value
     path: Sequence[str | int]
-    cause: Cause
+    cause: Fault
 
     def diagnose(self, text: bytes, history: History) -> Fault:
         value, search = outline(text, self.span.start, self.span.end), Search(text, history)
@@ -62,11 +62,11 @@ class Mismatch:
             return []
         return self.original.violations(self.subschema, text[value.start : value.end])
 
-    def _describe(self, violation: Violation) -> Cause:
+    def _describe(self, violation: Violation) -> Fault:
         message = f"in {place([*self.path, *violation.path])}, {violation.message}"
         if self.cause.pointer:  # a keyword that was left to the text, and is what the caller should look at
-            return Cause(self.cause.keyword, self.cause.pointer, message)
-        return Cause(violation.keyword, violation.pointer, message)
+            return Fault(self.cause.keyword, self.cause.pointer, message)
+        return Fault(violation.keyword, violation.pointer, message)
 
     def _distance(self, written: bytes, explainable: bool) -> int:
         if self.original.accepts_text(self.subschema, written):
@@ -101,7 +101,7 @@ class RejectedMember:
     container_start: int
     previous_end: int
     span: Value
-    cause: Cause
+    cause: Fault
     original: Original
     subschema: str | None
     """What else a new key must satisfy, or the schema of the array."""
@@ -122,7 +122,7 @@ class RejectedMember:
         excluded = list(_prefixes(text, repeated))
         for member in before.members:
             excluded += [as_json(member.key)] if is_key else _prefixes(text, member.value)
-        return self.cause.fault(repeated.start, excluded=tuple(dict.fromkeys(excluded)))
+        return self.cause.at(repeated.start, excluded=tuple(dict.fromkeys(excluded)))
 
     def repair_key(self, text: bytes, history: History) -> Fault:
         before, search = self._before(text), Search(text, history)
@@ -155,7 +155,7 @@ class RejectedMember:
         return search.best(text, groups, lambda edit: canonical(edit.new) in taken, 1)
 
 
-def end_long_number(position: int, cause: Cause, text: bytes, history: History) -> Fault:
+def end_long_number(position: int, cause: Fault, text: bytes, history: History) -> Fault:
     """End a number at `position`. Under `multipleOf` the grammar may need other digits just before."""
     search, start = Search(text, history), position - SPARE_DIGITS
     tails = [text[start:position], *(b"%d" % n for n in range(10)), *(b"%02d" % n for n in range(100))]
@@ -165,10 +165,10 @@ def end_long_number(position: int, cause: Cause, text: bytes, history: History) 
             return search.replace(edits, cause)
         if edits:
             break
-    return cause.fault(position, excluded=tuple(bytes([digit]) for digit in _DIGITS))
+    return cause.at(position, excluded=tuple(bytes([digit]) for digit in _DIGITS))
 
 
-def _replace(search: Search, edits: Sequence[Edit], cause: Cause) -> Fault:
+def _replace(search: Search, edits: Sequence[Edit], cause: Fault) -> Fault:
     """Keep the model from writing on where a replacement ends in a number."""
     start, end, new = edits[0]
     if not new[-1:].isdigit():
@@ -199,7 +199,7 @@ def _openings(text: bytes, container: Value, violation: Violation) -> Iterator[E
         yield from insertions(text, container, count, b"")
 
 
-def _exclude_a_scalar(text: bytes, invalid: Value, earlier: int, cause: Cause) -> Fault:
+def _exclude_a_scalar(text: bytes, invalid: Value, earlier: int, cause: Fault) -> Fault:
     """No edit helps. Rule out one scalar after another, and each time round a shorter part of it."""
     scalars = [one for one in invalid.backwards() if not one.members]
     rounds, turn = divmod(earlier, len(scalars))
@@ -207,10 +207,10 @@ def _exclude_a_scalar(text: bytes, invalid: Value, earlier: int, cause: Cause) -
     kind = kind_of(text[scalar.start])
     if rounds > 1 and kind in ("string", "number"):
         kept = max((scalar.end - scalar.start) >> (rounds - 1), 2 if kind == "string" else 1)
-        return cause.fault(scalar.start, excluded=(text[scalar.start : scalar.start + kept],))
+        return cause.at(scalar.start, excluded=(text[scalar.start : scalar.start + kept],))
     if kind == "number" and scalar.end == len(text):
-        return cause.fault(len(text))
-    return cause.fault(scalar.start, excluded=_prefixes(text, scalar))
+        return cause.at(len(text))
+    return cause.at(scalar.start, excluded=_prefixes(text, scalar))
 
 
 def _prefixes(text: bytes, value: Value) -> tuple[bytes, ...]:

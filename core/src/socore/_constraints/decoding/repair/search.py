@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from socore._constraints.decoding.checks.fault import Cause, Fault, History
+from socore._constraints.decoding.checks.fault import Fault, History
 from socore._constraints.decoding.checks.spans import Value
 from socore._constraints.decoding.repair.edits import Edit
 from socore._constraints.decoding.repair.variants import near_strings, shared_length
@@ -73,7 +73,7 @@ class Search:
                 found.append(edit)
         return found
 
-    def replace(self, edits: Sequence[Edit], cause: Cause, *, then_end: bool = False) -> Fault:
+    def replace(self, edits: Sequence[Edit], cause: Fault, *, then_end: bool = False) -> Fault:
         """Let the model choose among edits that share their start."""
         start, replacements = edits[0].start, tuple(edit.new for edit in edits)
         for new in replacements:
@@ -81,15 +81,15 @@ class Search:
         excluded = (
             tuple(new + bytes([byte]) for new in replacements for byte in range(256)) if then_end else ()
         )
-        return cause.fault(start, excluded=excluded, replacements=replacements)
+        return cause.at(start, excluded=excluded, replacements=replacements)
 
-    def exclude(self, edits: Sequence[Edit], cause: Cause) -> Fault:
+    def exclude(self, edits: Sequence[Edit], cause: Fault) -> Fault:
         """Exclude the text up to the byte that the edits change, and leave the rest to the model."""
         start, end, _ = edits[0]
         kept = min(shared_length(self.text[start:end], edit.new) for edit in edits)
         if start + kept == end:  # they only add to it
-            return cause.fault(end)
-        return cause.fault(start, excluded=(self.text[start : start + kept + 1],))
+            return cause.at(end)
+        return cause.at(start, excluded=(self.text[start : start + kept + 1],))
 
     def _spent(self) -> bool:
         return self._questions <= 0 or time.thread_time() > self._end
