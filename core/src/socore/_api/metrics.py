@@ -50,14 +50,6 @@ class Metrics:
         self._fallbacks = self._counter("core_fallbacks", "Constraints taken over from another.", "backend")
         self._refusals = self._counter("core_refusals", "Constraints refused.", "backend")
         self._repairs = self._counter("core_repairs", "Values that failed a check and were drawn again.")
-        for counter in (
-            self._prompt_tokens,
-            self._generated,
-            self._cached_tokens,
-            self._looked_up,
-            self._repairs,
-        ):
-            counter.labels(model_name)
 
     def observe_engine(self, stats: Callable[[], Stats]) -> None:
         self._registry.register(_EngineCollector(self._model_name, stats))
@@ -79,11 +71,11 @@ class Metrics:
 
     def finished(self, event: Finished, prompt_tokens: int, arrived: float, now: float) -> None:
         model = self._model_name
-        self._prompt_tokens.labels(model).inc(prompt_tokens)
-        self._generated.labels(model).inc(event.completion_tokens)
-        self._cached_tokens.labels(model).inc(event.cached_tokens)
-        self._looked_up.labels(model).inc(prompt_tokens)
-        self._repairs.labels(model).inc(event.repairs)
+        self._prompt_tokens.inc(prompt_tokens)
+        self._generated.inc(event.completion_tokens)
+        self._cached_tokens.inc(event.cached_tokens)
+        self._looked_up.inc(prompt_tokens)
+        self._repairs.inc(event.repairs)
         self._finished.labels(model, event.reason).inc()
         self._latency.labels(model).observe(now - arrived)
         if event.first_token_at is not None:
@@ -93,7 +85,9 @@ class Metrics:
                 self._token_time.labels(model).observe(pace)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(name, meaning, ("model_name", *labels), registry=self._registry)
+        """One with no labels but the model's comes bound to it, and so is reported from the start."""
+        counter = Counter(name, meaning, ("model_name", *labels), registry=self._registry)
+        return counter if labels else counter.labels(self._model_name)
 
     def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
         return Histogram(name, meaning, ("model_name", *labels), registry=self._registry, buckets=_SECONDS)

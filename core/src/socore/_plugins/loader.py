@@ -4,6 +4,7 @@ pluggy's own loader stops at the first failed import and skips a repeated name i
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -66,7 +67,7 @@ def _candidates(
     """Yield in order of claim to a name: `extra`, the core's and platform-cpu, then by distribution."""
     for name, module in extra.items():
         if module is not None:
-            yield Plugin(name=name, distribution="", version=""), _constant(module)
+            yield Plugin(name=name, distribution="", version=""), partial(extra.get, name)
     installed = []
     for point in points:
         about: Any = point.dist.metadata if point.dist else {"Name": "", "Version": ""}
@@ -79,10 +80,6 @@ def _candidates(
     for plugin, point in installed:
         if extra.get(plugin.name, plugin) is not None:
             yield plugin, point.load
-
-
-def _constant(module: object) -> Callable[[], object]:
-    return lambda: module
 
 
 def _register(plugin: Plugin, module: object, manager: pluggy.PluginManager, specs: frozenset[str]) -> Plugin:
