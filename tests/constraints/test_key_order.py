@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from contextlib import closing
 from itertools import permutations
 
@@ -120,6 +121,11 @@ def test_shuffled_keys_are_written_as_they_come(on_backend, schema, value):
         assert not guide.finish()
 
 
+def repeats_a_made_up_key(text):
+    """No mask prevents that: it is checked on the text, and repaired."""
+    return re.search(rb'("ab[0-9]{3})".*\1', text, re.DOTALL)
+
+
 @pytest.mark.parametrize("order", ["required", "any"])
 @pytest.mark.parametrize("schema", [NESTED, TAGGED, PATTERNED, COUNTED])
 def test_random_tokens_reach_a_valid_reply_with_no_repair(on_backend, schema, order):
@@ -129,6 +135,7 @@ def test_random_tokens_reach_a_valid_reply_with_no_repair(on_backend, schema, or
         rng, guide = random.Random(seed), Guide(prepared, VOCABULARY)
         while END not in (tokens := allowed(guide)):
             plain = [t for t in tokens if not VOCABULARY.tokens[t].isspace() and t not in [*b"E\\"]] or tokens
+            plain = [t for t in plain if not repeats_a_made_up_key(guide.text + VOCABULARY.tokens[t])]
             assert plain, bytes(guide.text)
             assert guide.advance(rng.choices(plain, [weights[token] for token in plain])[0])
             assert not guide.fault
