@@ -43,13 +43,14 @@ class Remote:
             reply = dict(json.loads(data))
             if status == 200:
                 return reply
-            fields = dict(reply["error"], message=str(reply["error"]["message"]))
+            fields: dict[str, Any] = dict(reply["error"], message=str(reply["error"]["message"]))
         except (ValueError, LookupError, TypeError):
             fields = {
                 "message": f"{self.url}{path} gave HTTP {status} and {data[:80]!r}.",
                 "code": "not_json",
             }
-        raise HttpError(**fields | {"status": status, "retry_after": response.headers.get("Retry-After", "")})
+        fields.update(status=status, retry_after=response.headers.get("Retry-After", ""))
+        raise HttpError(**fields)
 
     async def close(self) -> None:
         await self.session.close()

@@ -29,8 +29,8 @@ async def run_in_order(
 
         async def take_until(left: int) -> None:
             while len(started) > left:
-                item, task = started.popleft()
-                take(item, await task)
+                item, result = started.popleft()
+                take(item, await result)
 
         try:
             for item in items:
@@ -39,6 +39,6 @@ async def run_in_order(
                 await take_until(window - 1)
             await take_until(0)
         finally:
-            for _, task in started:
-                task.cancel()
+            for _, unfinished in started:
+                unfinished.cancel()
             await asyncio.gather(*(task for _, task in started), return_exceptions=True)
