@@ -1,43 +1,45 @@
 """What a platform is written against.
 
-`load_model`, `Model` and `TensorSampler` are torch code, and need platform-cpu to be installed.
+`load_model`, `Model` and `TensorSampler` are torch code, and need platform-cpu to be installed. The other
+tools for building a runner come with any of our platforms.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from socore._config import EngineArgs
 from socore._errors import ConfigError
-from socore._models.families import DECODER_FAMILIES
+from socore._models.files import read_object, weight_paths
 from socore._models.vision import load_vision
-from socore._plugins.cpu import cpu_module
+from socore._plugins.cpu import cpu_module, toolkit_module
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.images import ImageSpan, Patches, Picture, Vision
 from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
 
 if TYPE_CHECKING:
-    from socore._models.image_inputs import ImageInputs
-    from socore._models.memory import parameter_count, require_host_memory, size_cache, size_host_cache
-    from socore._models.rope import longest_context
-    from socore._models.sampling import allowed_ids, pick
-    from socore._models.shape import AttentionLayer
-    from socore._models.spec import DecoderSpec
-    from socore._models.weights import unused_weights
     from socore_cpu.loader import load_model
     from socore_cpu.model import Model
     from socore_cpu.tensor_sampling import TensorSampler
+    from socore_cpu.toolkit.families import DECODER_FAMILIES
+    from socore_cpu.toolkit.image_inputs import ImageInputs
+    from socore_cpu.toolkit.memory import parameter_count, require_host_memory, size_cache, size_host_cache
+    from socore_cpu.toolkit.rope import longest_context
+    from socore_cpu.toolkit.sampling import allowed_ids, pick
+    from socore_cpu.toolkit.shape import AttentionLayer
+    from socore_cpu.toolkit.spec import DecoderSpec
+    from socore_cpu.toolkit.weights import unused_weights
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _NEED_NUMPY:
-            return getattr(import_module(f"socore._models.{_NEED_NUMPY[name]}"), name)
+        if name in _IN_TOOLKIT:
+            return getattr(toolkit_module(_IN_TOOLKIT[name]), name)
         if name in _NEED_TORCH:
             return getattr(cpu_module(_NEED_TORCH[name]), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 # Every command imports every plugin, so these are imported only when they are used.
-_NEED_NUMPY = {
+_IN_TOOLKIT = {
+    "DECODER_FAMILIES": "families",
     "AttentionLayer": "shape",
     "DecoderSpec": "spec",
     "ImageInputs": "image_inputs",
@@ -79,8 +81,10 @@ __all__ = [
     "longest_context",
     "parameter_count",
     "pick",
+    "read_object",
     "require_host_memory",
     "size_cache",
     "size_host_cache",
     "unused_weights",
+    "weight_paths",
 ]

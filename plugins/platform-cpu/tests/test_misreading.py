@@ -9,9 +9,9 @@ import transformers
 from attrs import evolve
 from safetensors.torch import load_file, save_file
 
-from socore._models.sampling import pick
 from socore.platform import ConfigError, DecoderSpec, Draw, TensorSampler, load_model
 from socore_cpu.testing.tiny_models import CONTEXT, TinyModel
+from socore_cpu.toolkit.sampling import pick
 from tests.engine.simulated import SimulatedRunner, job, run, running
 from tests.logits import TOKENS, YARN, assert_matches
 

@@ -5,9 +5,9 @@ import pytest
 from attrs import evolve
 from safetensors.numpy import load_file, save_file
 
-from socore._models import weights
 from socore.platform import Draw
 from socore.testing import Chunk, make_batch
+from socore_native.toolkit import weights
 
 WIDTH = 1001
 TEXTS = np.random.default_rng(0).integers(WIDTH, size=(3, 120)).tolist()

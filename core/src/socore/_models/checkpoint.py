@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import errors, snapshot_download
+from safetensors import SafetensorError, safe_open
 
 from socore._config import EngineArgs
 from socore._errors import ConfigError
-from socore._models.files import read_object
+from socore._models.files import read_object, weight_paths
 from socore._models.vision import PROCESSOR_FILES, has_processor
-from socore._models.weights import WeightFiles, weight_paths
 from socore._plugins.abilities import stored_quantization
 from socore._plugins.registry import Registry
 from socore._plugins.runner import Checkpoint
@@ -30,6 +30,7 @@ _SMALL_FILES = (
     *("added_tokens.json", "merges.txt", "chat_template.jinja", "additional_chat_templates/*.jinja"),
     *("chat_template.json", *PROCESSOR_FILES),
 )
+_VOCABULARY_TABLES = ("lm_head", "embed_out", "embed_tokens", "wte", "word_embeddings", "tok_embeddings")
 _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 
 
@@ -115,9 +116,22 @@ def _with_vocab_size(checkpoint: Checkpoint) -> dict[str, Any]:
     """A config may leave it to its family's default. Masks are sized by it, so the weights must tell."""
     config = deepcopy(dict(checkpoint.config))
     text = config.get("text_config") or config
-    if not text.get("vocab_size") and (size := WeightFiles(checkpoint).vocab_size()):
+    if not text.get("vocab_size") and (size := _table_rows(checkpoint.folder)):
         text["vocab_size"] = size
     return config
+
+
+def _table_rows(folder: Path) -> int | None:
+    """The rows of the head, or else of the embedding, if they have any of the usual names."""
+    shapes: dict[str, list[int]] = {}
+    for path in weight_paths(folder):
+        try:
+            with safe_open(path, "numpy") as file:
+                shapes |= {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+        except (OSError, SafetensorError) as error:
+            raise ConfigError(f"Cannot read the weights in {path}: {error}") from None
+    tables = (name for end in _VOCABULARY_TABLES for name in shapes if name.endswith(f"{end}.weight"))
+    return next((shapes[name][0] for name in tables), None)
 
 
 def _has_vocabulary(folder: Path) -> bool:

@@ -30,7 +30,7 @@ def load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) ->
             return platform, runner
         tried.append(platform.name)
     remedy = "`core plugins list` shows the platforms, and --platform chooses one."
-    if not needed and not has_cpu_platform():
+    if not stored_quantization(checkpoint) and not has_cpu_platform():
         remedy = f"The cpu platform runs most models. {INSTALL_CPU}"
     names = "; ".join(tried) or "none"
     raise ConfigError(f"No platform runs {checkpoint.name} with these settings (tried: {names}). {remedy}")

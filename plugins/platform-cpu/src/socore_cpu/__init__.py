@@ -5,19 +5,23 @@ and so on. platform-cuda and platform-tpu each ship a copy of this package under
 imports within it are relative.
 """
 
-from socore.platform import DECODER_FAMILIES, Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
+
+from .toolkit.families import DECODER_FAMILIES
 
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Any CPU, through torch", priority=0, abilities=DECODER_FAMILIES)
+    return Description(summary="Any CPU, through torch", priority=0, abilities={*DECODER_FAMILIES, "lora"})
 
 
 @hookimpl
 def make_runner(checkpoint: Checkpoint, args: EngineArgs) -> Runner:
     from .runner import CpuRunner
+    from .toolkit.splitting import SplittingRunner
 
-    return CpuRunner(checkpoint, args)
+    runner = CpuRunner(checkpoint, args)
+    return SplittingRunner(runner) if args.adapters else runner
 
 
 @hookimpl

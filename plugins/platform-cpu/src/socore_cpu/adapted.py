@@ -1,6 +1,6 @@
 """Other attention architectures: transformers' own definition, with the platform's attention and products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -9,18 +9,17 @@ import transformers
 from attrs import evolve
 from torch import Tensor, nn
 
-from socore.platform import (
-    AttentionLayer,
-    Checkpoint,
-    ConfigError,
-    ImageInputs,
-    longest_context,
-    unused_weights,
-)
+from socore.platform import Checkpoint, ConfigError
 
+from .adapters import Adapters
 from .config import transformers_config
 from .model import Attend, Head, Model, Placement, with_images
-from .placing import place
+from .placing import linear_shapes, place
+from .toolkit.image_inputs import ImageInputs
+from .toolkit.lora import Adapter
+from .toolkit.rope import longest_context
+from .toolkit.shape import AttentionLayer
+from .toolkit.weights import unused_weights
 from .vision_families import VISION_FAMILIES
 
 _IMPLEMENTATION = "socore"
@@ -37,7 +36,7 @@ class _Unsupported(Exception):
 class AdaptedModel(Model):
     static = False
 
-    def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
+    def __init__(self, checkpoint: Checkpoint, placement: Placement, adapters: Mapping[str, Adapter]) -> None:
         try:
             whole = _load(checkpoint)
             config = whole.config.get_text_config()
@@ -49,6 +48,7 @@ class AdaptedModel(Model):
             self.layers = tuple(
                 evolve(each, window=window) if each.window == _PROBE_WINDOW else each for each in layers
             )
+            linears = linear_shapes(whole, self._body)
             place(self._body, placement)  # first, so that a tied head shares the placed embedding
         except Exception as error:  # someone else's model code, run on a config that it may not fit
             config = checkpoint.config
@@ -59,7 +59,29 @@ class AdaptedModel(Model):
             ) from error
         self.context = _context(config)
         self.vocab_size, self.hidden_size = whole.get_output_embeddings().weight.shape
-        self._head = _head(whole, config, placement)
+        self._attach(whole, checkpoint, adapters, linears, placement)
+        self._head = _head(whole, config, placement, self.adapters)
+
+    def _attach(
+        self,
+        whole: Any,
+        checkpoint: Checkpoint,
+        adapters: Mapping[str, Adapter],
+        linears: Mapping[str, tuple[int, ...]],
+        placement: Placement,
+    ) -> None:
+        """Add the adapters' products to those of the placed modules."""
+        head = next(name for name, module in whole.named_modules() if module is whole.get_output_embeddings())
+        linears = {**linears, head: (self.vocab_size, self.hidden_size)}
+        updates = {name: adapter.updates(checkpoint, linears) for name, adapter in adapters.items()}
+        for own in updates.values():
+            if head in own:
+                own["head"] = own.pop(head)
+        self.adapters = added = Adapters(updates, placement.device, placement.dtype)
+        for name in added.matrices - {"head"}:
+            whole.get_submodule(name).register_forward_hook(
+                lambda _, given, product, name=name: added.add(name, given[0], product)
+            )
 
     def hidden(
         self, tokens: Tensor, positions: Tensor, attend: Attend, images: ImageInputs | None = None
@@ -236,8 +258,10 @@ def _context(config: Any) -> int:
     )
 
 
-def _head(whole: Any, config: Any, placement: Placement) -> Head:
+def _head(whole: Any, config: Any, placement: Placement, adapters: Adapters | None = None) -> Head:
     head = whole.get_output_embeddings()
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
     soft_cap = getattr(config, "final_logit_softcapping", None)
-    return Head(placement.table(head.weight.data), head.bias, placement, scale=scale, soft_cap=soft_cap)
+    return Head(
+        placement.table(head.weight.data), head.bias, placement, adapters, scale=scale, soft_cap=soft_cap
+    )

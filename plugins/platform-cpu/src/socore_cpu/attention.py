@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from socore.platform import AttentionLayer, Batch
+from socore.platform import Batch
+
+from .toolkit.shape import AttentionLayer
 
 _Indices = NDArray[np.integer]
 

@@ -1,5 +1,6 @@
 """The dense decoder, over fused projections and a flat row of tokens."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from socore.platform import DecoderSpec, ImageInputs
-
+from .adapters import Adapters
 from .model import Attend, Head, Linear, Model, Placement, with_images
+from .toolkit.fusing import PROJECTIONS, fused_updates
+from .toolkit.image_inputs import ImageInputs
+from .toolkit.lora import Adapter
+from .toolkit.spec import DecoderSpec
 
-_PROJECTIONS = ("qkv", "output", "gate_up", "down")
 _ACTIVATIONS: dict[str, Linear] = {
     "silu": functional.silu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
@@ -38,7 +41,9 @@ class _Block:
 class Decoder(Model):
     static = True
 
-    def __init__(self, spec: DecoderSpec, placement: Placement) -> None:
+    def __init__(self, spec: DecoderSpec, placement: Placement, adapters: Mapping[str, Adapter]) -> None:
+        updates = {name: fused_updates(spec, adapter) for name, adapter in adapters.items()}
+        self.adapters = Adapters(updates, placement.device, placement.dtype)
         self.layers, self.context = spec.layers, spec.context
         self.vocab_size, self.hidden_size = spec.vocab_size, spec.hidden_size
         self._spec, self._dtype = spec, placement.dtype
@@ -52,9 +57,10 @@ class Decoder(Model):
         for name, array in spec.weights(widen=False):
             weight = _as_tensor(array)
             match name.split("."):
-                case [index, part] if part in _PROJECTIONS:
+                case [index, part] if part in PROJECTIONS:
                     block = blocks[int(index)]
-                    block[part] = placement.linear(weight, block.pop(f"{part}_bias", None))
+                    linear = placement.linear(weight, block.pop(f"{part}_bias", None))
+                    block[part] = self.adapters.wrap(name, linear)
                 case [index, part]:
                     blocks[int(index)][part] = placement.place(weight)
                 case ["norm"]:
@@ -62,9 +68,9 @@ class Decoder(Model):
                 case ["embedding"]:
                     self._embedding = placement.table(weight)
                     if spec.tied_head:
-                        self._head = Head(self._embedding, None, placement)
+                        self._head = Head(self._embedding, None, placement, self.adapters)
                 case ["head"]:
-                    self._head = Head(placement.table(weight), None, placement)
+                    self._head = Head(placement.table(weight), None, placement, self.adapters)
         self._blocks = [_Block(**block) for block in blocks]
 
     def hidden(

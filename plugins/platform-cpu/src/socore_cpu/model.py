@@ -9,7 +9,9 @@ from attrs import frozen
 from torch import Tensor
 from torch.nn import functional
 
-from socore.platform import AttentionLayer, ImageInputs
+from .adapters import Adapters
+from .toolkit.image_inputs import ImageInputs
+from .toolkit.shape import AttentionLayer
 
 Linear: TypeAlias = Callable[[Tensor], Tensor]
 MakeLinear: TypeAlias = Callable[[Tensor, Tensor | None], Linear]
@@ -49,12 +51,14 @@ class Head:
         table: Tensor,
         bias: Tensor | None,
         placement: Placement,
+        adapters: Adapters | None = None,
         *,
         scale: float = 1.0,
         soft_cap: float | None = None,
     ) -> None:
         self._table, self._bias = table, None if bias is None else placement.place(bias)
         self._linear = placement.linear(table, bias)
+        self._adapters = adapters
         self._scale, self._soft_cap = scale, soft_cap
 
     def __call__(self, hidden: Tensor, ids: Tensor | None) -> Tensor:
@@ -63,6 +67,8 @@ class Head:
         else:
             bias = None if self._bias is None else self._bias[ids]
             logits = functional.linear(hidden, self._table.index_select(0, ids).to(hidden.dtype), bias)
+        if self._adapters:
+            logits = self._adapters.add("head", hidden, logits, ids)
         logits = logits.float() if self._scale == 1 else logits.float() * self._scale
         return torch.tanh(logits / self._soft_cap) * self._soft_cap if self._soft_cap else logits
 
@@ -76,6 +82,7 @@ class Model(ABC):
     hidden_size: int
     static: bool
     """Whether `hidden` is known to run the same operators for the same shapes, and never to read a value."""
+    adapters: Adapters
     _head: Head
 
     @abstractmethod

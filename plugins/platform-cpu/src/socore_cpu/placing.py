@@ -32,6 +32,16 @@ def place(body: nn.Module, placement: Placement) -> None:
     body.to(placement.device)
 
 
+def linear_shapes(whole: nn.Module, body: nn.Module) -> dict[str, tuple[int, ...]]:
+    """Give [outputs, inputs] for each linear layer of `body`, by its name in `whole`."""
+    inside = set(body.modules())
+    return {
+        name: tuple((module.weight.T if isinstance(module, Conv1D) else module.weight).shape)
+        for name, module in whole.named_modules()
+        if module in inside and isinstance(module, nn.Linear | Conv1D)
+    }
+
+
 def _projections(body: nn.Module) -> Iterator[tuple[nn.Module, str]]:
     for parent in body.modules():
         for name, child in parent.named_children():

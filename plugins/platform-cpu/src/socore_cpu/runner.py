@@ -7,36 +7,26 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from socore.platform import (
-    Batch,
-    Checkpoint,
-    Draw,
-    EngineArgs,
-    ImageInputs,
-    Limits,
-    Pick,
-    Runner,
-    allowed_ids,
-    load_vision,
-    pick,
-    require_host_memory,
-    size_host_cache,
-)
+from socore.platform import Batch, Checkpoint, Draw, EngineArgs, Limits, Pick, load_vision
 
 from .attention import PagedCache, StepAttention
 from .loader import load_model
 from .packing import Packer
+from .toolkit.image_inputs import ImageInputs
+from .toolkit.memory import require_host_memory, size_host_cache
+from .toolkit.sampling import allowed_ids, pick
+from .toolkit.splitting import SwitchingRunner
 
 _STEP_TOKENS = 512
 _LOGIT_ROWS = 128
 _FEW_ALLOWED = 1 / 32  # of the vocabulary: reading their rows of the head beats the packed product
 
 
-class CpuRunner(Runner):
+class CpuRunner(SwitchingRunner):
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         packer = Packer(args)
         require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)
-        self._model = model = load_model(checkpoint, linear=packer)
+        self._model = model = load_model(checkpoint, linear=packer, adapters=args.adapters)
         self.vision = load_vision(checkpoint, args)
         self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
         token_bytes = PagedCache.token_bytes(model.layers)
@@ -52,6 +42,9 @@ class CpuRunner(Runner):
             logit_rows=min(max(_LOGIT_ROWS, args.max_num_seqs), tokens),
             free_rows=None,
         )
+
+    def use_adapter(self, name: str | None) -> None:
+        self._model.adapters.active = name
 
     @torch.inference_mode()
     def forward(self, batch: Batch) -> Tensor:

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from socore.platform import Checkpoint, ConfigError, Patches, Picture, Vision, unused_weights
+from socore.platform import Checkpoint, ConfigError, Patches, Picture, Vision
 
 from .config import transformers_config
 from .model import Placement
 from .placing import place
+from .toolkit.weights import unused_weights
 from .vision_families import VisionFamily
 
 

@@ -17,7 +17,7 @@ def describe() -> Description:
     return Description(
         summary="One NVIDIA GPU, with Triton kernels and CUDA graphs",
         priority=100,
-        abilities=DECODER_FAMILIES,
+        abilities={*DECODER_FAMILIES, "lora"},
     )
 
 
@@ -43,11 +43,13 @@ def options_schema() -> Mapping[str, Any]:
 
 @hookimpl
 def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner:
+    from socore_cuda.cpu.toolkit.splitting import SplittingRunner
     from socore_cuda.device import Gpu
     from socore_cuda.runner import CudaRunner, fitting
 
     with fitting("CUDA itself", "Free the GPU, or name another in CUDA_VISIBLE_DEVICES."):
-        return CudaRunner(checkpoint, args, Gpu(), max_graph_tokens=options["max_graph_tokens"])
+        runner = CudaRunner(checkpoint, args, Gpu(), max_graph_tokens=options["max_graph_tokens"])
+    return SplittingRunner(runner) if args.adapters else runner
 
 
 @hookimpl

@@ -21,13 +21,13 @@ from socore.platform import (
     ImageInputs,
     Limits,
     Pick,
-    Runner,
     TensorSampler,
     load_model,
     load_vision,
     parameter_count,
     size_cache,
 )
+from socore_cuda.cpu.toolkit.splitting import SwitchingRunner
 from socore_cuda.device import Device
 from socore_cuda.launches import apply_bitmask, paged_attention, tile_tokens
 from socore_cuda.layout import Layout, StepInputs, graph_buckets
@@ -50,7 +50,7 @@ class _Graph:
     replay: Callable[[], None]
 
 
-class CudaRunner(Runner):
+class CudaRunner(SwitchingRunner):
     @torch.no_grad()
     def __init__(
         self, checkpoint: Checkpoint, args: EngineArgs, device: Device, *, max_graph_tokens: int
@@ -86,11 +86,14 @@ class CudaRunner(Runner):
             *(device.name, self._dtype, blocks * args.block_size, len(self._graphs)),
         )
 
+    def use_adapter(self, name: str | None) -> None:
+        self._model.adapters.active = name
+
     @torch.no_grad()
     def forward(self, batch: Batch) -> Tensor:
         bucket = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
         images = ImageInputs.of(batch)
-        if bucket < len(self._graphs) and not images:
+        if bucket < len(self._graphs) and not images and self._model.adapters.active is None:
             graph = self._graphs[bucket]
             packed = self._device.stage(graph.layout.pack(batch))
             self._graph_input[: len(packed)].copy_(packed, non_blocking=True)
@@ -136,7 +139,9 @@ class CudaRunner(Runner):
                 f"and {spare / 2**30:.1f} GiB can be used. {remedy}"
             )
         with fitting("the weights", remedy):
-            self._model = load_model(checkpoint, device=self._device.target, dtype=self._dtype)
+            self._model = load_model(
+                checkpoint, device=self._device.target, dtype=self._dtype, adapters=args.adapters
+            )
             self.vision = load_vision(checkpoint, args, device=self._device.target, dtype=self._dtype)
         self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
         self._tile_tokens = min(map(tile_tokens, self._model.layers))

@@ -2,8 +2,9 @@
 
 import psutil
 
-from socore.platform import ConfigError, EngineArgs, size_cache, size_host_cache
+from socore.platform import ConfigError, EngineArgs
 from socore_llamacpp import ggml
+from socore_llamacpp.toolkit.memory import size_cache, size_host_cache
 
 _USUAL_BYTES = 512 * 2**20
 

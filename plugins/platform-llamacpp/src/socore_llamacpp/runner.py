@@ -11,21 +11,11 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from socore.platform import (
-    Batch,
-    Checkpoint,
-    ConfigError,
-    Draw,
-    EngineArgs,
-    Limits,
-    Pick,
-    Runner,
-    allowed_ids,
-    pick,
-)
+from socore.platform import Batch, Checkpoint, ConfigError, Draw, EngineArgs, Limits, Pick, Runner
 from socore_llamacpp.chunk import Chunk, history
 from socore_llamacpp.kv_cache import size_kv_cache
 from socore_llamacpp.library import Context, Model
+from socore_llamacpp.toolkit.sampling import allowed_ids, pick
 from socore_llamacpp.tracks import Tracks
 
 if TYPE_CHECKING:

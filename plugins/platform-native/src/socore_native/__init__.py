@@ -4,16 +4,9 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from socore.platform import (
-    DECODER_FAMILIES,
-    Checkpoint,
-    ConfigError,
-    Description,
-    EngineArgs,
-    Runner,
-    hookimpl,
-)
+from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
 from socore_native import library
+from socore_native.toolkit.families import DECODER_FAMILIES
 
 logger = logging.getLogger("socore.native")
 
@@ -23,7 +16,7 @@ def describe() -> Description:
     return Description(
         summary="Fused AVX2, AVX-512, AMX and NEON kernels for dense decoders",
         priority=10,
-        abilities=DECODER_FAMILIES,
+        abilities={*DECODER_FAMILIES, "lora"},
     )
 
 
@@ -55,9 +48,10 @@ def options_schema() -> Mapping[str, Any]:
 
 @hookimpl
 def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner | None:
-    from socore.platform import DecoderSpec
     from socore_native.runner import NativeRunner
     from socore_native.threads import default_threads
+    from socore_native.toolkit.spec import DecoderSpec
+    from socore_native.toolkit.splitting import SplittingRunner
 
     spec = DecoderSpec.from_checkpoint(checkpoint)
     if spec is None:
@@ -70,7 +64,8 @@ def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, 
     else:
         name, threads = library.choose(options["instructions"]), options["threads"] or default_threads()
         logger.info("Running the %s kernels on %d threads.", name, threads)
-        return NativeRunner(spec, args, library.load(library.FOLDER / f"{name}.so"), threads)
+        runner = NativeRunner(spec, args, library.load(library.FOLDER / f"{name}.so"), threads)
+        return SplittingRunner(runner) if args.adapters else runner
     if args.platform != "auto":
         raise ConfigError(f"The native platform cannot be used: {reason}. Try --platform cpu.")
     logger.info("The native platform is passed over: %s.", reason)

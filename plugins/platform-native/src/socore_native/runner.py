@@ -7,34 +7,32 @@ from ctypes import CDLL
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.platform import (
-    Batch,
-    ConfigError,
-    DecoderSpec,
-    Draw,
-    EngineArgs,
-    ImageInputs,
-    Limits,
-    Pick,
-    Runner,
-    load_vision,
-    require_host_memory,
-    size_host_cache,
-)
+from socore.platform import Batch, ConfigError, Draw, EngineArgs, Limits, Pick, load_vision
 from socore_native.library import PAGE, Step
 from socore_native.memory import Arena
 from socore_native.sampler import Sampler
-from socore_native.weights import Packer
+from socore_native.toolkit.fusing import fused_updates
+from socore_native.toolkit.image_inputs import ImageInputs
+from socore_native.toolkit.lora import open_adapters
+from socore_native.toolkit.memory import require_host_memory, size_host_cache
+from socore_native.toolkit.spec import DecoderSpec
+from socore_native.toolkit.splitting import SwitchingRunner
+from socore_native.weights import Packer, merged_bytes
 
 _TOKENS = 512
 
 
-class NativeRunner(Runner):
+class NativeRunner(SwitchingRunner):
     """`forward` hands the step to the pool's workers and returns. The caller joins them in `sample`."""
 
     def __init__(self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int) -> None:
         weight_bytes = 1 if args.quantization == "int8" else 2
-        require_host_memory(spec.checkpoint, bytes_per_parameter=weight_bytes)
+        updates = {name: fused_updates(spec, each) for name, each in open_adapters(args.adapters).items()}
+        require_host_memory(
+            spec.checkpoint,
+            bytes_per_parameter=weight_bytes,
+            adapter_bytes=merged_bytes(updates, weight_bytes),
+        )
         self._kernels, self._vocab_size, self._hidden_size = kernels, spec.vocab_size, spec.hidden_size
         self.vision = load_vision(spec.checkpoint, args)
         self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
@@ -48,7 +46,8 @@ class NativeRunner(Runner):
         self._release.atexit = False  # a daemon thread may still be in a step
 
         packer = Packer(kernels, self._pool, arena)
-        model, head = packer.pack(spec, weight_bytes=weight_bytes)
+        self._packed = self._held["models"] = packer.pack(spec, updates, weight_bytes=weight_bytes)
+        model, head = self._packed[None]
         # The cache's scales are not counted, so that a size holds as many tokens as on other platforms.
         token_bytes = (
             2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.int16().nbytes
@@ -56,12 +55,13 @@ class NativeRunner(Runner):
         blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
         model.cache = arena.take(kernels.cache_bytes(model, blocks * args.block_size // PAGE))
         model.max_tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
-        self._held["model"] = model
+        for other, _ in self._packed.values():
+            other.context, other.cache, other.max_tokens = model.context, model.cache, model.max_tokens
         self._decoder = arena.take(kernels.decoder_bytes(self._pool, model))
-        kernels.decoder_init(self._decoder, self._pool, model)
 
         self._width = model.embedding.inputs
         self._sampler = Sampler(kernels, self._pool, arena, head)
+        self.use_adapter(None)
         self.limits = Limits(
             blocks=blocks,
             block_size=args.block_size,
@@ -71,6 +71,12 @@ class NativeRunner(Runner):
             logit_rows=model.max_tokens,
             free_rows=None,
         )
+
+    def use_adapter(self, name: str | None) -> None:
+        """The models differ in their weights alone, so they share one decoder's working memory."""
+        self._finish()
+        model, self._sampler.head = self._packed[name]
+        self._kernels.decoder_init(self._decoder, self._pool, model)
 
     def forward(self, batch: Batch) -> NDArray[np.float32]:
         self._finish()

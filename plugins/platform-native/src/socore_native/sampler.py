@@ -7,9 +7,10 @@ from ctypes import CDLL
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.platform import Draw, Pick, allowed_ids, pick
+from socore.platform import Draw, Pick
 from socore_native.library import GROUP, Head, Question
 from socore_native.memory import Arena
+from socore_native.toolkit.sampling import allowed_ids, pick
 
 _Hidden = NDArray[np.float32]
 _Masks = NDArray[np.int32] | None
@@ -19,7 +20,7 @@ _ROWS = 96  # at a time: enough to hide the reading of the head, and few enough 
 
 class Sampler:
     def __init__(self, kernels: CDLL, pool: int, arena: Arena, head: Head) -> None:
-        self._kernels, self._pool, self._head = kernels, pool, head
+        self._kernels, self._pool, self.head = kernels, pool, head
         groups = -(-head.exact.inputs // GROUP)
         self._groups = arena.take(2 * _ROWS * groups * GROUP * np.int16().nbytes)
         self._scales = arena.keep(np.zeros((2, groups, _ROWS)))
@@ -27,7 +28,7 @@ class Sampler:
         self._logits = np.empty((_ROWS, head.exact.outputs), np.float32)
 
     def sample(self, hidden: _Hidden, masks: _Masks, draws: Sequence[Draw]) -> list[Pick]:
-        shape = (len(hidden), -(-self._head.vocab_size // 32))
+        shape = (len(hidden), -(-self.head.vocab_size // 32))
         if masks is not None and (masks.shape != shape or masks.dtype != np.int32):
             raise ValueError(f"Masks must be int32 of shape {shape}, not {masks.dtype} of {masks.shape}.")
         greedy = [row for row, draw in enumerate(draws) if _is_greedy(draw)]
@@ -48,14 +49,14 @@ class Sampler:
     def _argmax(self, hidden: _Hidden, masks: _Masks) -> list[Pick]:
         tokens = np.empty(len(hidden), np.int32)
         question = self._question(hidden, masks)
-        self._kernels.head_argmax(self._pool, self._head, question, self._peaks, tokens.ctypes.data)
+        self._kernels.head_argmax(self._pool, self.head, question, self._peaks, tokens.ctypes.data)
         return [Pick(token) for token in tokens.tolist()]
 
     def _draw(self, hidden: _Hidden, masks: _Masks, draws: Sequence[Draw]) -> list[Pick]:
         self._kernels.head_logits(
-            self._pool, self._head, self._question(hidden, masks), self._logits.ctypes.data
+            self._pool, self.head, self._question(hidden, masks), self._logits.ctypes.data
         )
-        width, picks = self._head.vocab_size, []
+        width, picks = self.head.vocab_size, []
         for row, draw in enumerate(draws):
             ids = None if masks is None else allowed_ids(masks[row], width)
             picks.append(

@@ -4,8 +4,9 @@ import numpy as np
 from attrs import Factory, field, frozen
 from numpy.typing import NDArray
 
-from socore._models.rope import Rotation
-from socore._plugins.runner import Checkpoint
+from socore.platform import Checkpoint
+
+from .rope import Rotation
 
 _BY_FAMILY = {"feature": "family"}
 

@@ -1,20 +1,24 @@
 """Reads a checkpoint's tensors as a `DecoderSpec`'s fused weights, with its family's quirks folded in."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from socore._models.families import AROUND_LLAMA
-from socore._models.shape import DecoderShape
-from socore._models.weights import WeightFiles, widened
-from socore._plugins.runner import Checkpoint
+from socore.platform import Checkpoint
+
+from .families import AROUND_LLAMA
+from .lora import Adapter, LowRank
+from .shape import DecoderShape
+from .weights import WeightFiles, widened
 
 _Parts = dict[str, tuple[int, ...]]
 """The stored tensors that one fused weight stacks, with their shapes."""
 
 EMBEDDING, HEAD = "embed_tokens.weight", "lm_head.weight"
+PROJECTIONS = ("qkv", "output", "gate_up", "down")
 _TOWER = ("model.vision_model.", "model.connector.")
 
 
@@ -22,8 +26,7 @@ def text_prefix(checkpoint: Checkpoint) -> str:
     return "model.text_model" if checkpoint.config["model_type"] in AROUND_LLAMA else "model"
 
 
-def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
-    files, config = WeightFiles(spec.checkpoint), spec.checkpoint.config
+def _layout(spec: DecoderShape) -> dict[str, _Parts]:
     table, layer_parts = (spec.vocab_size, spec.hidden_size), _layer_parts(spec)
     prefix = text_prefix(spec.checkpoint)
     fused: dict[str, _Parts] = {"embedding": {f"{prefix}.{EMBEDDING}": table}}
@@ -35,6 +38,11 @@ def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
     fused["norm"] = {f"{prefix}.norm.weight": (spec.hidden_size,)}
     if not spec.tied_head:
         fused["head"] = {HEAD: table}
+    return fused
+
+
+def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
+    files, config, fused = WeightFiles.of(spec.checkpoint), spec.checkpoint.config, _layout(spec)
     tower = _TOWER if config["model_type"] in AROUND_LLAMA else ()
     files.refuse_others({HEAD, *(key for parts in fused.values() for key in parts)}, tower)
 
@@ -48,6 +56,31 @@ def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
         if name == "norm" and config["model_type"].startswith("granite"):
             array = widened(array).astype(np.float32) / config.get("logits_scaling", 1)
         yield name, _paired(array, spec) if name.endswith(".qkv") else array
+
+
+def fused_updates(spec: DecoderShape, adapter: Adapter) -> dict[str, LowRank]:
+    """What an adapter adds to the fused matrices. One for `head` leaves a tied embedding as it is."""
+    layout = _layout(spec) | {"head": {HEAD: (spec.vocab_size, spec.hidden_size)}}
+    matrices = {
+        name: {key.removesuffix(".weight"): shape for key, shape in parts.items()}
+        for name, parts in layout.items()
+        if name.rpartition(".")[2] in (*PROJECTIONS, "head")
+    }
+    linears = {module: shape for parts in matrices.values() for module, shape in parts.items()}
+    updates, fused = adapter.updates(spec.checkpoint, linears), {}
+    for name, parts in matrices.items():
+        ends = list(accumulate(outputs for outputs, _ in parts.values()))
+        changed = [
+            (updates[module], end) for module, end in zip(parts, ends, strict=True) if module in updates
+        ]
+        if changed:
+            # Each part has ranks of its own, which are zero in the other parts' outputs.
+            up = np.hstack(
+                [np.pad(each.up, [(end - len(each.up), ends[-1] - end), (0, 0)]) for each, end in changed]
+            )
+            down = np.vstack([each.down for each, _ in changed])
+            fused[name] = LowRank(_paired(up, spec) if name.endswith(".qkv") else up, down)
+    return fused
 
 
 def _paired(qkv: NDArray[Any], spec: DecoderShape) -> NDArray[Any]:

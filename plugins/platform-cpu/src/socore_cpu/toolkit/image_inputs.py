@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from socore._plugins.runner import Batch
+from socore.platform import Batch
 
 
 @frozen(kw_only=True)

@@ -9,13 +9,13 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from socore._errors import ConfigError
-from socore._models import families
-from socore._models.fusing import EMBEDDING, HEAD, fused_weights, text_prefix
-from socore._models.rope import longest_context, rotation
-from socore._models.shape import AttentionLayer, DecoderShape
-from socore._models.weights import WeightFiles, weight_paths, widened
-from socore._plugins.runner import Checkpoint
+from socore.platform import Checkpoint, ConfigError, weight_paths
+
+from . import families
+from .fusing import EMBEDDING, HEAD, fused_weights, text_prefix
+from .rope import longest_context, rotation
+from .shape import AttentionLayer, DecoderShape
+from .weights import WeightFiles, widened
 
 
 @frozen(kw_only=True)
@@ -92,7 +92,7 @@ def _has_own_head(checkpoint: Checkpoint) -> bool:
     """A head that is stored, and differs, counts even where the config calls it tied, as in transformers."""
     if not all(path.is_file() for path in weight_paths(checkpoint.folder)):
         return False
-    files = WeightFiles(checkpoint)
+    files = WeightFiles.of(checkpoint)
     if (shape := files.shape(HEAD)) is None:
         return False
     return not np.array_equal(

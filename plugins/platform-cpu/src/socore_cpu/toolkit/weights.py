@@ -4,23 +4,20 @@ import json
 import math
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from socore._errors import ConfigError
-from socore._models.files import read_optional
-from socore._plugins.runner import Checkpoint
+from socore.platform import Checkpoint, ConfigError, weight_paths
 
 BFLOAT16_BITS = np.uint16
 """numpy has no bfloat16, so such tensors are read as their bits."""
 
 _TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16, "BF16": BFLOAT16_BITS}
 _INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
-_VOCABULARY_TABLES = ("lm_head", "embed_out", "embed_tokens", "wte", "word_embeddings", "tok_embeddings")
 _BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
 """Older checkpoints store these, and they are computed again."""
 
@@ -36,21 +33,18 @@ class _Stored:
 class WeightFiles:
     """Reads tensors by name. No file is mapped, so a weight that was converted is not held twice."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._name = checkpoint.name
-        self._tensors = dict(entry for path in weight_paths(checkpoint.folder) for entry in _contents(path))
+    def __init__(self, name: str, paths: Iterable[Path]) -> None:
+        self._name = name
+        self._tensors = dict(entry for path in paths for entry in _contents(path))
+        self.names = self._tensors.keys()
         self.parameters = sum(math.prod(stored.shape) for stored in self._tensors.values())
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> Self:
+        return cls(checkpoint.name, weight_paths(checkpoint.folder))
 
     def shape(self, name: str) -> tuple[int, ...] | None:
         return self._tensors[name].shape if name in self._tensors else None
-
-    def vocab_size(self) -> int | None:
-        """The rows of the head, or else of the embedding, if they have any of the usual names."""
-        for ending in _VOCABULARY_TABLES:
-            for name, stored in self._tensors.items():
-                if name.endswith(f"{ending}.weight"):
-                    return stored.shape[0]
-        return None
 
     def refuse_others(self, used: Collection[str], prefixes: tuple[str, ...]) -> None:
         """A tensor that nothing reads shows a model other than the one that config.json describes."""
@@ -64,7 +58,7 @@ class WeightFiles:
         if stored.kind not in _TYPES or stored.shape != shape:
             raise ConfigError(
                 f"{name} in {stored.path} is {stored.kind} of shape {stored.shape}, "
-                f"but config.json calls for 16- or 32-bit floats of shape {shape}."
+                f"but its config calls for 16- or 32-bit floats of shape {shape}."
             )
         array = np.fromfile(stored.path, _TYPES[stored.kind], math.prod(shape), offset=stored.offset)
         # Integers order as the magnitudes of floats do, and the largest of either sign is found quickly.
@@ -73,11 +67,6 @@ class WeightFiles:
         if signed.max() >= infinity or array.view(f"u{array.itemsize}").max() >= sign + infinity:
             raise ConfigError(f"{name} in {stored.path} holds NaN or infinity, so the file is damaged.")
         return array.reshape(shape)
-
-
-def weight_paths(folder: Path) -> list[Path]:
-    names = set(read_optional(folder / "model.safetensors.index.json").get("weight_map", {}).values())
-    return [folder / name for name in sorted(names) or ["model.safetensors"]]
 
 
 def unused_weights(names: Iterable[str]) -> str | None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from socore._plugins.runner import Draw, Pick
+from socore.platform import Draw, Pick
 
 _COLDEST = 1e-20
 """Lower temperatures pick as this one does, and would overflow float32."""

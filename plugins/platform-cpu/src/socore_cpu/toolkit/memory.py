@@ -6,12 +6,11 @@ from pathlib import Path
 
 import psutil
 
-from socore._config import EngineArgs
-from socore._errors import ConfigError
-from socore._models.weights import WeightFiles
-from socore._plugins.runner import Checkpoint
+from socore.platform import Checkpoint, ConfigError, EngineArgs
 
-logger = logging.getLogger(__name__)
+from .weights import WeightFiles
+
+logger = logging.getLogger("socore.memory")
 
 _HOST_CACHE = 512 * 2**20
 _CGROUP = Path("/sys/fs/cgroup")
@@ -20,7 +19,7 @@ _CGROUP_LIMITS = {"memory.max": "anon", "memory/memory.limit_in_bytes": "total_r
 
 def parameter_count(checkpoint: Checkpoint) -> int:
     """Count a checkpoint's parameters without reading them."""
-    return WeightFiles(checkpoint).parameters
+    return WeightFiles.of(checkpoint).parameters
 
 
 def size_cache(
@@ -65,15 +64,18 @@ def size_host_cache(args: EngineArgs, *, context: int, token_bytes: int) -> tupl
     )
 
 
-def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int) -> None:
+def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int, adapter_bytes: int = 0) -> None:
     """Refuse weights that main memory cannot hold, before the system kills the process for loading them."""
-    needed, free = parameter_count(checkpoint) * bytes_per_parameter, _free_memory()
+    needed, free = parameter_count(checkpoint) * bytes_per_parameter + adapter_bytes, _free_memory()
     if needed > free:
         remedy = (
             "--quantization int8 or a smaller --model" if bytes_per_parameter > 1 else "a smaller --model"
         )
+        weights = checkpoint.name
+        if adapter_bytes:
+            weights, remedy = f"{weights} and its adapters", f"fewer --lora-modules, {remedy}"
         raise ConfigError(
-            f"Too little memory: the weights of {checkpoint.name} need {_size(needed)}, "
+            f"Too little memory: the weights of {weights} need {_size(needed)}, "
             f"and {_size(free)} is free. Use {remedy}."
         )
 

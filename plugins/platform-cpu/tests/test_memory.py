@@ -5,9 +5,9 @@ import resource
 import psutil
 import pytest
 
-from socore._models import memory
 from socore.platform import ConfigError, EngineArgs, require_host_memory, size_host_cache
 from socore_cpu.testing.tiny_models import TinyModel
+from socore_cpu.toolkit import memory
 
 MIB = 2**20
 
