@@ -48,6 +48,6 @@ def test_an_adapter_is_chosen_by_its_name(real_gguf, adapter):
     assert [logprob for logprob, _ in together] == pytest.approx([odd, base] * 2, abs=0.02)
 
 
-def test_other_platforms_refuse_adapters_by_name(adapter):
-    with pytest.raises(ConfigError, match="cpu, which does not declare lora"):
+def test_a_safetensors_model_refuses_a_gguf_adapter(adapter):
+    with pytest.raises(ConfigError, match="a GGUF adapter needs a GGUF model"):
         LLM(MODEL, enable_lora=True, lora_modules=[f"odd={adapter}"])
