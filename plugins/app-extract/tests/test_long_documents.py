@@ -178,6 +178,13 @@ def test_the_model_is_asked_about_a_document_with_some_of_them(yes, errors):
     assert doubts(found) == [("total", "not in the text"), ("items", 0, "sum", "not in the text")]
 
 
+@pytest.mark.parametrize(("required", "errors"), [(["name", "sum"], 1), (["name"], 0)])
+def test_only_a_field_that_the_records_need_tells_their_kind(required, errors):
+    schema = ITEMS | {"items": ITEMS["items"] | {"required": required}}
+    model = Model(lambda _: [{"name": "Out of office", "qty": 1, "sum": 0}], 0.02)
+    assert len(extract("Out of office until Monday.", schema, model).errors) == errors
+
+
 @pytest.mark.parametrize(
     ("written", "total", "date"),
     [

@@ -352,8 +352,11 @@ def test_an_email_gives_its_body_and_each_attachment():
     mail.add_alternative("<p>Passed <b>on</b></p>", subtype="html")
     mail.add_attachment(b"\xd0\xcf\x11\xe0", "application", "msword", filename="old.doc")
     mail.add_attachment(inner)
+    mail.add_attachment('a;b\n"1;2";3,5', subtype="csv", filename="list.csv")
     reading = read("a.eml", mail.as_bytes())
-    expected = "From: Café Lumière <a@example.com> Passed on Subject: Invoice Zapłać Cover Total 48"
+    expected = (
+        "From: Café Lumière <a@example.com> Passed on Subject: Invoice Zapłać Cover Total 48 a | b 1;2 | 3,5"
+    )
     assert (reading.text.split(), reading.notes) == (expected.split(), ["read as iso-8859-2"])
     assert reading.errors == [
         "its attachment old.doc is a .doc file, which is not read. Save it as .docx or PDF"

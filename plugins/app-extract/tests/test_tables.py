@@ -23,8 +23,8 @@ def test_a_workbook_gives_the_rows_of_each_sheet_that_has_the_column(tmp_path):
         ["zip", "Text", "day", "sum"],
         [150, "a_x000D_\nb", datetime(2024, 5, 6), 0.1 + 0.2],
     ):
-        book.active.append(row)
-    book.active["A4"].number_format = "00000"
+        book.active.append([None, *row])
+    book.active["B4"].number_format = "00000"
     book.create_sheet("Notes").append(["Nothing here"])
     june = book.create_sheet("June")
     for row in (["text"], [42, "beyond"], ['=A2&"x"']):

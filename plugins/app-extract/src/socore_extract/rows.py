@@ -166,7 +166,7 @@ def _find_rows(text: str, margins: set[Span]) -> list[TableRow]:
 
 
 def _is_header(line: _Line, known: _Line | None, last: _Line | None, is_ruled: bool, gap: str) -> bool:
-    """`known` is the latest header of its width, and `gap` lies between it and `last`, the latest line of a table."""
+    """`known` is the latest header of its width. `gap` lies between it and `last`, a table's latest line."""
     if known is None:
         is_wider = last is None or gap != "\n" or len(line.cells) > len(last.cells)
         titles = line._replace(cells=[cell for cell in line.cells if not _YEAR.fullmatch(cell)])

@@ -114,12 +114,14 @@ class Sieve:
                     continue  # The model wrote one row twice.
                 self._taken.setdefault(row or matches[0], []).append(item.plain())
                 place = (row or matches[0]).span
-            elif copied and (self._copies.share_found(item, written, evidence) or 0) < (
-                1 if self._taken else 0.5
-            ):
+            elif copied and not self._is_borne_out(item, written, copied, evidence):
                 continue
             item.place = place
             yield item
+
+    def _is_borne_out(self, item: Value, written: Any, copied: list[Value], evidence: Evidence) -> bool:
+        share = self._copies.share_found(item, written, evidence) or 0
+        return share == 1 and all(map(evidence.has, copied)) if self._taken else share >= 0.5
 
     def _evidence(self, span: Span) -> Evidence:
         return Evidence(self._text[slice(*span)])

@@ -3,7 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, islice
+from itertools import chain, count, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -93,13 +93,15 @@ def _sheet_rows(
     title: str, header: list[Cell], rows: Iterator[tuple[int, list[Cell]]], column: str
 ) -> Iterator[Row]:
     names = _column_names(list(map(str, header)))
+    start = next(at for at, cell in enumerate(header) if str(cell).strip())
     text_column = find_name(column, names) or column
     for number, cells in rows:
         if cells == header:
             continue
-        # A cell beyond the header is no sign of a misread here, as it is in CSV, so it gets a column.
-        extra = {f"column_{at}": cell for at, cell in enumerate(cells, 1) if at > len(names) and cell != ""}
-        named = dict(zip(names, chain(cells, [""] * len(names)), strict=False)) | extra
+        named = dict(zip(names[start:], chain(cells[start:], repeat("")), strict=False))
+        # A cell beside the header is no sign of a misread here, as it is in CSV, so it gets a column.
+        beside = (at for at, cell in enumerate(cells) if cell != "" and not start <= at < len(names))
+        named |= {f"column_{at + 1}": cells[at] for at in beside}
         text = named[text_column]
         problem = text.problem if isinstance(text, Formula) else None
         yield Row(number, named | {text_column: str(text)}, problem, title)

@@ -1,7 +1,9 @@
 """From a file of any kind to the text that it shows."""
 
+import csv
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
+from io import StringIO
 from pathlib import PurePath
 
 from socore_extract.files import RowError
@@ -10,7 +12,7 @@ from socore_extract.readers.html import read_html
 from socore_extract.readers.mail import read_mail
 from socore_extract.readers.pdf import read_pdf
 from socore_extract.readers.pictures import read_image
-from socore_extract.readers.reading import Reading
+from socore_extract.readers.reading import Reading, table_row
 from socore_extract.readers.word import read_word
 from socore_extract.sheets import EXCEL_SUFFIXES
 
@@ -46,6 +48,8 @@ def read_file(reading: Reading, name: str, data: bytes, charset: str | None = No
             _READERS[suffix](reading, data)
         elif suffix in _MAIL:
             read_mail(reading, data, read_file)
+        elif suffix == ".csv":  # Only an attachment: a file of its own is a table.
+            reading.add(_with_bars(reading.decode(data, charset)))
         elif suffix in _HTML:
             read_html(reading, data, charset)
         elif (
@@ -58,3 +62,8 @@ def read_file(reading: Reading, name: str, data: bytes, charset: str | None = No
         raise
     except Exception as error:  # A damaged file can make its library raise nearly anything.
         raise RowError(f"is not a {suffix} file that can be read: {type(error).__name__}: {error}") from None
+
+
+def _with_bars(text: str) -> str:
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    return "\n".join(map(table_row, csv.reader(StringIO(text, newline=""), delimiter=delimiter)))

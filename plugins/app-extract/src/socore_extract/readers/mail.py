@@ -59,8 +59,11 @@ def _read_leaf(reading: Reading, part: EmailMessage, read_file: ReadFile) -> Non
     data, name = cast(bytes, part.get_payload(decode=True)), part.get_filename()
     suffix = mimetypes.guess_extension(part.get_content_type()) or ""
     if not name and part.get_content_maintype() == "text":
-        if part.get_content_subtype() != "css":
-            read_file(reading, f"body{suffix}", data, part.get_content_charset())
+        try:
+            if part.get_content_subtype() != "css":
+                read_file(reading, f"body{suffix}", data, part.get_content_charset())
+        except RowError as error:
+            reading.fail(f"its body {error}")
         return
     name = name or f"unnamed{suffix}"
     if part.get_content_maintype() == "image" and not part.is_attachment() and len(data) < 50_000:

@@ -77,12 +77,13 @@ def read_page(document: pypdfium2.PdfDocument, index: int) -> PageContent:
             elif len(word.text) > 1:  # One such character is a bullet or an icon.
                 unmapped.append(word)
         pictures = _pictures(page, view)
+    size = sum(len(word.text) for word in words)
+    if is_garbled := size < sum(len(word.text) for word in unmapped):
+        words, unmapped = [], words + unmapped  # The rest may only look like letters.
     shown = "".join(word.text for word in words)
     notes = [note for note in comments if "".join(note.text.split()) not in shown]
     area = sum((right - left) * (bottom - top) for left, top, right, bottom in pictures)
-    is_scan = len(shown) < sum(len(word.text) for word in unmapped) or (
-        len(shown) < _STAMP_CHARACTERS and area > math.prod(view.size) * (0.15 if shown else 0)
-    )
+    is_scan = is_garbled or (size < _STAMP_CHARACTERS and area > math.prod(view.size) * (0.15 if size else 0))
     return PageContent(view.size, words + values + notes, pictures + [word.box for word in unmapped], is_scan)
 
 
