@@ -16,6 +16,7 @@ from socore._plugins.command import Command
 from socore._plugins.formats import ArgumentFormat, ReasoningFormat, ToolFormat
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.route import Reply, Route, RouteRequest
+from socore._plugins.task import Task
 
 if TYPE_CHECKING:
     from socore._api.llm import LLM, Result
@@ -40,6 +41,7 @@ __all__ = [
     "RouteRequest",
     "Service",
     "StructuredOutputsConfig",
+    "Task",
     "ToolFormat",
     "UnavailableError",
     "hookimpl",

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from socore._app.remote import HttpError, Remote
     from socore._constraints.analysis.schema import remarks, standardised, validator
     from socore._constraints.coverage import SchemaWalker
-    from socore._values import Conventions
+    from socore._values import Conventions, forms
+    from socore._values import find as find_values
     from socore._values import read as read_value
 
 __all__ = [
@@ -28,7 +29,9 @@ __all__ = [
     "add_flags",
     "comparable",
     "compare",
+    "find_values",
     "format_table",
+    "forms",
     "pair_up",
     "parse_json_lines",
     "read_data",
@@ -45,7 +48,7 @@ __all__ = [
 _LAZY = {
     **dict.fromkeys(("HttpError", "Remote"), "_app.remote"),
     **dict.fromkeys(("remarks", "standardised", "validator"), "_constraints.analysis.schema"),
-    **dict.fromkeys(("Conventions", "read_value"), "_values"),
+    **dict.fromkeys(("Conventions", "find_values", "forms", "read_value"), "_values"),
     "SchemaWalker": "_constraints.coverage",
 }
 
@@ -54,4 +57,4 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"socore.{_LAZY[name]}"), name.removesuffix("_value"))
+        return getattr(import_module(f"socore.{_LAZY[name]}"), name.partition("_value")[0])

@@ -12,7 +12,7 @@ from attrs import define, evolve, field, frozen
 from socore._api.replies import NotFoundError, as_list
 from socore._api.requests import R, SamplingRequest, read_request
 from socore._api.runtime import Runtime
-from socore._api.wire import Json
+from socore._api.wire import Json, refuse
 from socore._errors import CoreError
 from socore._plugins.route import RouteRequest
 
@@ -90,6 +90,8 @@ class RequestContext:
     async def read(self, body: Json, cls: type[R]) -> R:
         request = await self.work(lambda: read_request(body, cls))
         self.model = self.check_model(request.model or self.runtime.names[0])
+        if self.model in self.runtime.tasks:
+            refuse("model", "names a task, which answers only chat requests")
         if isinstance(request, SamplingRequest):
             # The salt keeps apart cached prefixes, encoded images and drafts from earlier replies.
             return evolve(request, cache_salt=f"{self.tenant}:{request.cache_salt}")

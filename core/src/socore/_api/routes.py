@@ -77,12 +77,13 @@ async def models(context: RequestContext, _: Json) -> Json:
     runtime = context.runtime
 
     def describe(name: str) -> Json:
+        task = runtime.tasks.get(name)
         return {
             "id": name,
             "object": "model",
             "created": runtime.created,
             "owned_by": "core",
-            "fingerprint": runtime.args.fingerprint(name),
+            "fingerprint": task.fingerprint if task else runtime.args.fingerprint(name),
             "max_model_len": runtime.engine.context,
             "input_modalities": ["text", "image"] if runtime.images.supported else ["text"],
         }

@@ -27,14 +27,20 @@ class Runtime:
         registry: Registry,
         on_death: Callable[[BaseException], None] | None = None,
     ) -> None:
-        self.args = args
         self.frontend = frontend
         self.registry = registry
         self.registry.check(args)
+        tasks = []
+        for path in args.tasks:
+            tasks.append(registry.open_task(path, args))
+            args = tasks[-1].engine_args
+        self.args, self.tasks = args, {task.name: task for task in tasks}
         own = frontend.served_model_name or (args.model,)
-        self.names = (*own, *args.adapters)
+        self.names = (*own, *self.tasks, *args.adapters)
         for name in args.adapters.keys() & own:
             raise ConfigError(f"--lora-modules has the name {name!r}, which is the model's own.")
+        if len(set(self.names)) < len({*own}) + len(tasks) + len(args.adapters):
+            raise ConfigError("Each --task needs a name that no other task, model or adapter has.")
         self.created = int(time.time())
         self.draining = False
         self.seeds = random.Random(args.seed)

@@ -17,7 +17,7 @@ from socore._errors import ConfigError, CoreError
 from socore._plugins.command import Command
 from socore._plugins.registry import BUILT_IN, Registry
 
-_PACKAGES = {"bench": "app-bench", "extract": "app-extract", "eval": "app-extract"}
+_PACKAGES = {"bench": "app-bench", "extract": "app-extract", "eval": "app-extract", "learn": "app-learn"}
 _NO_MEMORY = "Too little memory. Use a smaller --model, or lower --kv-cache-memory-bytes."
 # What the loader, threading and torch say in place of a MemoryError.
 _SIGNS_OF_NO_MEMORY = ("failed to map segment", "can't start new thread", "Cannot allocate memory")

@@ -65,7 +65,6 @@ NO_OP_FLAGS = {
     "disable_cascade_attn": NoOpFlag(_BOOLEAN, None, "the platform chooses how attention is computed"),
     "disable_sliding_window": NoOpFlag(_BOOLEAN, (False,), "a model's window always applies"),
     "enable_sleep_mode": NoOpFlag(_BOOLEAN, (False,), "there is no sleep mode"),
-    "task": NoOpFlag(_NAME, ("auto", "generate"), _GENERATES),
     "runner": NoOpFlag(_NAME, ("auto", "generate"), _GENERATES),
     "convert": NoOpFlag(_NAME, ("auto", "none"), _GENERATES),
     "model_impl": NoOpFlag(_NAME, ("auto",), "the platform chooses the model's code"),

@@ -175,6 +175,9 @@ class EngineArgs(_Settings):
         "Where sampling defaults come from: the model (`auto`), nowhere (`vllm`), or a folder's "
         "`generation_config.json`.",
     )
+    task: tuple[str, ...] = setting(
+        MODEL, (), Texts("FOLDER"), "Tasks that `core learn` wrote. A request gives one's name as `model`."
+    )
     seed: int | None = setting(MODEL, None, Integer(None), "Seeds the requests that bring no seed.")
 
     max_num_seqs: int = setting(SCHEDULING, 64, COUNT, "The most sequences in one step.")
@@ -266,6 +269,11 @@ class EngineArgs(_Settings):
     def adapters(self) -> dict[str, str]:
         """The path of each LoRA adapter, by its name."""
         return {name: path for name, _, path in (each.partition("=") for each in self.lora_modules)}
+
+    @property
+    def tasks(self) -> list[str]:
+        """Without the values that vLLM's launch scripts give the same flag."""
+        return [path for path in self.task if path not in ("auto", "generate")]
 
     def fingerprint(self, name: str = "") -> str:
         """A digest of the settings that choose the weights, with those of the adapter `name` if it is one."""

@@ -16,6 +16,7 @@ from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.matcher import CompiledGrammar, Unsupported
 from socore._plugins.route import Route
 from socore._plugins.runner import Checkpoint, Runner
+from socore._plugins.task import Task
 from socore._plugins.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -120,3 +121,8 @@ def commands() -> Sequence[Command]:
 @hookspec(firstresult=True)
 def routes() -> Sequence[Route]:
     """App: HTTP routes, which get the same key check, limits, metrics and cancellation as built-in ones."""
+
+
+@hookspec(firstresult=True)
+def open_task(path: str, args: EngineArgs) -> Task | None:
+    """App: load what `--task` names, before the model loads, or return None to leave it to the next app."""

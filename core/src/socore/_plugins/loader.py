@@ -25,7 +25,7 @@ _KIND_HOOKS: dict[PluginKind, tuple[str, ...]] = {
     "backend": ("compile", "validate_grammar"),
     "platform": ("make_runner", "supports_structured_output"),
     "formats": ("tool_formats", "reasoning_formats"),
-    "app": ("commands", "routes"),
+    "app": ("commands", "routes", "open_task"),
 }
 _REQUIRED_HOOKS = {"backend": ("compile", "validate_grammar"), "platform": ("make_runner",)}
 

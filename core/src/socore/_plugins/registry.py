@@ -17,6 +17,7 @@ from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
 from socore._plugins.plugin import Plugin, PluginKind
+from socore._plugins.task import Task
 
 __all__ = ["BUILT_IN", "Plugin", "Registry"]
 
@@ -75,6 +76,12 @@ class Registry:
 
     def commands(self) -> dict[str, Command]:
         return self._by_name("commands")
+
+    def open_task(self, path: str, args: EngineArgs) -> Task:
+        for plugin in self.plugins:
+            if plugin.status == "ok" and isinstance(task := plugin.call("open_task", path=path, args=args), Task):
+                return task
+        raise ConfigError(f"--task {path} needs the package app-learn: pip install ./plugins/app-learn")
 
     def collect(self, hook: str) -> list[tuple[Plugin, Any]]:
         """Return each item that a usable plugin lists in `hook`: the core's own, then by priority."""
