@@ -79,7 +79,9 @@ class Registry:
 
     def open_task(self, path: str, args: EngineArgs) -> Task:
         for plugin in self.plugins:
-            if plugin.status == "ok" and isinstance(task := plugin.call("open_task", path=path, args=args), Task):
+            if plugin.status == "ok" and isinstance(
+                task := plugin.call("open_task", path=path, args=args), Task
+            ):
                 return task
         raise ConfigError(f"--task {path} needs the package app-learn: pip install ./plugins/app-learn")
 

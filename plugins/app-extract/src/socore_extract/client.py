@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from attrs import frozen
@@ -14,6 +15,7 @@ import socore
 from socore import ConfigError, CoreError, EngineArgs, UnavailableError
 from socore.app import HttpError, Remote
 from socore_extract.files import RowError, logger
+from socore_extract.learned import task_fingerprint, task_folder
 from socore_extract.schema import Json
 
 T = TypeVar("T")
@@ -46,13 +48,14 @@ class Client:
     context: int
     fingerprint: str
     """Changes with the model's weights, whatever name they are served by."""
+    is_task: bool = False
 
     async def chat(self, body: Json) -> Json:
         """Raise `RowError` for a fault of this request's, and a `CoreError` for one that ends the job."""
         try:
             reply = await self._call("/v1/chat/completions", body | {"model": self.model})
         except CoreError as error:
-            options = body["structured_outputs"]
+            options = body.get("structured_outputs", {})
             if error.code == "overridden" and "on_override" not in options:
                 # A row with a marked cell is worth more than no row.
                 return await self.chat(body | {"structured_outputs": options | {"on_override": "report"}})
@@ -90,13 +93,15 @@ def model_fingerprint(arguments: Namespace) -> str:
     async def read(client: Client) -> str:
         return client.fingerprint
 
-    return asyncio.run(_over_http(arguments, read)) if arguments.url else arguments.engine_args.fingerprint()
+    if arguments.url:
+        return asyncio.run(_over_http(arguments, read))
+    return task_fingerprint(task) if (task := task_folder(arguments)) else arguments.engine_args.fingerprint()
 
 
 def run_with_client(arguments: Namespace, work: Callable[[Client], Awaitable[T]]) -> T:
     engine_args: EngineArgs = arguments.engine_args
     if arguments.url:
-        if engine_args != EngineArgs(model=engine_args.model):
+        if engine_args != EngineArgs(model=engine_args.model, task=engine_args.task):
             logger.warning(
                 "With --url the server's own settings apply, and not the engine's flags given here."
             )
@@ -104,7 +109,7 @@ def run_with_client(arguments: Namespace, work: Callable[[Client], Awaitable[T]]
     with closing(socore.Service(engine_args)) as service:
 
         async def in_process() -> T:
-            return await work(await _connect(service.call, "the engine", None))
+            return await work(await _connect(service.call, "the engine", None, task_folder(arguments)))
 
         return asyncio.run(in_process())
 
@@ -130,7 +135,8 @@ async def _over_http(arguments: Namespace, work: Callable[[Client], Awaitable[T]
 
     model = arguments.engine_args.model
     try:
-        return await work(await _connect(call, remote.url, None if model == EngineArgs().model else model))
+        name = None if model == EngineArgs().model else model
+        return await work(await _connect(call, remote.url, name, task_folder(arguments)))
     finally:
         await remote.close()
 
@@ -144,7 +150,7 @@ def _seconds(retry_after: str) -> float:
     return 0
 
 
-async def _connect(call: Call, where: str, name: str | None) -> Client:
+async def _connect(call: Call, where: str, name: str | None, task: Path | None) -> Client:
     try:
         listed = await call("/v1/models", None)
     except CoreError as error:
@@ -156,7 +162,9 @@ async def _connect(call: Call, where: str, name: str | None) -> Client:
             raise ConfigError(
                 f"{where} is not a core server. Another kind would not check quotes and values."
             )
-    name = name or next(iter(models))
+    name = task.name if task else name or next(iter(models))
     if name not in models:
         raise ConfigError(f"{where} serves {', '.join(models)}, not {name}.")
-    return Client(call, name, models[name]["max_model_len"], models[name].get("fingerprint", name))
+    return Client(
+        call, name, models[name]["max_model_len"], models[name].get("fingerprint", name), bool(task)
+    )

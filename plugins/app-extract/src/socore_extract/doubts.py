@@ -29,3 +29,8 @@ def reported_doubts(report: dict[str, Any]) -> Iterator[Doubt]:
         if written := detail.get("model_text"):
             reason = f"{reason.rstrip('.')} (the model wrote {json.dumps(written, ensure_ascii=False)})"
         yield Doubt(kind, f"{kind}: {reason}", pointer)
+    for pointer in report.get("review", ()):
+        if pointer not in report.get("overridden", ()):
+            yield Doubt(
+                "unsure", f"unsure: about {report['confidence'][pointer]:.0%} likely to be right", pointer
+            )

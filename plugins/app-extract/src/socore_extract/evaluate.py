@@ -19,14 +19,15 @@ from socore_extract.documents import Document
 from socore_extract.extractor import Extraction
 from socore_extract.job import extract_all
 from socore_extract.labels import Examples, read_examples
+from socore_extract.learned import chosen_schema
 from socore_extract.priors import Decisions
-from socore_extract.schema import Json, load_schema
+from socore_extract.schema import Json
 from socore_extract.scores import Scores
 from socore_extract.validation import validated
 
 
 def run(arguments: Namespace) -> int:
-    schema = load_schema(arguments.schema, quote=arguments.quote) if arguments.schema else None
+    schema = chosen_schema(arguments)
     examples = read_examples(arguments, schema)
     _warn(examples)
     documents = [example.document for example in examples.items]

@@ -14,13 +14,14 @@ from socore_extract.documents import Document, Inputs
 from socore_extract.extractor import Extraction
 from socore_extract.job import extract_all
 from socore_extract.layout import Layout
+from socore_extract.learned import chosen_schema, task_folder
 from socore_extract.migration import match_released_rows
 from socore_extract.output import Output
 from socore_extract.outputs import FORMATS
 from socore_extract.outputs.table import ERROR
 from socore_extract.planning import Task, digest_of, identify, make_plan
 from socore_extract.priors import Decisions
-from socore_extract.schema import Json, Schema, load_schema
+from socore_extract.schema import Json, Schema
 from socore_extract.settings import Settings
 from socore_extract.summary import summarise
 from socore_extract.updating import Update
@@ -35,7 +36,8 @@ def run(arguments: Namespace) -> int:
     path = arguments.output
     if path.suffix.lower() not in FORMATS:
         raise ConfigError(f"The name of the output must end in .xlsx, .csv or .jsonl, and {path} does not.")
-    schema = load_schema(arguments.schema, quote=arguments.quote)
+    if (schema := chosen_schema(arguments)) is None:
+        raise ConfigError("Give --schema, or a --task that `core learn` wrote.")
     inputs = Inputs(
         arguments.inputs,
         column=arguments.column,
@@ -87,7 +89,8 @@ def run(arguments: Namespace) -> int:
 
 
 def _layout(arguments: Namespace, schema: Schema, inputs: Inputs) -> Layout:
-    if "sources" in arguments.add and not schema.has_quotes:
+    has_task = task_folder(arguments) is not None
+    if "sources" in arguments.add and not (schema.has_quotes or has_task):
         raise ConfigError('Only quotes have sources. Use --quote, or put "x-quote": true on some fields.')
     lists = schema.lists()
     if arguments.rows is not None and arguments.rows not in lists:
@@ -95,7 +98,8 @@ def _layout(arguments: Namespace, schema: Schema, inputs: Inputs) -> Layout:
         raise ConfigError(f"--rows must name a list in the schema's record. {known}")
     flat = FORMATS[arguments.output.suffix.lower()].is_flat
     additions = sorted(set(arguments.add))
-    return Layout(schema, additions, flat, inputs.has_pages, lists.get(arguments.rows), list(inputs.columns))
+    items = lists.get(arguments.rows)
+    return Layout(schema, additions, flat, inputs.has_pages, items, list(inputs.columns), has_task)
 
 
 def _settings_digest(arguments: Namespace, layout: Layout, decisions: Decisions) -> str:

@@ -79,7 +79,7 @@ class Extractor:
 
     async def _read(self, document: Document, schema: Schema) -> tuple[Reading, list[Value | str]]:
         """Return the document with the answers about its scans. If those cannot be sent, OCR reads them."""
-        keeps_scans = self._takes_images and not schema.has_quotes
+        keeps_scans = self._takes_images and not (schema.has_quotes or self._client.is_task)
         async with self._in_flight:
             reading = await asyncio.to_thread(document.read, self.settings.encoding, keeps_scans=keeps_scans)
         split = len(reading.scans) + bool(reading.text.strip()) > 1
@@ -91,6 +91,11 @@ class Extractor:
     async def _extract(
         self, reading: Reading, scanned: list[Value | str], schema: Schema
     ) -> tuple[Value | None, list[str]]:
+        if self._client.is_task:  # It learned from whole documents, and marks its own doubts.
+            try:
+                return await self._ask([{"role": "user", "content": reading.text}], schema, {}, 0), []
+            except RowError as error:
+                return None, [str(error)]
         text, copies = reading.text, Copies(schema, words_too=not self.settings.instructions)
         extractor = TextExtractor(
             text, copies, self.settings, self._ask_text, self._client.context, self._max_tokens
@@ -168,6 +173,8 @@ class Extractor:
         options = {"show_schema": False, "disable_additional_properties": True} | options
         body = {"temperature": 0, "max_tokens": self._max_tokens, **extra, "messages": messages}
         body["structured_outputs"] = options | extra.get("structured_outputs", {}) | {"json": schema.root}
+        if self._client.is_task:
+            body = {"max_tokens": self.settings.max_tokens, **extra, "messages": messages}
         try:
             reply = await self._client.chat(body)
         except RefusedError as error:

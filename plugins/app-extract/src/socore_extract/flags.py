@@ -12,14 +12,14 @@ _SCHEMA = "A JSON Schema in a JSON or YAML file, or module:PydanticModel."
 
 
 def add_extract_flags(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s INPUT... --schema FILE -o OUT [flags]"
+    parser.usage = "%(prog)s INPUT... (--schema FILE | --task FOLDER) -o OUT [flags]"
     parser.epilog = (
         "Running it again reads what is new, changed or failed, and keeps what people typed in the output. "
         "The exit status is 1 if any document has an error."
     )
     add = parser.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="Documents, images, tables or folders.")
-    add("--schema", required=True, metavar="FILE", help=_SCHEMA)
+    add("--schema", metavar="FILE", help=_SCHEMA)
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="A .xlsx, .csv or .jsonl file.")
     add("--rows", metavar="FIELD", help="A row for each item of this list, with the record's other fields.")
     add("--add", nargs="+", action="extend", default=[], choices=_ADDITIONS, help="More about each field.")

@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from attrs import evolve, field, frozen
 
@@ -18,13 +18,16 @@ from socore_extract.values import Value
 _OURS = (ID, RECORD, ERROR, CONFLICTS, REVIEW, WRITTEN, "_overridden", "_confidence", "_sources")
 _NUMBER = {"type": "number"}
 
+Mark: TypeAlias = tuple[str, str]
+"""A pointer from a column's value to the one that needs a look, and the reason."""
+
 
 @frozen
 class Draft:
     """A row as the model would have it, before it meets people's corrections."""
 
     cells: Json
-    marks: dict[str, list[str]] = field(factory=dict)
+    marks: dict[str, list[Mark]] = field(factory=dict)
     """Why each column needs a look. Under "" is what concerns the whole row."""
 
 
@@ -38,6 +41,8 @@ class Layout:
     """The list whose items get a row each."""
     inputs: Collection[str] = ()
     """The columns that the documents bring."""
+    has_task: bool = False
+    """Whether `_review` names values by their JSON pointers, as a task does, and not by their columns."""
 
     @property
     def has_records(self) -> bool:
@@ -149,7 +154,7 @@ class Layout:
         rivals = {at: list(map(_rival, value.rivals)) for at, value in values.items() if value.rivals}
         return reports | {CONFLICTS: rivals}
 
-    def _marks(self, record: Value) -> dict[str, list[str]]:
+    def _marks(self, record: Value) -> dict[str, list[Mark]]:
         marks, values = defaultdict(list), record.by_pointer()
         for pointer, value in values.items():
             # What one part of a document lacked, another may have given.
@@ -166,13 +171,13 @@ class Layout:
                     (keys[:size] for size in range(len(keys) + 1) if keys[:size] in self.fields), None
                 )
                 inner = as_pointer(keys[len(column or ()) :])
-                marks["" if column is None else field_name(column)].append(f"{inner} {reason}".lstrip())
+                marks["" if column is None else field_name(column)].append((inner, reason))
         return marks
 
-    def _mark_list(self, whole: Value, marks: dict[str, list[str]]) -> None:
+    def _mark_list(self, whole: Value, marks: dict[str, list[Mark]]) -> None:
         """No row shows the list itself, so the first says what is known against it, such as a lost item."""
         for doubt in whole.at(self.items or ()).doubts:
-            marks[""].append(f"{as_pointer(self.items or ())}{doubt.pointer} {doubt.reason}".lstrip())
+            marks[""].append((as_pointer(self.items or ()) + doubt.pointer, doubt.reason))
 
 
 def _with(record: Value, keys: Keys, member: Value) -> Value:

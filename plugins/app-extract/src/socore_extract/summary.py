@@ -10,7 +10,7 @@ from socore_extract.planning import Plan
 from socore_extract.written import Written, canonical
 
 _SHOWN = 10
-_KINDS = re.compile(r"\b(overridden|left out): ")
+_KINDS = re.compile(r"\b(overridden|left out|unsure): ")
 
 
 def summarise(table: Table, plan: Plan, notes: Counter[str]) -> int:
@@ -33,8 +33,11 @@ def summarise(table: Table, plan: Plan, notes: Counter[str]) -> int:
     kinds = Counter(_KINDS.findall("\n".join(reviews)))
     faults = f"{len(errors)} with errors, {conflicts} with conflicts"
     values = f"{kinds['overridden']} overridden, {kinds['left out']} left out"
+    values += f", {kinds['unsure']} unsure" if kinds["unsure"] else ""
     whole = f"{len(plan.tasks)} documents{resumed}, {faults}"
-    _say(f"{table.path}: {whole}. {len(reviews)} rows to review, with these marks: {values}.")
+    is_pointers = any(isinstance(row.cells.get(REVIEW), list) for row in table.rows)  # They name no kinds.
+    marks = "" if is_pointers else f", with these marks: {values}"
+    _say(f"{table.path}: {whole}. {len(reviews)} rows to review{marks}.")
     if plan.orphans:
         notes = notes + Counter({"no longer among the inputs, whose rows are kept": plan.orphans})
     if notes:

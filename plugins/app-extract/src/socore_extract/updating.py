@@ -8,10 +8,10 @@ from typing import Any
 from attrs import field, frozen
 
 from socore.app import pair_up
-from socore_extract.layout import Draft, Layout
+from socore_extract.layout import Draft, Layout, Mark
 from socore_extract.outputs import Row, Table
 from socore_extract.outputs.table import ABSENT, ERROR, ID, RECORD, REVIEW, WRITTEN
-from socore_extract.schema import Json
+from socore_extract.schema import Json, as_pointer, field_name
 from socore_extract.written import Written, canonical, corrected_digest, digest, join_digests
 
 _NOTES = "_notes"
@@ -63,7 +63,8 @@ def _replace_rows(table: Table, layout: Layout, rows: list[Row], update: Update)
         if all(map(written.is_ours, row.cells)):
             row.is_removed = True
         else:
-            _write_cells(table, layout, row, update.id, {REVIEW: _review(table, {"": _GONE}), ERROR: None})
+            review = _review(table, layout, {"": [("", _GONE)]})
+            _write_cells(table, layout, row, update.id, {REVIEW: review, ERROR: None})
             current.append(row)
     anchor = next((row for row in reversed(rows) if row.number), None)
     for index, draft in enumerate(update.drafts):
@@ -72,7 +73,7 @@ def _replace_rows(table: Table, layout: Layout, rows: list[Row], update: Update)
         else:
             (anchor.followers if anchor else table.rows).append(row := Row())
             if had_records:
-                draft = Draft(draft.cells, draft.marks | {"": [*draft.marks.get("", ()), _NEW]})
+                draft = Draft(draft.cells, draft.marks | {"": [*draft.marks.get("", ()), ("", _NEW)]})
         current.append(_write_draft(table, layout, row, update.id, draft))
     return current
 
@@ -106,12 +107,16 @@ def _write_draft(table: Table, layout: Layout, row: Row, identity: str, draft: D
         ):
             continue
         if not is_ours and digest(name, new) not in ("", *written.digests):
-            marks[name] = [f"changed: yours is kept, but the document now gives {_shown(new)}"]
+            marks[name] = [("", f"changed: yours is kept, but the document now gives {_shown(new)}")]
         elif is_ours and canonical(row.cells.get(name)):
-            marks.setdefault(name, []).append(f"changed: it was {_shown(written.value(name))}")
-    row.marks = {name: "; ".join(reasons) for name, reasons in marks.items()}
+            marks.setdefault(name, []).append(("", f"changed: it was {_shown(written.value(name))}"))
+    if layout.has_task:
+        columns = {field_name(keys): as_pointer(keys) for keys in layout.fields}
+        for name, each in marks.items():
+            each[:] = ((columns.get(name, "") + pointer, reason) for pointer, reason in each)
+    row.marks = {name: _reasons(each) for name, each in marks.items()}
     row.old_review = canonical(row.cells.get(REVIEW))
-    _write_cells(table, layout, row, identity, cells | {REVIEW: _review(table, row.marks)})
+    _write_cells(table, layout, row, identity, cells | {REVIEW: _review(table, layout, marks)})
     return row
 
 
@@ -159,10 +164,19 @@ def _adopt(table: Table, layout: Layout, row: Row) -> None:
     row.put(WRITTEN, join_digests(digests))
 
 
-def _review(table: Table, marks: dict[str, str]) -> Any:
+def _review(table: Table, layout: Layout, marks: dict[str, list[Mark]]) -> Any:
+    """In a sheet it holds each cell's comment word for word, which tells ours from people's."""
+    if layout.has_task:
+        all_ = [mark for each in marks.values() for mark in each]
+        return _reasons(all_) if table.is_flat else list(dict.fromkeys(pointer for pointer, _ in all_))
+    reasons = {name: _reasons(each) for name, each in marks.items()}
     if table.is_flat:
-        return "; ".join(f"{name}: {reason}" if name else reason for name, reason in marks.items())
-    return marks
+        return "; ".join(f"{name}: {reason}" if name else reason for name, reason in reasons.items())
+    return reasons
+
+
+def _reasons(marks: list[Mark]) -> str:
+    return "; ".join(f"{pointer} {reason}".lstrip() for pointer, reason in marks)
 
 
 def _shown(value: Any) -> str:

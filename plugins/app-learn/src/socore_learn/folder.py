@@ -1,4 +1,4 @@
-"""A task's folder. `task.json` has its settings and a digest of each other file that its answers depend on."""
+"""A task's folder. `task.json` has its settings and a digest of each file that its answers depend on."""
 
 import hashlib
 import json
@@ -27,12 +27,14 @@ def read_settings(folder: Path) -> Json:
         raise ConfigError(f"{folder} has the format {version}, and this release reads {FORMAT}. Upgrade it.")
     for name, expected in files.items():
         if not (folder / name).is_file() or digest(folder / name) != expected:
-            raise ConfigError(f"{folder / name} is missing or has changed. Copy the task again, or learn again.")
+            raise ConfigError(
+                f"{folder / name} is missing or has changed. Copy the task again, or learn again."
+            )
     return dict(settings)
 
 
 def write_task(folder: Path, settings: Json, files: dict[str, Path]) -> None:
-    """Put a task in place of any that is there. `files` has the source of each file, by its name in the task."""
+    """Put a task in place of any that is there. `files` has the source of each, by its name."""
     earlier = _own_files(folder)
     for name, source in files.items():
         (folder / name).parent.mkdir(exist_ok=True)

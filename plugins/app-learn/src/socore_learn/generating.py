@@ -26,7 +26,7 @@ def messages(system: str, text: str) -> list[Json]:
 
 
 async def generate(chat: Chat, settings: Json, text: str, fields: Json) -> Answer:
-    """`settings` has the `system` message, the `schema` and `max_tokens`. `fields` are more for the request."""
+    """`settings` has the `system` message, the `schema` and `max_tokens`. `fields` join the request."""
     options = _OPTIONS | {"json": settings["schema"], "disable_any_whitespace": settings["one_line"]}
     body = {
         "messages": messages(settings["system"], text),

@@ -1,4 +1,4 @@
-"""What a task takes of a chat request, whose types the server has checked. It refuses what it cannot honour."""
+"""What a task takes of a chat request, whose types the server has checked, and what it refuses."""
 
 from typing import Any, NoReturn
 

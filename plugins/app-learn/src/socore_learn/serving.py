@@ -47,7 +47,9 @@ class _Learned:
         self._calibration = Calibration(**settings["calibration"])
         method = settings["method"]
         self.adapter = f"{folder.name}:adapter" if method == "adapter" else None
-        self._encoders = Encoders(folder, settings[method], args.download_dir) if method == "encoders" else None
+        self._encoders = (
+            Encoders(folder, settings[method], args.download_dir) if method == "encoders" else None
+        )
 
     async def chat(self, body: Json, ask: Chat) -> Json | AsyncGenerator[Any, None]:
         request = read_request(body)

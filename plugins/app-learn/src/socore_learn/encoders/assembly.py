@@ -41,7 +41,7 @@ def assemble(shape: Shape, spans: Sequence[Found], options: Mapping[str, Sequenc
 
 
 def _apart(spans: Sequence[Found]) -> list[Found]:
-    """Drop each span that shares words with a likelier one that is kept. The rest come in the text's order."""
+    """Drop each span that shares words with a likelier one that is kept. The rest stay in order."""
     taken: set[int] = set()
     free = []
     for span in sorted(spans, key=lambda each: -each.probability):
@@ -65,7 +65,9 @@ def _build(shape: Shape, spans: list[Found], options: Mapping[str, Sequence[floa
         if not (is_needed or kept or shape.usual or not names):
             return None
         members = {key: _build(member, spans, options) for key, member in shape.members.items()}
-        given = {key: each for key, each in members.items() if each is not None or shape.members[key].required}
+        given = {
+            key: each for key, each in members.items() if each is not None or shape.members[key].required
+        }
         return given if is_needed or any(members.values()) else None
     if shape.items is not None:
         return _items(shape, shape.items, spans, kept, options) or ([] if is_needed else None)

@@ -32,7 +32,8 @@ class Encoders:
         self._embedders = list(map(load, settings["embedders"]))
         tensors = load_file(folder / HEADS) if shape.chosen else {}
         self._heads = {
-            leaf.name: Head(*(tensors[f"{leaf.name}:{part}"] for part in Head._fields)) for leaf in shape.chosen
+            leaf.name: Head(*(tensors[f"{leaf.name}:{part}"] for part in Head._fields))
+            for leaf in shape.chosen
         }
         self._waiting: deque[tuple[str, asyncio.Future[Answer]]] = deque()
         self._worker: asyncio.Task[None] | None = None
@@ -64,12 +65,13 @@ class Encoders:
                     size += len(text)
             if not batch:
                 continue
-            work = asyncio.ensure_future(asyncio.to_thread(self.answer_all, [text for text, _ in batch]))
-            await asyncio.wait([work])
-            for row, (_, future) in enumerate(batch):
-                if future.cancelled():
-                    continue
-                if error := work.exception():
-                    future.set_exception(error)
-                else:
-                    future.set_result(work.result()[row])
+            try:
+                answers = await asyncio.to_thread(self.answer_all, [text for text, _ in batch])
+            except Exception as error:
+                for _, future in batch:
+                    if not future.done():
+                        future.set_exception(error)
+            else:
+                for (_, future), answer in zip(batch, answers, strict=True):
+                    if not future.done():
+                        future.set_result(answer)

@@ -44,7 +44,10 @@ class AdapterLearner:
 
     def samples(self, example: Example) -> Iterator[Sample]:
         prompt = self._tokenizer.apply_chat_template(
-            messages(SYSTEM, example.text), add_generation_prompt=True, return_dict=False, **TEMPLATE_VARIABLES
+            messages(SYSTEM, example.text),
+            add_generation_prompt=True,
+            return_dict=False,
+            **TEMPLATE_VARIABLES,
         )
         starts = {place.location: place.start for place in reversed(example.places)}
         record = json.dumps(_in_reading_order(example.record, self._shape, starts, ()), ensure_ascii=False)
@@ -62,7 +65,9 @@ class AdapterLearner:
 def _in_reading_order(value: Any, shape: Shape | None, starts: dict[Location, int], at: Location) -> Any:
     """Put optional keys as the text has them, so that the model need never look ahead to skip one."""
     if isinstance(value, list) and shape:
-        return [_in_reading_order(item, shape.items, starts, (*at, index)) for index, item in enumerate(value)]
+        return [
+            _in_reading_order(item, shape.items, starts, (*at, index)) for index, item in enumerate(value)
+        ]
     if not (isinstance(value, dict) and shape and shape.members):
         return value
     members = shape.members
@@ -71,4 +76,7 @@ def _in_reading_order(value: Any, shape: Shape | None, starts: dict[Location, in
         inside = (start for location, start in starts.items() if location[: len(at) + 1] == (*at, key))
         return -1 if key in members and members[key].required else min(inside, default=inf)
 
-    return {key: _in_reading_order(value[key], members.get(key), starts, (*at, key)) for key in sorted(value, key=rank)}
+    return {
+        key: _in_reading_order(value[key], members.get(key), starts, (*at, key))
+        for key in sorted(value, key=rank)
+    }

@@ -46,7 +46,11 @@ def run(arguments: Namespace) -> int:
     examples = with_places(examples, shape)
     folds = make_folds(examples, _FOLDS, {leaf.name for leaf in shape.chosen})
     flags = [arguments.method, arguments.tagger, arguments.embedders, arguments.minutes]
-    inputs = [schema.root, [(each.text, each.record) for each in examples], arguments.engine_args.fingerprint()]
+    inputs = [
+        schema.root,
+        [(each.text, each.record) for each in examples],
+        arguments.engine_args.fingerprint(),
+    ]
     key = hashlib.sha256(ascii([inputs, flags]).encode()).hexdigest()
     say(f"Learning from {len(examples)} rows.")
     with closing(Workspace(output, key, 60 * arguments.minutes, started)) as workspace:
@@ -55,7 +59,7 @@ def run(arguments: Namespace) -> int:
         trials, best = _try_methods(job, notes)
         _write(job, trials, best, notes)
         workspace.remove()
-    say(f"Wrote {output} in {clock(workspace.spent)}. Use it with `core extract` or `core serve`: --task {output}")
+    say(f"Wrote {output} in {clock(workspace.spent)}. Use it with --task in `core extract` or `core serve`.")
     return 0
 
 

@@ -23,7 +23,12 @@ _CHARACTERS_PER_STEP, _MOST_ROWS_PER_STEP = 1200, 4
 
 class Course:
     def __init__(
-        self, job: Job, name: str, learner: Learner, base: str, answer: Callable[[list[int]], dict[int, Answer]]
+        self,
+        job: Job,
+        name: str,
+        learner: Learner,
+        base: str,
+        answer: Callable[[list[int]], dict[int, Answer]],
     ) -> None:
         """`answer` reads the adapter from `folder`. `base` names the model that it adapts."""
         self._job, self._name, self._learner, self._base, self._answer = job, name, learner, base, answer

@@ -40,7 +40,9 @@ def load_examples(arguments: Namespace, schema: Schema) -> tuple[list[Example], 
     for item in labelled.items:
         document = item.document
         if document.messages is not None:
-            raise ConfigError("A task learns from texts, not from `messages`. Name their column with --column.")
+            raise ConfigError(
+                "A task learns from texts, not from `messages`. Name their column with --column."
+            )
         try:
             text = document.read(arguments.encoding).text
             record = _tidy(item.labels.record, schema.root, schema)

@@ -46,7 +46,8 @@ def fit_head(
     else:
         bias = np.log(counts)
         scale = max(
-            _SCALES, key=lambda s: (labels * np.log(probabilities(s * cosines + bias, several=False) + 1e-9)).sum()
+            _SCALES,
+            key=lambda s: (labels * np.log(probabilities(s * cosines + bias, several=False) + 1e-9)).sum(),
         )
     head = fitted(everything)
     head = head._replace(prototypes=head.prototypes * np.float32(scale), bias=bias.astype(np.float32))

@@ -94,7 +94,11 @@ def as_text(report: Json) -> str:
     table(
         ["Surest values kept", "Precision", ""],
         (
-            [f"{each['kept']:.0%}", f"{each['precision']:.2f}", ("#" * round(_BAR * each["precision"])).ljust(_BAR, ".")]
+            [
+                f"{each['kept']:.0%}",
+                f"{each['precision']:.2f}",
+                ("#" * round(_BAR * each["precision"])).ljust(_BAR, "."),
+            ]
             for each in report["curve"]
         ),
     )
@@ -102,7 +106,13 @@ def as_text(report: Json) -> str:
         table(
             ["Surest misses", "Field", "Given", "Label", "Confidence"],
             (
-                [each["place"], each["field"], _value(each["given"]), _value(each["expected"]), f"{each['confidence']:.2f}"]
+                [
+                    each["place"],
+                    each["field"],
+                    _value(each["given"]),
+                    _value(each["expected"]),
+                    f"{each['confidence']:.2f}",
+                ]
                 for each in report["misses"]
             ),
         )
@@ -130,7 +140,7 @@ def _verdict(review: Json) -> str:
             "marked for review. Label more rows, or lower --precision."
         )
     return (
-        f"For a precision of {review['precision']:g}, values with a confidence below {review['threshold']:.2f} "
-        f"are marked for review. Of {review['values']} values, {review['unmarked'] / review['values']:.0%} "
+        f"For a precision of {review['precision']:g}, a confidence below {review['threshold']:.2f} "
+        f"is marked for review. Of {review['values']} values, {review['unmarked'] / review['values']:.0%} "
         f"went unmarked, and {review['unmarked_right'] / review['unmarked']:.0%} of those were right."
     )

@@ -17,7 +17,7 @@ from socore_learn.records import Json, field_of, pointer
 _RESAMPLES = 1000
 _CALIBRATION_FOLDS = 5
 _MARGIN = 0.84
-"""Standard errors, one-sided: the precision asked for then holds at about four in five samples of examples."""
+"""Standard errors, one-sided: the precision asked for then holds for four in five sets of examples."""
 _FEWEST_KEPT = 20
 
 
@@ -56,7 +56,10 @@ def f1(found: Sequence[Outcome], rows: Collection[int]) -> Json | None:
     low, high = np.nanquantile(resampled, [0.05, 0.95])
     # A few values that are all right resample to no doubt at all, which Wilson's interval mends.
     score, values = right / total, total / 2
-    low, high = min(low, _lower_bound(score, values, 1.645)), max(high, 1 - _lower_bound(1 - score, values, 1.645))
+    low, high = (
+        min(low, _lower_bound(score, values, 1.645)),
+        max(high, 1 - _lower_bound(1 - score, values, 1.645)),
+    )
     return {"f1": float(score), "low": float(low), "high": float(high)}
 
 
@@ -77,7 +80,8 @@ def calibrate(found: Sequence[Outcome]) -> tuple[Calibration, list[Outcome]]:
     folds = {row: rank % _CALIBRATION_FOLDS for rank, row in enumerate({each.row: None for each in given})}
     fitted = [fit([each for each in given if folds[each.row] != fold]) for fold in range(_CALIBRATION_FOLDS)]
     calibrated = [
-        each._replace(confidence=fitted[folds[each.row]].chance(each.field, each.confidence)) for each in given
+        each._replace(confidence=fitted[folds[each.row]].chance(each.field, each.confidence))
+        for each in given
     ]
     return fit(given), sorted(calibrated, key=lambda each: -each.confidence)
 

@@ -30,7 +30,7 @@ class TaggerLearner:
         model = AutoModelForTokenClassification.from_pretrained(
             folder, num_labels=1 + 2 * len(self._tags), dtype=fast_dtype(), attention_probs_dropout_prob=0.0
         )
-        # The lowest layers know spelling, which needs no teaching, and the backward pass then stops above them.
+        # The lowest layers need no teaching, and the backward pass then stops above them.
         layers = model.config.num_hidden_layers
         config = LoraConfig(
             task_type=TaskType.TOKEN_CLS,

@@ -111,7 +111,9 @@ def restore(learner: Learner, checkpoint: Path) -> tuple[float, float]:
     return progress, done
 
 
-def _batches(learner: Learner, examples: Sequence[Example], size: int, random: Random) -> Iterator[list[Sample]]:
+def _batches(
+    learner: Learner, examples: Sequence[Example], size: int, random: Random
+) -> Iterator[list[Sample]]:
     swapper = Swapper(examples, random)
     for epoch in count():
         rows = [swapper.swapped(each) if epoch else each for each in examples]

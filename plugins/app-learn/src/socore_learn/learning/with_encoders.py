@@ -43,7 +43,9 @@ def try_encoders(job: Job, end: float) -> Trial:
         options = workspace.once("options", lambda: _fit_heads(job, [folders[name] for name in embedders]))
         files[HEADS] = workspace.folder / HEADS
     if not shape.copied:
-        return Trial("encoders", {row: assemble(shape, [], each) for row, each in enumerate(options)}, settings, files)
+        return Trial(
+            "encoders", {row: assemble(shape, [], each) for row, each in enumerate(options)}, settings, files
+        )
 
     def answer(rows: list[int]) -> dict[int, Answer]:
         tagger = Tagger(Network(folders[arguments.tagger], course.folder), shape.copied, conventions)
@@ -72,7 +74,9 @@ def _fit_heads(job: Job, folders: list[Path]) -> list[Json]:
             folds = make_folds(examples, min(_HEAD_FOLDS, len(examples)), {leaf.name})
             named = embed(networks, names) if names else embeddings[:0]
             head, chances = fit_head(leaf, records, embeddings, named, folds)
-            tensors |= {f"{leaf.name}:{key}": np.ascontiguousarray(each) for key, each in head._asdict().items()}
+            tensors |= {
+                f"{leaf.name}:{key}": np.ascontiguousarray(each) for key, each in head._asdict().items()
+            }
             for row, each in zip(options, chances.tolist(), strict=True):
                 row[leaf.name] = each
     save_file(tensors, job.workspace.folder / HEADS)

@@ -1,4 +1,4 @@
-"""The trials of the language model: as it came, and with an adapter. Both are asked as they would be served."""
+"""The trials of the language model: as it came, and with an adapter. Both are asked as when served."""
 
 import asyncio
 import json
@@ -35,7 +35,9 @@ _QUOTED = 0.95
 def try_prompt(job: Job, rows: list[int], seconds: float) -> Trial:
     """The model as `core extract` asks it, on as many of `rows` as the time allows."""
     settings = _settings(job, make_messages(job.schema, None, "")[0]["content"], one_line=False)
-    stored = job.workspace.once(f"prompt-{len(rows)}", lambda: to_json(_ask(job, settings, rows, seconds, None)))
+    stored = job.workspace.once(
+        f"prompt-{len(rows)}", lambda: to_json(_ask(job, settings, rows, seconds, None))
+    )
     return Trial("prompt", from_json(stored), settings)
 
 
@@ -52,7 +54,12 @@ def try_adapter(job: Job, end: float, leads: Callable[[Trial], bool], *, has_riv
 
     course = Course(job, ADAPTER, learner, job.arguments.engine_args.model, answer)
     if has_rival and not workspace.has("adapter-begun"):
-        needed = 2 * _FEWEST_EPOCHS * len(job.examples) * seconds_per_row(learner, job.examples, course.rows_per_step)
+        needed = (
+            2
+            * _FEWEST_EPOCHS
+            * len(job.examples)
+            * seconds_per_row(learner, job.examples, course.rows_per_step)
+        )
         if needed > end - workspace.spent:
             raise ConfigError(f"It needs --minutes {(workspace.spent + needed) / 55 + 1:.0f} or more.")
     workspace.once("adapter-begun", lambda: True)
@@ -72,7 +79,10 @@ def _ask(job: Job, settings: Json, rows: list[int], seconds: float, adapter: str
         try:
             return await generate(chat, settings, job.examples[row].text, fields)
         except (GenerationError, RequestError) as error:
-            if isinstance(error, RequestError) and error.code not in ("context_length_exceeded", "limit_exceeded"):
+            if isinstance(error, RequestError) and error.code not in (
+                "context_length_exceeded",
+                "limit_exceeded",
+            ):
                 raise
             return Answer(None, {"confidence": {}, "overridden": []})
 
@@ -87,7 +97,10 @@ def _ask(job: Job, settings: Json, rows: list[int], seconds: float, adapter: str
 
     with nullcontext() if adapter else job.workspace.paused():
         service = socore.Service(args)
-    with closing(service), job.workspace.stage(f"Scoring the {'adapter' if adapter else 'model as it came'}") as show:
+    with (
+        closing(service),
+        job.workspace.stage(f"Scoring the {'adapter' if adapter else 'model as it came'}") as show,
+    ):
         asyncio.run(all_(show))
     return answers
 
