@@ -53,6 +53,8 @@ def test_the_apps_work_and_need_no_image_library(python, server):
     if os.environ["INSTALLED_PLATFORM"] == "platform-native":  # The others bring Pillow.
         assert "pillow" not in output(python, "-m", "pip", "list").lower()
     assert "--schema" in output(python.with_name("core"), "extract", "--help")
+    assert "--minutes" in output(python.with_name("core"), "learn", "--help")
+    output(python, "-c", "import socore_learn.learning.with_encoders, socore_learn.learning.with_model")
     page = re.search(r"http\S+(/playground\S*)", server.log())[1]
     script = re.search(r'<script[^>]* src="([^"]+)"', server.request(page).text)[1]
     assert "import" in server.request(urljoin(page, script)).text

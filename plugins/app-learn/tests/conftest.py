@@ -62,7 +62,7 @@ def kit():
 
 @pytest.fixture(scope="session")
 def learned(tmp_path_factory):
-    """The first run is interrupted in the middle of training, and the second finishes. The task is then moved."""
+    """The first run is interrupted in training, and the second finishes. The task is then moved."""
     from socore_learn.learning import course, training
 
     folder = tmp_path_factory.mktemp("learned")

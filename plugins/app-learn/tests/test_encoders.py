@@ -1,4 +1,4 @@
-"""The parts of the encoders' method, against transformers, against brute force, and on records of each shape."""
+"""The encoders' parts, against transformers, against brute force, and on records of each shape."""
 
 import itertools
 import random
@@ -101,7 +101,8 @@ def test_every_word_of_a_long_text_is_tagged_once_from_its_own_first_token(token
 
 
 def test_labels_are_found_as_they_are_printed():
-    text = "ACME  Trading\nLtd. Lot 3, Jalan Pelabnr 23. 03.04.2024: 3.5 kg, 3 boxes, 1.944,60 EUR. Paid 1.944,60"
+    text = "ACME  Trading\nLtd. Lot 3, Jalan Pelabnr 23. "
+    text += "03.04.2024: 3.5 kg, 3 boxes, 1.944,60 EUR. Paid 1.944,60"
     record = {"shop": "Acme Trading Ltd.", "street": "Lot 3, Jalan Pelabur 23", "boxes": "3"}
     record |= {"total": 1944.6, "day": "2024-04-03", "note": "not printed"}
     schema = record_of(shop=TEXT, street=TEXT, boxes=TEXT, total=NUMBER, day=DATE, note=TEXT)

@@ -39,7 +39,7 @@ class Encoders:
         self._worker: asyncio.Task[None] | None = None
 
     async def answer(self, text: str) -> Answer:
-        self._waiting.append((text, future := asyncio.get_running_loop().create_future()))
+        self._waiting.append((text, future := asyncio.Future[Answer]()))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         return await future

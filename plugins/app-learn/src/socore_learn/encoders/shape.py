@@ -1,11 +1,13 @@
 """A schema as a tree whose leaves are copied from the text or chosen among options."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from socore.app import Conventions, forms, read_value, validator
 from socore_learn.records import Json
@@ -21,8 +23,8 @@ class Shape:
     """A pointer with `*` for the items of lists."""
     required: bool = False
     nullable: bool = False
-    members: dict[str, Self] | None = None
-    items: Self | None = None
+    members: dict[str, Shape] | None = None
+    items: Shape | None = None
     schema: Json = field(factory=dict)
     options: list[Any] | None = None
     """For a leaf that is chosen. None among them stands for no value."""
@@ -34,21 +36,21 @@ class Shape:
     """For a list: its examples have several objects, or else the same scalar twice."""
 
     @classmethod
-    def from_json(cls, data: Json) -> Self:
+    def from_json(cls, data: Json) -> Shape:
         members = data["members"] and {key: cls.from_json(each) for key, each in data["members"].items()}
-        return cls(**data | {"members": members, "items": data["items"] and cls.from_json(data["items"])})
+        return evolve(cls(**data), members=members, items=data["items"] and cls.from_json(data["items"]))
 
-    def walk(self) -> Iterator[Self]:
+    def walk(self) -> Iterator[Shape]:
         yield self
         for child in [self.items] if self.items else (self.members or {}).values():
             yield from child.walk()
 
     @cached_property
-    def copied(self) -> list[Self]:
+    def copied(self) -> list[Shape]:
         return [each for each in self.walk() if each.is_leaf and each.options is None]
 
     @cached_property
-    def chosen(self) -> list[Self]:
+    def chosen(self) -> list[Shape]:
         return [each for each in self.walk() if each.options is not None]
 
     @property

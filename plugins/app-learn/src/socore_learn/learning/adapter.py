@@ -32,7 +32,7 @@ class AdapterLearner:
         torch.manual_seed(0)
         try:
             self._tokenizer: Any = AutoTokenizer.from_pretrained(args.tokenizer or args.model, **source)
-            model = AutoModelForCausalLM.from_pretrained(args.model, dtype=fast_dtype(), **source)
+            model: Any = AutoModelForCausalLM.from_pretrained(args.model, dtype=fast_dtype(), **source)
             config = LoraConfig(
                 task_type=TaskType.CAUSAL_LM, r=_RANK, lora_alpha=2 * _RANK, target_modules="all-linear"
             )

@@ -61,7 +61,7 @@ def try_encoders(job: Job, end: float) -> Trial:
 def _fit_heads(job: Job, folders: list[Path]) -> list[Json]:
     """Save the heads, and return each row's probabilities by field, from heads that had not seen it."""
     networks, examples = [Network(folder) for folder in folders], job.examples
-    records, tensors = [each.record for each in examples], {}
+    records, tensors = [each.record for each in examples], Json()
     options: list[Json] = [{} for _ in examples]
     with job.workspace.stage("Reading the examples for their options") as show:
         parts = []
