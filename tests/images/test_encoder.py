@@ -6,8 +6,8 @@ import threading
 import numpy as np
 import pytest
 
-from socore._api.images.encoder import Encoder
 from socore.platform import Patches, Picture
+from socore_cpu.toolkit.images.encoder import Encoder
 from tests.live import PATIENCE
 
 

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from socore import Service
-from socore._api.images.encoder import Encoder
 from socore._cli import main
+from socore_cpu.toolkit.images.encoder import Encoder
 from tests.config.launch import parse
 from tests.images.pictures import MODEL, ONE_TILE, data_url, saved, sign, user
 from tests.live import running_server

@@ -1,1 +1,1 @@
-"""A request's images: fetched, decoded, and turned into embeddings."""
+"""A request's images: checked, fetched, and handed to the platform's side."""

@@ -5,8 +5,9 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from socore._api.wire import refuse
-from socore._errors import RequestError
+from socore import RequestError
+
+from .refusal import refuse
 
 _FORMATS = ("JPEG", "PNG", "WEBP")
 _LOW_DETAIL = (512, 512)

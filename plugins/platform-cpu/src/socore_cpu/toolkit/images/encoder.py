@@ -10,8 +10,8 @@ from attrs import define, field, frozen
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from socore._errors import CoreError, UnavailableError
-from socore._plugins.images import Patches, Picture
+from socore import CoreError, UnavailableError
+from socore.platform import Patches, Picture
 
 _CACHE_BYTES = 256 * 2**20
 
