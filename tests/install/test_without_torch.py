@@ -3,9 +3,13 @@
 import json
 import subprocess
 
+from socore import EngineArgs
+from socore._models.checkpoint import fetch_checkpoint
+from tests.adapters.making import make_adapter
 from tests.images.pictures import MODEL, sign, user
 from tests.install.commands import output
 from tests.live import running_server, serve_command
+from tests.support import MODEL as TEXT_MODEL
 
 
 def test_it_is_small(python):
@@ -21,6 +25,17 @@ def test_a_chat_keeps_to_its_schema(server):
     body = {"messages": [user("Answer.")], "temperature": 0, "structured_outputs": {"json": schema}}
     reply = server.request("/v1/chat/completions", body).json()["choices"][0]["message"]["content"]
     assert isinstance(json.loads(reply)["ok"], bool)
+
+
+def test_an_adapter_is_served(python, tmp_path):
+    make_adapter(fetch_checkpoint(EngineArgs(model=TEXT_MODEL)).folder, tmp_path, target_modules=["v_proj"])
+    with running_server("--enable-lora", "--lora-modules", f"odd={tmp_path}", python=python) as server:
+        body = {"prompt": "One, two,", "temperature": 0, "max_tokens": 1, "logprobs": 0}
+        base, odd = (
+            server.request("/v1/completions", body | {"model": name}).json()["choices"][0]["logprobs"]
+            for name in (TEXT_MODEL, "odd")
+        )
+    assert base["token_logprobs"] != odd["token_logprobs"]
 
 
 def test_a_model_that_native_does_not_take_says_what_to_install(python):
