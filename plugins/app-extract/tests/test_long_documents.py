@@ -200,6 +200,15 @@ def test_other_spellings_raise_no_doubt(written, total, date):
     assert (found.errors, doubts(found)) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("written", "total"), [("1,204.94", 204.94), ("1.774,29", 1764.29), ("1.400,00", 1.4)]
+)
+def test_a_misread_number_is_marked_and_is_no_error(written, total):
+    record = {"vendor": "Acme", "date": "May", "total": total, "items": []}
+    found = extract(f"Acme in May: {written}", INVOICE, Model(lambda _: record, 0))
+    assert (found.errors, doubts(found)) == ([], [("total", "not in the text")])
+
+
 def test_judgements_and_the_users_own_task_raise_no_alarm():
     fields = {"mood": {"enum": ["glad"]}, "stars": NUMBER | {"maximum": 100}, "a": TEXT, "b": TEXT}
     model = Model(lambda _: {"mood": "glad", "stars": 95, "a": "Bonjour", "b": "Merci"}, 0)

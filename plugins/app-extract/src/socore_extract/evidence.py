@@ -15,6 +15,7 @@ from socore_extract.values import Value
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _NUMBER = re.compile(r"\d+(?:[.,'\u2019]\d+)*")
 _SPACED_NUMBER = re.compile(r"(?<![\d.,])(?=(\d{1,3}(?:[ \xa0\u202f]\d{3})+(?:[.,]\d+)?))")
+_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?|\d{1,3}(\.\d{3})+,\d+")
 _ISO_DATE = re.compile(r"(\d\d)(\d\d)-(\d\d)-(\d\d)")
 _COUNTS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
@@ -55,7 +56,8 @@ class Evidence:
         for written in {*_NUMBER.findall(self._text), *_SPACED_NUMBER.findall(self._text)}:
             bare = re.sub(r"[^\d.,]", "", written)
             readings = [bare.replace(",", ""), bare.replace(".", "").replace(",", "."), f".{bare}"]
-            readings += bare.split(",")  # A list with no spaces, or CSV.
+            if not _THOUSANDS.fullmatch(bare):
+                readings += bare.split(",")  # A list with no spaces, or CSV.
             for reading in readings if not re.match(r"0\d$", bare) else ():  # Not a date's "01".
                 with suppress(ValueError):
                     numbers.add(float(reading))

@@ -55,8 +55,9 @@ class TextExtractor:
         """With `is_part`, the document has more than this text."""
         schema, spans = self._copies.schema, sections(self._text, self._settings.split_on)
         split, keys = is_part or len(spans) > 1, list_keys(schema)
-        for_rows = only(schema, keys) or schema
-        if (keys or schema.is_list) and (tables := await self._tables_of_records(for_rows)):
+        has_rows = bool(self._tables.rows and (keys or schema.is_list))
+        for_rows = (only(schema, keys) if has_rows else None) or schema
+        if has_rows and (tables := await self._tables_of_records(for_rows)):
             self._by_rows = True
             # The other fields are asked of the whole text, in which a page's subtotal is not the total.
             others = [key for key in schema.resolve(schema.root).get("properties", ()) if key not in keys]
@@ -74,7 +75,7 @@ class TextExtractor:
 
         async def has_records(table: str, sample: Span) -> bool:
             trial, sieve = copy(self), Sieve(self._text, self._tables, self._copies)
-            trial.errors = []
+            trial.errors = []  # On the copy, so that a trial's errors and cuts are not the document's.
             sieve.sift_lists(await trial._part(sample, schema, True))
             return bool(trial.errors) or sieve.count_taken(table) > 2
 

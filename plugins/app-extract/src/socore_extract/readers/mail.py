@@ -14,8 +14,7 @@ from socore_extract.readers.reading import Reading
 
 ReadFile: TypeAlias = Callable[[Reading, str, bytes, str | None], None]
 
-_HEADERS = {"From": "From", "To": "To", "Cc": "Cc", "Date": "Sent", "Subject": "Subject"}
-"""With their labels. A model takes "Date" for the date of whatever the email is about."""
+_HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _SIGNATURES = ("pkcs7-signature", "x-pkcs7-signature", "pgp-signature")
 _ENCRYPTED = ("encrypted", "pkcs7-mime", "x-pkcs7-mime")
 
@@ -28,7 +27,7 @@ def read_mail(reading: Reading, data: bytes, read_file: ReadFile) -> None:
 
 
 def _read_message(reading: Reading, message: EmailMessage, read_file: ReadFile) -> None:
-    reading.add("\n".join(f"{label}: {message[name]}" for name, label in _HEADERS.items() if message[name]))
+    reading.add("\n".join(f"{name}: {message[name]}" for name in _HEADERS if message[name]))
     _read_part(reading, message, read_file)
 
 
