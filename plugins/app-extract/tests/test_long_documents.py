@@ -29,7 +29,7 @@ ROW = re.compile(r"(Bolt M\d+)\W+(\d+)\W+(\d+)")
 
 
 class Model:
-    context = 32768
+    context, is_task = 32768, False
 
     def __init__(self, answer, yes=0.9):
         self.answer, self.yes, self.asked = answer, yes, []

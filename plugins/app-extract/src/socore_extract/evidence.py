@@ -56,6 +56,8 @@ class Evidence:
         for written in {*_NUMBER.findall(self._text), *_SPACED_NUMBER.findall(self._text)}:
             bare = re.sub(r"[^\d.,]", "", written)
             readings = [bare.replace(",", ""), bare.replace(".", "").replace(",", "."), f".{bare}"]
+            if "," in bare and "." in bare:  # The later of the two is the decimal sign.
+                readings = [readings[bare.rfind(",") > bare.rfind(".")]]
             if not _THOUSANDS.fullmatch(bare):
                 readings += bare.split(",")  # A list with no spaces, or CSV.
             for reading in readings if not re.match(r"0\d$", bare) else ():  # Not a date's "01".
