@@ -27,7 +27,6 @@ from reportlab.pdfgen.canvas import Canvas
 
 from socore_extract.files import RowError
 from socore_extract.readers import ocr, read_file
-from socore_extract.readers.pages import CELL_GAP
 from socore_extract.readers.reading import Reading
 
 PROSE = "Goods remain our property until they are paid for in full."
@@ -45,7 +44,7 @@ def read(name, data, **options):
 def shown(name, data):
     reading = read(name, data)
     assert (reading.errors, reading.unread) == ([], [])
-    return reading.text.replace(CELL_GAP, " ")
+    return reading.plain_text
 
 
 def place(reading, words):
@@ -235,7 +234,7 @@ def test_a_logo_without_ocr_is_named_and_is_no_error(no_ocr):
 def test_a_photograph_keeps_its_rows_however_it_is_turned(turn):
     image = picture("Green tea\t12.50", "Brown rice\t48.00", "Total due\t60.50")
     reading = read("a.png", saved(image.rotate(turn, Image.BICUBIC, True, fillcolor="white"), "PNG"))
-    assert reading.text.replace(CELL_GAP, " ") == "Green tea 12.50\nBrown rice 48.00\nTotal due 60.50"
+    assert reading.plain_text == "Green tea 12.50\nBrown rice 48.00\nTotal due 60.50"
     left, top, right, bottom = place(reading, "12.50")["box"]
     x, y = {90: (0.23, 0.27), 180: (0.27, 0.77), 270: (0.77, 0.73)}.get(turn, (0.73, 0.23))
     assert left < x < right and top < y < bottom and (right - left) * (bottom - top) < 0.08

@@ -16,7 +16,6 @@ from socore_extract.grounding import check_against_text
 from socore_extract.long_text import CutShortError, NoRoomError, TextExtractor
 from socore_extract.parts import for_a_part
 from socore_extract.prompt import make_image_messages, make_messages, make_question
-from socore_extract.readers.pages import CELL_GAP
 from socore_extract.readers.reading import Reading, Scan
 from socore_extract.schema import Json, Schema, pointer_keys
 from socore_extract.settings import Settings
@@ -94,7 +93,7 @@ class Extractor:
     ) -> tuple[Value | None, list[str]]:
         if self._client.is_task:  # It learned from whole documents, and marks its own doubts.
             try:
-                message = {"role": "user", "content": reading.text.replace(CELL_GAP, " ")}
+                message = {"role": "user", "content": reading.plain_text}
                 return await self._ask([message], schema, {}, 0), []
             except RowError as error:
                 return None, [str(error)]

@@ -11,7 +11,7 @@ from attrs import define, field
 
 from socore_extract import files
 from socore_extract.files import UNPACKS_TOO_FAR, RowError, decode, encoding_notes, encoding_of
-from socore_extract.readers.pages import Box, Word, enclosing, lay_out
+from socore_extract.readers.pages import CELL_GAP, Box, Word, enclosing, lay_out
 
 PAGE_BREAK = "\n\f"
 _OFTEN_WRONG = ("ascii", "iso8859-1", "cp1252", "utf-8")
@@ -56,6 +56,11 @@ class Reading:
     @property
     def text(self) -> str:
         return "".join(self._pieces)
+
+    @property
+    def plain_text(self) -> str:
+        """As a model sees it, with the same offsets."""
+        return self.text.replace(CELL_GAP, " ")
 
     def decode(self, data: bytes, declared: str | None = None) -> str:
         encoding = self.encoding

@@ -44,7 +44,7 @@ def load_examples(arguments: Namespace, schema: Schema) -> tuple[list[Example], 
                 "A task learns from texts, not from `messages`. Name their column with --column."
             )
         try:
-            text = document.read(arguments.encoding).text
+            text = document.read(arguments.encoding).plain_text
             record = _tidy(item.labels.record, schema.root, schema)
             if fault := schema.fault(record):
                 raise RowError(f"breaks the schema: {fault}")
