@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from socore.platform import DecoderSpec, EngineArgs
+from socore.platform import EngineArgs
 from socore_cpu.testing.tiny_models import TinyModel
 from socore_native import library
 from socore_native.runner import NativeRunner
+from socore_native.toolkit.spec import DecoderSpec
 from tests.support import ROOT
 
 # No width fills a panel or a group, and a head's halves fill no vector.
