@@ -89,14 +89,25 @@ def test_log_probabilities_come_on_request(server):
     [
         ({"previous_response_id": "resp_1"}, "previous_response_id"),
         ({"background": True}, "background"),
-        ({"tools": [TOOL, {"type": "web_search"}]}, "tools[1].type"),
+        ({"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+        (
+            {"tools": [TOOL, {"type": "web_search"}], "tool_choice": {"type": "web_search"}},
+            "tool_choice.type",
+        ),
+        ({"tools": [{"type": "web_search"}, {"type": "function"}]}, "tools[1].name"),
+        ({"tools": [TOOL, TOOL]}, "tools[1].name"),
+        ({"tools": [{"name": "report"}]}, "tools[0].type"),
+        (
+            {"instructions": "Hi", "input": [{"type": "additional_tools", "tools": [{"type": "function"}]}]},
+            "input[0].tools[0].name",
+        ),
         ({"tools": [TOOL], "tool_choice": {"type": "file_search"}}, "tool_choice.type"),
         ({"tools": [{"type": "function"}]}, "tools[0].name"),
         ({"tools": [TOOL], "tool_choice": {"type": "function", "name": "other"}}, "tool_choice.name"),
         ({"input": None}, "input"),
         ({"input": []}, "input"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0]"),
-        ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input[0].content[0].type"),
+        ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input[0].content[0].file_data"),
         ({"text": {"format": {"type": "json_schema", "schema": {"type": "pear"}}}}, "text.format.schema"),
         ({"text": {"format": {"type": "yaml"}}}, "text.format.type"),
         ({"text": {"type": "json_object"}}, "text.type"),
@@ -121,7 +132,7 @@ def test_the_items_of_a_turn_become_one_message():
         {"type": "function_call_output", "call_id": "a", "output": "Done."},
     ]
     calls = [{"id": id_, "function": {"name": "report", "arguments": "{}"}} for id_ in "ab"]
-    assert translate({"instructions": "Be brief.", "input": items})[0]["messages"] == [
+    assert translate({"instructions": "Be brief.", "input": items}).chat["messages"] == [
         {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "Well?"},
         {"role": "assistant", "reasoning": "Hm.", "content": "Wait.", "tool_calls": calls},
@@ -142,7 +153,7 @@ def events_for(*deltas):
         return chunks()
 
     async def collect():
-        return [event async for event in await respond({"input": "Hi", "stream": True}, chat)]
+        return [event async for event in await respond(translate({"input": "Hi", "stream": True}), chat, 0)]
 
     return asyncio.run(collect())
 

@@ -241,6 +241,7 @@ SOUND_BODIES = {
     CHAT: RICH_CHAT,
     COMPLETIONS: RICH_COMPLETION,
     "/v1/responses": RICH_RESPONSE,
+    "/v1/responses/input_tokens": {"input": "Hi"},
     "/v1/structured_outputs/check": {"guided_json": FRUIT, "guided_decoding_backend": "guidance"},
     "/tokenize": RICH_CHAT,
     "/detokenize": {"model": MODEL, "tokens": [1, 2]},

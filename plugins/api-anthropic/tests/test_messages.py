@@ -185,6 +185,7 @@ def conversation(*messages, **fields):
     return {"messages": list(messages), **fields}
 
 
+SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 8}
 BROKEN = {"type": "object", "properties": {"a": {"type": "string", "pattern": "("}}}
 PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": ""}}
 CITED = {"type": "document", "source": {"type": "text", "data": "A"}, "citations": {"enabled": True}}
@@ -219,7 +220,11 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
             {"output_config": formatted(ROOMS), "structured_outputs": {"regex": "a"}},
             "structured_outputs.regex",
         ),
-        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tools[0].type"),
+        ({"tools": [SEARCH], "tool_choice": {"type": "any"}}, "tools[0].type"),
+        ({"tools": [CLOCK, SEARCH], "tool_choice": {"type": "tool", "name": "web_search"}}, "tools[1].type"),
+        ({"tools": [SEARCH, CLOCK, CLOCK]}, "tools[2].name"),
+        ({"max_tokens": -1}, "max_tokens"),
+        (conversation({"role": "system", "output_config": {"effort": "low"}}), "messages"),
         ({"tools": [CLOCK, CLOCK]}, "tools[1].name"),
         (
             {"tools": [CLOCK | {"defer_loading": True}, CLOCK | {"input_schema": BROKEN}]},
@@ -230,7 +235,7 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
         (conversation(ATTIC, {"role": "tool", "content": "19"}), "messages[1].role"),
         (conversation(user([{"type": "text"}])), "messages[0].content[0].text"),
         (conversation(user([CALL])), "messages[0].content[0].type"),
-        (conversation(user([PDF])), "messages[0].content[0].source.type"),
+        (conversation(user([PDF])), "messages[0].content[0].source"),
         (conversation(user([CITED])), "messages[0].content[0].citations"),
         (conversation(ATTIC, assistant([CALL])), "messages[1]"),
     ],
@@ -247,6 +252,42 @@ def test_a_text_model_refuses_an_image_at_its_place(sdk):
     with pytest.raises(anthropic.BadRequestError) as raised:
         ask(sdk, ATTIC, assistant([CALL]), user([result([text("Here."), IMAGE])]), system="Be brief.")
     assert raised.value.body["error"]["param"].startswith("messages[2].content[0].content[1]")
+
+
+@pytest.mark.parametrize(
+    ("block", "words"),
+    [
+        (IMAGE, "Could not process image"),
+        (IMAGE | {"source": IMAGE["source"] | {"media_type": "image/bmp"}}, "Could not process image"),
+        (PDF, "Could not process PDF"),
+        (PDF | {"source": {"type": "url", "url": "http://localhost/a.pdf"}}, "Could not process PDF"),
+    ],
+)
+@both_ways
+def test_an_unreadable_block_is_refused_in_the_words_on_which_agents_drop_it(sdk, block, words, stream):
+    for last in (user([block]), user([result([block])])):
+        with pytest.raises(anthropic.BadRequestError) as raised:
+            ask(sdk, ATTIC, assistant([CALL]), last, stream=stream)
+        assert raised.value.body["error"]["message"].startswith(words)
+
+
+@both_ways
+def test_a_tool_that_cannot_be_run_is_left_out_and_named(sdk, stream):
+    reply = ask(sdk, ATTIC, tools=[SEARCH, CLOCK], tool_choice={"type": "any"}, stream=stream)
+    assert reply.content[0].name == "read_clock"
+    assert [(one["param"], one["type"]) for one in reply.omitted] == [("tools[0]", SEARCH["type"])]
+
+
+@both_ways
+def test_no_tokens_at_all_fills_the_cache(sdk, stream):
+    prompt = user(f"{stream} " + "Remember the attic. " * 20)
+    reply = ask(sdk, prompt, max_tokens=0, stream=stream, inference_geo="us")
+    assert (reply.content, reply.stop_reason, reply.usage.output_tokens) == ([], "max_tokens", 0)
+    assert ask(sdk, prompt, max_tokens=1).usage.cache_read_input_tokens > 60
+
+
+def test_the_sdk_finds_the_requests_id(sdk):
+    assert sdk.messages.count_tokens(model=MODEL, messages=[ATTIC])._request_id
 
 
 def test_an_unknown_model_is_not_found(sdk):

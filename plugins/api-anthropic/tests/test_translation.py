@@ -69,3 +69,17 @@ def test_images_become_chat_parts_in_results_too():
     first, _, last = chat(user([inline]), assistant([CALL]), result([linked]))["messages"]
     assert first["content"] == [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
     assert last["content"] == [{"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}]
+
+
+def test_deferred_tools_are_listed_when_the_search_for_them_is_left_out():
+    search = {"type": "tool_search_tool_bm25_20251119", "name": "tool_search_tool_bm25"}
+    (listed,) = chat(user("Go."), tools=[search, CLOCK | {"defer_loading": True}])["tools"]
+    assert listed["function"]["name"] == "read_clock"
+
+
+def test_a_system_turn_sets_the_effort_and_may_end_at_the_next_user_message():
+    brief = {"role": "system", "content": "Be brief.", "clear_at": "next_user_message"}
+    low = {"role": "system", "output_config": {"effort": "low"}}
+    request = chat(user("1"), brief, low, assistant("2"), user("3"), brief, output_config={"effort": "max"})
+    assert [role for role, _ in turns(request)] == ["user", "assistant", "user", "system"]
+    assert request["reasoning_effort"] == "low"

@@ -1,6 +1,7 @@
 """What becomes of messages on their way to the model."""
 
 import re
+from pathlib import Path
 
 import pytest
 from attrs import evolve
@@ -211,7 +212,35 @@ def test_a_model_without_a_template_says_what_to_do(tokenizer, registry):
 
 def test_a_template_that_raises_gives_its_reason(make_chat):
     with pytest.raises(RequestError, match="Roles must alternate"):
-        make_chat(chat_template=ALTERNATING).prepare(USER * 2)
+        make_chat(chat_template=ALTERNATING).prepare([say("assistant", "A"), *USER])
+
+
+def test_turns_of_one_role_are_joined_only_where_they_must_alternate(make_chat, tokenizer):
+    roles = ["developer", "developer", "user", "user", "assistant", "assistant", "user"]
+    messages = [say(role, text) for role, text in zip(roles, "ABCDEFG", strict=True)]
+    prepared = make_chat(chat_template=ALTERNATING).prepare(messages)
+    assert text_of(prepared, tokenizer) == "[user]A\n\nB\n\nC\n\nD[assistant]E\n\nF[user]G"
+    assert "C<|im_end|><|im_start|>user\nD" in text_of(
+        make_chat(chat_template=TURNS).prepare(messages), tokenizer
+    )
+
+
+def test_the_users_words_join_a_result_that_they_may_not_follow(make_chat, tokenizer):
+    strict = (
+        "{% for m in messages if m.role != 'tool' and not m.tool_calls %}"
+        "{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}{{ raise_exception('No.') }}{% endif %}"
+        "{% endfor %}"
+    ) + Path(template("mistral")).read_text()
+    call = {"id": "1", "function": {"name": "clock", "arguments": "{}"}}
+    messages = [
+        *USER,
+        say("assistant", "", tool_calls=[call]),
+        say("tool", "A", tool_call_id="1"),
+        say("user", "B"),
+    ]
+    assert '[TOOL_RESULTS]{"content": A\n\nB,' in text_of(
+        make_chat(chat_template=strict).prepare(messages), tokenizer
+    )
 
 
 def test_instructions_join_the_users_turns_where_a_template_has_no_system_role(make_chat, tokenizer):

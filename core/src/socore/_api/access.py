@@ -44,7 +44,7 @@ class Access:
         if origin and self._origins & {"*", origin.lower()}:
             return {
                 "access-control-allow-origin": origin,
-                "access-control-expose-headers": "x-request-id, retry-after",
+                "access-control-expose-headers": "x-request-id, request-id, retry-after",
                 "vary": "Origin",
             }
         if "*" in self._origins or not self._is_cross_origin(headers):

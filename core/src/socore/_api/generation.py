@@ -16,7 +16,7 @@ from socore._api.decisions import check_priors, check_ratings
 from socore._api.documents import Origin, describe_documents
 from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
-from socore._api.outputs import JobOutput, follow, gather
+from socore._api.outputs import KEEP_ALIVE_SECONDS, JobOutput, follow, gather
 from socore._api.requests import NO_LIMIT, SamplingRequest
 from socore._api.wire import Json, refuse
 from socore._constraints.decoding.prepared import Prepared
@@ -126,23 +126,30 @@ class Generation:
     ) -> Chunks:
         """Run the jobs and yield chunks of one choice each, beginning with `opening`.
 
-        Nothing is yielded until a job has output, so that an early failure can still be an HTTP status.
+        Nothing is yielded until a job has output, so that an early failure can still be an HTTP status. A
+        long silence, before or after that, is broken by an empty chunk. Clients pass over an SSE comment.
         """
         head = self._head(prefix, kind)
         with_usage = self._request.stream_options.include_usage
         if with_usage:
             head["usage"] = None
+        empty: Json = {"text": ""} if kind == "text_completion" else {"delta": {}}
+        last_sent = time.monotonic()
         async with aclosing(self._updates()) as updates:
             async for news in updates:
-                ready = opening + [choice for index in sorted(news) for choice in choices(index, news[index])]
-                opening = []
+                ready = [choice for index in sorted(news) for choice in choices(index, news[index])]
+                if not (ready or (news and opening)) and time.monotonic() - last_sent < KEEP_ALIVE_SECONDS:
+                    continue
+                ready, opening, last_sent = opening + ready, [], time.monotonic()
+                if not ready:
+                    running = min(set(range(len(self.jobs))) - self._finished.keys())
+                    ready = [{"index": running, **empty, "logprobs": None, "finish_reason": None}]
                 chunks = [head | {"choices": [choice]} for choice in ready]
                 if len(self._finished) == len(self.jobs):
                     if with_usage:
                         chunks.append(head | {"choices": [], "usage": self._usage()})
                     chunks[-1] |= self._report()
-                if chunks:
-                    yield chunks
+                yield chunks
 
     async def score(self, prompt: Sequence[int], script: Sequence[int], alternatives: int = 0) -> list[Token]:
         """Return the model's own log-probabilities of `script` after `prompt`."""

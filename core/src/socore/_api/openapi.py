@@ -24,6 +24,7 @@ _BODIES: dict[str, type] = {
     "/v1/chat/completions": ChatRequest,
     "/v1/completions": CompletionRequest,
     "/v1/responses": ResponsesRequest,
+    "/v1/responses/input_tokens": ResponsesRequest,
     "/v1/structured_outputs/check": CheckRequest,
     "/tokenize": TokenizeRequest,
     "/detokenize": DetokenizeRequest,
@@ -57,7 +58,7 @@ def _operation(path: str, schemas: "_Schemas") -> Json:
     operation: Json = {"operationId": path.removeprefix("/v1").strip("/").replace("/", "_").replace(".", "_")}
     if body := _BODIES.get(path):
         operation["requestBody"] = {"required": True, "content": _json(schemas.of(body))}
-        if body in (ChatRequest, CompletionRequest, ResponsesRequest):
+        if path.endswith(("completions", "responses")):
             reply["text/event-stream"] = {"schema": _TEXT}
     return operation | {
         "responses": {

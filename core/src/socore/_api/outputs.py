@@ -12,6 +12,9 @@ from attrs import define, field
 from socore._api.context import RequestContext
 from socore._engine.messages import Delta, Event, Failed, Finished, Job, Token
 
+KEEP_ALIVE_SECONDS = 10.0
+"""After this long with nothing to say, a stream sends an empty chunk. Clients hang up on a silent one."""
+
 
 @define
 class JobOutput:
@@ -31,7 +34,8 @@ class JobOutput:
 async def follow(context: RequestContext, jobs: Sequence[Job]) -> AsyncGenerator[dict[int, JobOutput], None]:
     """Run `jobs`, and yield their new output by index. Closing the generator aborts them.
 
-    The engine never waits for a reader. One that falls behind gets fewer and longer pieces.
+    The engine never waits for a reader. One that falls behind gets fewer and longer pieces. After
+    `KEEP_ALIVE_SECONDS` with no output, it yields an empty dict.
     """
     runtime = context.runtime
     events = _EventQueue()
@@ -56,8 +60,7 @@ async def follow(context: RequestContext, jobs: Sequence[Job]) -> AsyncGenerator
                     job = running.pop(index)
                     if not job.script:
                         runtime.metrics.finished(event, len(job.prompt), context.arrived, time.monotonic())
-            if by_job:
-                yield by_job
+            yield by_job
     finally:
         for job in running.values():
             runtime.engine.abort(job)
@@ -92,7 +95,9 @@ class _EventQueue:
                 self._loop.call_soon_threadsafe(self._ready.set)
 
     async def collect(self) -> list[tuple[int, Event]]:
+        timer = self._loop.call_later(KEEP_ALIVE_SECONDS, self._ready.set)
         await self._ready.wait()
+        timer.cancel()
         self._ready.clear()
         self._wake_pending = False  # Before the events are taken, so that a later one wakes the loop again.
         return [self._events.popleft() for _ in range(len(self._events))]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Literal, cast
 
@@ -15,7 +16,7 @@ from socore._api.jobs import check_text_length, token_ids
 from socore._api.openapi import describe_api
 from socore._api.output_spec import read_output_spec
 from socore._api.requests import CheckRequest, DetokenizeRequest, TokenizeRequest
-from socore._api.responses import respond
+from socore._api.responses import respond, send, translate
 from socore._api.wire import Json, refuse
 from socore._plugins.hooks import hookimpl
 from socore._plugins.route import Reply, Route
@@ -36,6 +37,7 @@ def routes() -> Sequence[Route]:
         _route("POST", "/v1/chat/completions", chat_completions, stream_end=_DONE),
         _route("POST", "/v1/completions", completions, stream_end=_DONE),
         _route("POST", "/v1/responses", responses),
+        _route("POST", "/v1/responses/input_tokens", input_tokens),
         _route("POST", "/v1/structured_outputs/check", check),
         _route("POST", "/tokenize", tokenize),
         _route("POST", "/detokenize", detokenize),
@@ -98,7 +100,17 @@ async def responses(context: RequestContext, body: Json) -> Json | AsyncGenerato
         reply = await chat_completions(context, chat_body)
         return reply if isinstance(reply, dict) else await context.start_stream(reply)
 
-    return await respond(body, chat)
+    return await respond(await context.work(lambda: translate(body)), chat, _max_images(context))
+
+
+async def input_tokens(context: RequestContext, body: Json) -> Json:
+    translation = await context.work(lambda: translate(body))
+    counted = await send(translation, partial(tokenize, context), _max_images(context))
+    return {"object": "response.input_tokens", "input_tokens": counted["count"]}
+
+
+def _max_images(context: RequestContext) -> int:
+    return context.runtime.args.max_images if context.runtime.images.supported else 0
 
 
 async def check(context: RequestContext, body: Json) -> Json:

@@ -90,7 +90,8 @@ class Service:
         if isinstance(reply.body, bytes):
             await self._finish(context, route, reply.status)
         # A copy, since a route may return one static reply many times.
-        return evolve(reply, headers=reply.headers | cors | {"x-request-id": context.id})
+        ids = dict.fromkeys(("x-request-id", "request-id"), context.id)  # OpenAI's name, and Anthropic's.
+        return evolve(reply, headers=reply.headers | cors | ids)
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         """POST `body` to a JSON route, or with no body GET it, from within this process.

@@ -42,7 +42,14 @@ def read_conversation(request: wire.Request, *, join_turns: bool) -> list[ChatMe
     """With `join_turns`, neighbouring messages of one role become one, since some templates need that."""
     system = [part for part in _parts(request.system, "system") if not _is_header(part.content["text"])]
     messages = [ChatMessage("system", "system", system)] if system else []
+    last_user = max(
+        (i for i, turn in enumerate(request.messages) if isinstance(turn, wire.UserTurn)), default=0
+    )
     for index, turn in enumerate(request.messages):
+        if isinstance(turn, wire.SystemTurn) and (
+            not turn.content or (turn.clear_at == "next_user_message" and index < last_user)
+        ):
+            continue
         for new in _messages(turn, index):
             if join_turns and messages and messages[-1].role == new.role != "tool":
                 messages[-1].parts += new.parts
@@ -50,7 +57,7 @@ def read_conversation(request: wire.Request, *, join_turns: bool) -> list[ChatMe
                 messages[-1].reasoning += new.reasoning
             else:
                 messages.append(new)
-    last = messages[-1]
+    last = messages[-1] if messages else refuse("messages", "has no content")
     if last.calls:
         refuse(last.place, "calls a tool, so a user message with its `tool_result` must follow")
     if len(messages) > 1 and last.role == "assistant" and not last.parts and not last.reasoning:
@@ -111,7 +118,10 @@ def _parts(content: str | Sequence[Any], place: str) -> Iterator[Part]:
                 yield _image(url, at)
             case wire.Image(source=wire.Base64Source(media_type=media_type, data=data)):
                 yield _image(f"data:{media_type};base64,{data}", at)
-            case wire.Document(source=source):
+            case wire.Document(source=wire.PdfSource() | wire.UrlSource()):
+                problem = "is a PDF, which this server does not read. Send its text, or use `core extract`"
+                refuse(f"{at}.source", problem, "unsupported_file")
+            case wire.Document(source=wire.TextSource() | wire.ContentSource() as source):
                 if block.citations and block.citations.enabled:
                     problem = "is not supported: put `x-quote` in a schema for quotes with their places"
                     refuse(f"{at}.citations", problem, "unsupported_parameter")

@@ -23,6 +23,11 @@ def error_body(error: CoreError) -> dict[str, Any]:
         message = f"prompt is too long: {message}"  # On these words, agents compact their history.
     elif error.param and f"`{error.param}" not in message:
         message = f"`{error.param}`: {message}"  # Clients of this API show the message alone.
+    # On these words, agents drop the block from their history. Otherwise every later request has it too.
+    if error.code == "unsupported_file":
+        message = f"Could not process PDF: {message}"
+    elif re.fullmatch(r"messages\[.*\.source(\.data|\.url|\.media_type)?", error.param or ""):
+        message = f"Could not process image: {message}"
     details = {"code": error.code, "param": error.param, "pointer": error.pointer}
     given = {name: value for name, value in details.items() if value is not None}
     return {"type": "error", "error": {"type": kind, "message": message, **given}}

@@ -21,7 +21,8 @@ async def create_message(request: RouteRequest) -> Reply | AsyncGenerator[Json, 
             message = f"{count} tokens > {context - 1} maximum. The context has {context} (--max-model-len)."
             raise RequestError(message, param="messages", code="context_length_exceeded")
         # Unlike chat, this API takes a `max_tokens` that the context has no room for. Agents rely on that.
-        chat = chat | {"max_tokens": min(asked.max_tokens, context - count)}
+        # One of 0 asks only for the prompt to be cached, which takes a token that the writer drops.
+        chat = chat | {"max_tokens": min(asked.max_tokens or 1, context - count)}
         if asked.stream:
             chat |= {"stream": True, "stream_options": {"include_usage": True}}
         reply = await request.call("/v1/chat/completions", chat)

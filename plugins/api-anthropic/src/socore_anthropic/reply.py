@@ -1,6 +1,7 @@
 """A chat reply as a message, whole or as events."""
 
 import secrets
+import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from typing import Any
@@ -13,6 +14,8 @@ from socore_anthropic.signatures import sign
 from socore_anthropic.translation import Translation
 from socore_anthropic.wire import Json
 
+_PING_SECONDS = 10.0
+
 
 @frozen
 class Writer:
@@ -23,6 +26,8 @@ class Writer:
 
     def whole(self, reply: Json) -> bytes:
         (choice,) = reply["choices"]
+        if self._only_caches:
+            return msgspec.json.encode(self._message(reply) | self._stop(choice) | self._summary(reply))
         message, blocks = choice["message"], list[Json]()
         if thinking := message.get("reasoning"):
             shown, omitted = ("", thinking) if self._omits_thinking else (thinking, "")
@@ -36,6 +41,7 @@ class Writer:
 
     async def events(self, chunks: AsyncGenerator[Json, None]) -> AsyncGenerator[Json, None]:
         blocks, stop, started = _Blocks(self._omits_thinking), {}, False
+        last_sent = time.monotonic()
         with relocated(self.translation.places):
             async with aclosing(chunks):
                 async for chunk in chunks:
@@ -43,14 +49,26 @@ class Writer:
                         started = True
                         yield {"type": "message_start", "message": self._message(chunk)}
                     for choice in chunk["choices"]:
-                        for event in blocks.feed(choice["delta"]):
-                            yield event
+                        events = [] if self._only_caches else list(blocks.feed(choice["delta"]))
                         if choice["finish_reason"]:
                             stop = self._stop(choice)
+                        elif not events and (
+                            not choice["delta"] or time.monotonic() - last_sent > _PING_SECONDS
+                        ):
+                            events = [
+                                {"type": "ping"}
+                            ]  # The prompt is being read, or the thinking is omitted.
+                        for event in events:
+                            yield event
+                            last_sent = time.monotonic()
         for event in blocks.close():
             yield event
         yield {"type": "message_delta", "delta": stop} | self._summary(chunk)
         yield {"type": "message_stop"}
+
+    @property
+    def _only_caches(self) -> bool:
+        return self.translation.request.max_tokens == 0
 
     @property
     def _omits_thinking(self) -> bool:
@@ -67,11 +85,12 @@ class Writer:
             "stop_reason": None,
             "stop_sequence": None,
             "usage": {"input_tokens": self.prompt_tokens, "output_tokens": 0},
+            **({"omitted": self.translation.omitted} if self.translation.omitted else {}),
         }
 
     def _stop(self, choice: Json) -> Json:
         sequence = None
-        if choice["finish_reason"] == "length":
+        if choice["finish_reason"] == "length" or self._only_caches:
             reason = "model_context_window_exceeded" if self.fills_context else "max_tokens"
         elif choice["finish_reason"] == "tool_calls":
             reason = "tool_use"
@@ -88,14 +107,16 @@ class Writer:
                 "input_tokens": usage["prompt_tokens"] - cached,
                 "cache_read_input_tokens": cached,
                 "cache_creation_input_tokens": 0,
-                "output_tokens": usage["completion_tokens"],
+                "output_tokens": 0 if self._only_caches else usage["completion_tokens"],
                 "output_tokens_details": {
-                    "thinking_tokens": usage["completion_tokens_details"]["reasoning_tokens"]
+                    "thinking_tokens": 0
+                    if self._only_caches
+                    else usage["completion_tokens_details"]["reasoning_tokens"]
                 },
                 "forward_passes": usage["forward_passes"],
             }
         }
-        if report := reply.get("structured_output"):
+        if (report := reply.get("structured_output")) and not self._only_caches:
             summary["structured_output"] = self._placed(report)
         return summary
 

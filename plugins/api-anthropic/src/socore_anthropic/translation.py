@@ -15,6 +15,7 @@ _RENAMED = {
     "reasoning_effort": "output_config.effort",
     "tool_choice.function": "tool_choice",
 }
+_NOT_RUN = "this server runs no tools itself, and knows only those that have an `input_schema`"
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 
 
@@ -26,6 +27,8 @@ class Translation:
     """From paths in `chat` to paths in the client's request."""
     origins: list[dict[str, int]]
     """For each chat message, where the client has it."""
+    omitted: list[Json]
+    """The tools that the model is not given."""
 
 
 def translate(body: Json) -> Translation:
@@ -37,7 +40,12 @@ def translate(body: Json) -> Translation:
     quotes = "x-quote" in json.dumps([chat, request.structured_outputs])
     messages = read_conversation(request, join_turns=not quotes)
     chat |= _messages(messages, places) | _thinking(request) | _options(request, messages, quotes)
-    return Translation(request, chat, places, [message.origin for message in messages])
+    omitted = [
+        {"param": f"tools[{index}]", "type": tool.kind, "reason": f"Left out: {_NOT_RUN}."}
+        for index, tool in enumerate(request.tools)
+        if isinstance(tool, wire.BuiltInTool)
+    ]
+    return Translation(request, chat, places, [message.origin for message in messages], omitted)
 
 
 def _messages(messages: list[ChatMessage], places: dict[str, str]) -> Json:
@@ -59,9 +67,17 @@ def _tools(request: wire.Request, places: dict[str, str]) -> Json:
     if (choice.type == "tool") != (choice.name is not None):
         refuse("tool_choice.name", 'is required with the type "tool", and goes with no other')
     loaded = referenced_tools(request) | {choice.name}
+    built_in = [tool for tool in request.tools if isinstance(tool, wire.BuiltInTool)]
+    # Anthropic's own search would have found the deferred tools, so without it they are all listed.
+    defers = not any(tool.kind.startswith("tool_search") for tool in built_in)
     tools: list[Json] = []
     for index, tool in enumerate(request.tools):
-        if tool.defer_loading and tool.name not in loaded:
+        if isinstance(tool, wire.BuiltInTool):
+            if tool.name == choice.name or (choice.type == "any" and len(built_in) == len(request.tools)):
+                problem = f"is {tool.kind!r:.80}, which `tool_choice` requires, but {_NOT_RUN}"
+                refuse(f"tools[{index}].type", problem, "unsupported_parameter")
+            continue
+        if defers and tool.defer_loading and tool.name not in loaded:
             continue
         path, place = f"tools[{len(tools)}]", f"tools[{index}]"
         places |= {path: place, f"{path}.function": place}
@@ -98,10 +114,12 @@ def _thinking(request: wire.Request) -> Json:
         if request.thinking and variables[name] != wanted:
             refuse(f"chat_template_kwargs.{name}", "conflicts with `thinking`")
         wanted = variables[name]
+    turns = (turn for turn in request.messages if isinstance(turn, wire.SystemTurn))
+    efforts = [request.output_config.effort, *filter(None, (turn.output_config.effort for turn in turns))]
     return {
         "chat_template_kwargs": dict.fromkeys(_THINKING_SWITCHES, wanted) | variables,
         "thinking_token_budget": thinking.budget_tokens,
-        "reasoning_effort": request.output_config.effort,
+        "reasoning_effort": efforts[-1],
     }
 
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from socore_anthropic.errors import refuse
 
 Json: TypeAlias = dict[str, Any]
+Effort: TypeAlias = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 class _Closed(Struct, forbid_unknown_fields=True):
@@ -47,6 +48,11 @@ class TextSource(_Typed, tag="text"):
     media_type: Literal["text/plain"] = "text/plain"
 
 
+class PdfSource(_Typed, tag="base64"):
+    data: str
+    media_type: Literal["application/pdf"]
+
+
 class ContentSource(_Typed, tag="content"):
     content: str | list[Text | Image]
 
@@ -56,7 +62,7 @@ class Citations(_Closed):
 
 
 class Document(_Cacheable, tag="document"):
-    source: TextSource | ContentSource
+    source: TextSource | ContentSource | PdfSource | UrlSource
     title: str = ""
     context: str = ""
     citations: Citations | None = None
@@ -101,8 +107,14 @@ class AssistantTurn(_Turn, tag="assistant"):
     content: str | list[Text | Thought | ToolUse]
 
 
+class TurnConfig(_Closed):
+    effort: Effort | None = None
+
+
 class SystemTurn(_Turn, tag="system"):
-    content: str | list[Text]
+    content: str | list[Text] = ""
+    output_config: TurnConfig = msgspec.field(default_factory=TurnConfig)
+    clear_at: Literal["next_user_message", "never"] = "never"
 
 
 class Tool(_Cacheable, tag="custom"):
@@ -115,6 +127,13 @@ class Tool(_Cacheable, tag="custom"):
     # Arguments are always enforced, and always streamed as they are written.
     strict: bool = False
     eager_input_streaming: bool = False
+
+
+class BuiltInTool(Struct, tag_field="type", tag="built_in"):
+    """One of Anthropic's own types. It runs on their servers, or only their models know its schema."""
+
+    kind: str
+    name: str = ""
 
 
 class ToolChoice(_Closed):
@@ -135,7 +154,7 @@ class OutputFormat(_Typed, tag="json_schema"):
 
 class OutputConfig(_Closed):
     format: OutputFormat | None = None
-    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
 
 
 class AllTurns(_Typed, tag="all"):
@@ -156,11 +175,11 @@ class ContextManagement(_Closed):
 
 class Request(_Closed):
     messages: Annotated[list[UserTurn | AssistantTurn | SystemTurn], Meta(min_length=1)]
-    max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_tokens: Annotated[int, Meta(ge=0)] | None = None
     system: str | list[Text] = ""
     stream: bool = False
     stop_sequences: list[str] = []
-    tools: list[Tool] = []
+    tools: list[Tool | BuiltInTool] = []
     tool_choice: ToolChoice | None = None
     thinking: Thinking | None = None
     output_config: OutputConfig = msgspec.field(default_factory=OutputConfig)
@@ -173,6 +192,7 @@ class Request(_Closed):
     metadata: Json = {}
     cache_control: Json = {}
     service_tier: Literal["auto", "standard_only"] = "auto"
+    inference_geo: str = ""
     speed: Literal["standard"] = "standard"
 
 
@@ -195,10 +215,22 @@ _VERBATIM = {
 
 def read_request(body: Json) -> Request:
     own = {name: value for name, value in body.items() if name not in AS_IN_CHAT}
+    if isinstance(own.get("tools"), list):
+        own["tools"] = [_tagged(tool) for tool in own["tools"]]
     try:
         return msgspec.convert(_without_nulls(own), Request)
     except msgspec.ValidationError as error:
         _explain(str(error))
+
+
+def _tagged(tool: Any) -> Any:
+    """Give a tool one of two tags, since `type` may be left out, and there is a new one for each version."""
+    if not isinstance(tool, dict):
+        return tool
+    kind = tool.get("type") or "custom"
+    return tool | (
+        {"type": "built_in", "kind": kind} if isinstance(kind, str) and kind != "custom" else {"type": kind}
+    )
 
 
 def _explain(message: str) -> NoReturn:

@@ -1,7 +1,7 @@
 """Messages as clients send them, checked and brought into the shape that chat templates read."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
@@ -181,6 +181,19 @@ def as_user_turns(messages: Iterable[Message], role: str) -> list[Message]:
         else:
             turns.append(turn)
         after_moved = moved
+    return turns
+
+
+def join_turns(messages: Iterable[Message], pairs: Collection[tuple[str, str]]) -> list[Message]:
+    """Join each message to the one before it, if their roles are among `pairs`."""
+    turns: list[Message] = []
+    for message in messages:
+        if turns and (turns[-1]["role"], message["role"]) in pairs and "tool_calls" not in turns[-1]:
+            turns[-1] = (
+                message | turns[-1] | {"content": _paragraphs(turns[-1]["content"], message["content"])}
+            )
+        else:
+            turns.append(message)
     return turns
 
 

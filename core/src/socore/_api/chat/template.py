@@ -7,7 +7,7 @@ import jinja2
 
 from socore._api.chat.control import unmark
 from socore._api.chat.jinja import render
-from socore._api.chat.messages import IMAGE, Message, as_user_turns
+from socore._api.chat.messages import IMAGE, Message, as_user_turns, join_turns
 from socore._config.files import read_text
 from socore._errors import ConfigError, RequestError
 from socore._models.tokenizer import ModelTokenizer
@@ -20,6 +20,11 @@ _TOOL = {"type": "function", "function": {"name": "f", "description": "", "param
 _FUNCTION = {"id": "0" * 9, "type": "function", "function": {"name": "f", "arguments": {}}}
 _CALL = {"role": "assistant", "content": "", "tool_calls": [_FUNCTION]}
 _RESULT = {"role": "tool", "content": "Done.", "name": "f", "tool_call_id": _FUNCTION["id"]}
+_NEIGHBOURS: list[tuple[list[Message], Message]] = [
+    ([_USER], _USER),
+    ([_USER, _ASSISTANT], _ASSISTANT),
+    ([_USER, _CALL, _RESULT], _USER),
+]
 _RESERVED = {
     *("self", "messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now", "namespace"),
     # Arguments of transformers' `apply_chat_template`, which would have no effect as variables.
@@ -59,6 +64,12 @@ class ChatTemplate:
         after_result = self.probe([_SYSTEM, _USER, _CALL, _RESULT])
         self._keeps_system = not after_result or _PROBE in after_result
         self._has_late_system = opaque or _PROBE in self.probe([_USER, _ASSISTANT, _SYSTEM, _USER])
+        # Gemma's and Mistral's insist that turns alternate, where agents send two of the user's in a row.
+        self._refused_pairs = {
+            (before[-1]["role"], after["role"])
+            for before, after in _NEIGHBOURS
+            if self.probe(before) and not self.probe([*before, after])
+        }
 
     def check_variables(self, variables: Mapping[str, Any]) -> None:
         if taken := sorted(variables.keys() & self._reserved):
@@ -77,7 +88,7 @@ class ChatTemplate:
                 param="messages",
             )
         try:
-            text = self._apply(self._fit_roles(messages), tools, variables)
+            text = self._apply(join_turns(self._fit_roles(messages), self._refused_pairs), tools, variables)
         except Exception as error:  # a template is a program, and can raise anything
             reason = unmark(str(error)).partition("\n")[0][:300]
             raise TemplateError(

@@ -1,12 +1,14 @@
 """A chat completion, whole or in chunks, as a response and its events."""
 
+import json
 import secrets
 import time
-from collections.abc import Sequence
 from typing import Any
 
 from attrs import define, field
 
+from socore._api.responses.request import Translation
+from socore._api.responses.tools import TOOL_SEARCH
 from socore._api.wire import Json
 from socore._errors import CoreError
 
@@ -16,6 +18,7 @@ _KINDS = {
     "message": ("msg", "output_text"),
     "function_call": ("fc", "function_call_arguments"),
     "custom_tool_call": ("ctc", "custom_tool_call_input"),
+    "tool_search_call": ("tsc", ""),
 }
 _CALL_TEXT = {"function_call": "arguments", "custom_tool_call": "input"}
 
@@ -35,6 +38,9 @@ class _Item:
 
     def wire(self, status: str, content: list[Json]) -> Json:
         item = {"id": self.id, "type": self.kind, "status": status}
+        if self.kind == "tool_search_call":
+            arguments = json.loads("".join(self.texts)) if status == "completed" else {}
+            return item | {"call_id": self.call["call_id"], "execution": "client", "arguments": arguments}
         if self.call:
             return item | self.call | {_CALL_TEXT[self.kind]: "".join(self.texts)}
         if self.kind == "reasoning":
@@ -45,9 +51,8 @@ class _Item:
 class ResponseBuilder:
     """Each method returns the events that its input gives rise to. The last event holds the response."""
 
-    def __init__(self, settings: Json, origins: Sequence[int | None]) -> None:
-        """`origins` has the index in `input` of each message."""
-        self._origins = origins
+    def __init__(self, translation: Translation) -> None:
+        self._origins, self._searches = translation.origins, translation.searches
         self._response: Json = {
             "id": f"resp_{secrets.token_hex(16)}",
             "object": "response",
@@ -60,7 +65,8 @@ class ResponseBuilder:
             "previous_response_id": None,
             "store": False,
             "usage": None,
-            **settings,
+            **translation.settings,
+            **({"omitted": translation.omitted} if translation.omitted else {}),
         }
         self._events: list[Json] = []
         self._count = 0
@@ -73,6 +79,8 @@ class ResponseBuilder:
         for choice in chunk["choices"]:
             self._add_delta(choice.get("message") or choice["delta"], choice.get("logprobs") or {})
             self._cut_short = self._cut_short or choice.get("finish_reason") == "length"
+            if choice.get("delta") == {} and not (choice.get("finish_reason") or choice.get("logprobs")):
+                self._emit("in_progress", response=dict(self._response))  # It keeps the stream alive.
         if usage := chunk.get("usage"):
             self._response["usage"] = _usage(usage)
         if "structured_output" in chunk:
@@ -121,8 +129,11 @@ class ResponseBuilder:
             given = dict(call.get("custom") or call["function"])
             text = given.pop(_CALL_TEXT[kind], "")
             if call.get("id"):
-                self._open(kind, call_id=call["id"], **given)
-            if text:
+                searches = self._searches and given == {"name": TOOL_SEARCH}
+                self._open("tool_search_call" if searches else kind, call_id=call["id"], **given)
+            if self._item and self._item.kind == "tool_search_call":
+                self._item.texts.append(text)  # The API has no events for its arguments.
+            elif text:
                 self._write(kind, text)
 
     def _open(self, kind: str, **call: str) -> _Item:
@@ -145,9 +156,9 @@ class ResponseBuilder:
         part, done, within = item.part(self._logprobs), f"{_KINDS[item.kind][1]}.done", self._within(item)
         if item.kind == "function_call":
             self._emit(done, **within, name=item.call["name"], arguments=part["text"])
-        elif item.call:
+        elif item.kind == "custom_tool_call":
             self._emit(done, **within, input=part["text"])
-        else:
+        elif not item.call:
             self._emit(done, **within, **{key: part[key] for key in ("text", "logprobs") if key in part})
             self._emit("content_part.done", **within, part=part)
         finished = item.wire(status, [part])

@@ -1,10 +1,20 @@
 """A Responses request as a chat completions request."""
 
+import json
 import re
 from typing import Annotated, Any, Literal
 
 from attrs import asdict, field, fields_dict, frozen
 
+from socore._api.responses.content import Part, omit, read_content
+from socore._api.responses.tools import (
+    TOOL_SEARCH,
+    Listing,
+    is_client_search,
+    read_tool_choice,
+    read_tools,
+    without_type,
+)
 from socore._api.wire import Closed, Json, Within, refuse, structure
 from socore._errors import CoreError
 
@@ -47,15 +57,6 @@ class ResponsesRequest:
 
 
 @frozen(kw_only=True)
-class _Part:
-    type: Literal["input_text", "output_text", "text", "reasoning_text", "refusal", "input_image"]
-    image_url: str = ""
-    detail: str = "auto"
-    text: str = ""
-    refusal: str = ""
-
-
-@frozen(kw_only=True)
 class _Item:
     type: Literal[
         "message",
@@ -64,13 +65,16 @@ class _Item:
         "custom_tool_call",
         "custom_tool_call_output",
         "reasoning",
+        "additional_tools",
+        "tool_search_call",
+        "tool_search_output",
     ] = "message"
 
 
 @frozen(kw_only=True)
 class _Message:
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
+    content: str | list[Part]
 
 
 @frozen(kw_only=True)
@@ -91,36 +95,71 @@ class _CustomCall:
 
 @frozen(kw_only=True)
 class _CallOutput:
-    call_id: str
-    output: str | list[_Part]
+    call_id: str = ""
+    output: str | list[Part]
 
 
 @frozen(kw_only=True)
 class _Thinking:
-    content: list[_Part] = field(factory=list)
+    content: list[Part] = field(factory=list)
 
 
 @frozen(kw_only=True)
-class _Allowed:
-    tools: list[Json]
+class Translation:
+    body: Json
+    chat: Json
+    settings: Json
+    """What a response repeats."""
+    origins: list[int | None]
+    """The index in `input` of each message."""
+    tool_places: list[str]
+    """Where the request has each of chat's tools."""
+    omitted: list[Json]
+    """The tools, and the parts of their outputs, that the model is not given."""
+    searches: bool
+    """The client offers `tool_search`."""
+
+    def relocate(self, error: CoreError) -> None:
+        """Make an error about the chat request name the field that the caller wrote."""
+        passed = self.body.keys() - fields_dict(ResponsesRequest)
+        if error.param is None or error.param.partition(".")[0] in passed:
+            return
+        param = re.sub(r"^messages.*", "input", error.param)
+        param = re.sub(r"^tools\[(\d+)]", lambda found: self.tool_places[int(found[1])], param)
+        param = re.sub(r"^response_format(\.json_schema)?", "text.format", param)
+        param = re.sub(r"^max_(completion_)?tokens", "max_output_tokens", param)
+        param = re.sub(r"\.(function|custom|allowed_tools)\b", "", param)
+        param = param.replace("reasoning_effort", "reasoning.effort")
+        if error.param != "messages":
+            error.message = error.message.replace(error.param, param, 1)
+        error.param = param
+
+    def omit_image(self, index: int, place: int, reason: str) -> None:
+        """Leave out the image at `place` in the tool's output that is the message `index`."""
+        param = f"input[{self.origins[index]}].output[{place}]"
+        self.chat["messages"][index]["content"][place] = omit(param, "image", reason, self.omitted)
 
 
-def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
-    """Return the chat request, the settings that a response repeats, and each message's place in `input`."""
+def translate(body: Json) -> Translation:
     for name, advice in _UNSUPPORTED.items():
         if body.get(name):
             refuse(name, f"is not supported: {advice}", "unsupported_parameter")
     if body.get("n") not in (None, 1):
         refuse("n", "is not supported: a response has one output", "unsupported_parameter")
     request = structure(body, ResponsesRequest)
-    messages, origins = _messages(request)
+    omitted: list[Json] = []
+    tools = read_tools(listings := _listings(request), omitted)
+    if omitted and not tools and request.tool_choice == "required":
+        problem = f"requires a call, but this server cannot run the tool {omitted[0]['type']!r:.80}"
+        refuse("tool_choice", problem, "unsupported_parameter")
+    messages, origins = _messages(request, omitted)
     translated = {
         "messages": messages,
         "structured_outputs": _with_source(body.get("structured_outputs"), origins),
         "max_completion_tokens": request.max_output_tokens,
         "response_format": _response_format(request.text.format),
-        "tools": [_tool(tool, f"tools[{index}]") for index, tool in enumerate(request.tools)],
-        "tool_choice": _tool_choice(request.tool_choice),
+        "tools": list(tools.values()),
+        "tool_choice": read_tool_choice(request.tool_choice),
         "reasoning_effort": request.reasoning.effort,
         "logprobs": _LOGPROBS in request.include or bool(body.get("top_logprobs")) or None,
         "stream_options": {"include_usage": True} if body.get("stream") else None,
@@ -136,27 +175,16 @@ def translate(body: Json) -> tuple[Json, Json, list[int | None]]:
         "tool_choice": request.tool_choice,
         "tools": request.tools,
     }
-    return (
-        passed | {name: value for name, value in translated.items() if value is not None},
-        settings,
-        origins,
+    chat = passed | {name: value for name, value in translated.items() if value is not None}
+    return Translation(
+        body=body,
+        chat=chat,
+        settings=settings,
+        origins=origins,
+        tool_places=list(tools),
+        omitted=omitted,
+        searches=any(is_client_search(tool) for _, listed in listings for tool in listed),
     )
-
-
-def relocate(error: CoreError, body: Json) -> None:
-    """Make an error about the chat request name the field that the caller wrote."""
-    if error.param is None or error.param.partition(".")[0] in body.keys() - fields_dict(ResponsesRequest):
-        return
-    param = re.sub(r"^messages.*", "input", error.param)
-    param = re.sub(r"^response_format(\.json_schema)?", "text.format", param)
-    param = re.sub(r"^max_(completion_)?tokens", "max_output_tokens", param)
-    param = re.sub(r"\.(function|custom|allowed_tools)\b", "", param).replace(
-        "reasoning_effort", "reasoning.effort"
-    )
-    error.message = (
-        error.message.replace(error.param, param, 1) if error.param != "messages" else error.message
-    )
-    error.param = param
 
 
 def _with_source(options: Any, origins: list[int | None]) -> Json | None:
@@ -172,7 +200,16 @@ def _with_source(options: Any, origins: list[int | None]) -> Json | None:
     return {**options, "source": [origins.index(index) for index in named]}
 
 
-def _messages(request: ResponsesRequest) -> tuple[list[Json], list[int | None]]:
+def _listings(request: ResponsesRequest) -> list[tuple[str, list[Json]]]:
+    """Each list of tools in the request, with its place."""
+    return [("tools", request.tools)] + [
+        (f"input[{index}].tools", structure(item, Listing, f"input[{index}]").tools)
+        for index, item in enumerate(request.input)
+        if isinstance(item, dict) and item.get("type") in ("additional_tools", "tool_search_output")
+    ]
+
+
+def _messages(request: ResponsesRequest, omitted: list[Json]) -> tuple[list[Json], list[int | None]]:
     messages: list[Json] = (
         [{"role": "system", "content": request.instructions}] if request.instructions else []
     )
@@ -180,7 +217,9 @@ def _messages(request: ResponsesRequest) -> tuple[list[Json], list[int | None]]:
     if isinstance(request.input, str):
         return [*messages, {"role": "user", "content": request.input}], [*origins, None]
     for index, item in enumerate(request.input):
-        message = _message(item, f"input[{index}]")
+        if item.get("type") == "additional_tools":
+            continue
+        message = _message(item, f"input[{index}]", omitted)
         # One assistant turn comes as several items: its thinking, then its text, then its calls.
         turn = messages[-1] if messages and messages[-1]["role"] == message["role"] == "assistant" else None
         if turn is not None and "tool_calls" in message:
@@ -196,7 +235,7 @@ def _messages(request: ResponsesRequest) -> tuple[list[Json], list[int | None]]:
     return messages, origins
 
 
-def _message(item: Json, param: str) -> Json:
+def _message(item: Json, param: str, omitted: list[Json]) -> Json:
     if item.get("type") == "item_reference":
         refuse(param, f"refers to a stored item: {_STATELESS}", "unsupported_parameter")
     match structure(item, _Item, param).type:
@@ -204,17 +243,24 @@ def _message(item: Json, param: str) -> Json:
             return _calling("function", asdict(structure(item, _Call, param)))
         case "custom_tool_call":
             return _calling("custom", asdict(structure(item, _CustomCall, param)))
+        case "tool_search_call":
+            call = item | {"name": TOOL_SEARCH, "arguments": json.dumps(item.get("arguments") or {})}
+            return _calling("function", asdict(structure(call, _Call, param)))
+        case "tool_search_output":
+            names = ", ".join(str(tool.get("name")) for tool in structure(item, Listing, param).tools)
+            found = f"These can now be called: {names}." if names else "No tool was found."
+            return {"role": "tool", "tool_call_id": item.get("call_id"), "content": found}
         case "function_call_output" | "custom_tool_call_output":
             result = structure(item, _CallOutput, param)
-            return {
-                "role": "tool",
-                "tool_call_id": result.call_id,
-                "content": _content(result.output, f"{param}.output"),
-            }
+            content = read_content(result.output, f"{param}.output", omitted)
+            # An output that answers no call is news from the application, such as a timer's.
+            role = "tool" if result.call_id else "user"
+            return {"role": role, "tool_call_id": result.call_id, "content": content}
         case "reasoning":
-            return {"role": "assistant", "reasoning": _text(structure(item, _Thinking, param).content)}
+            thinking = structure(item, _Thinking, param).content
+            return {"role": "assistant", "reasoning": "\n".join(part.text for part in thinking)}
     message = structure(item, _Message, param)
-    return {"role": message.role, "content": _content(message.content, f"{param}.content")}
+    return {"role": message.role, "content": read_content(message.content, f"{param}.content")}
 
 
 def _calling(kind: str, call: Json) -> Json:
@@ -222,51 +268,9 @@ def _calling(kind: str, call: Json) -> Json:
     return {"role": "assistant", "tool_calls": [{"id": call["call_id"], kind: fields}]}
 
 
-def _content(content: str | list[_Part], param: str) -> str | list[Json]:
-    if isinstance(content, str):
-        return content
-    if all(part.type != "input_image" for part in content):
-        return _text(content)
-    parts: list[Json] = []
-    for index, part in enumerate(content):
-        if part.type != "input_image":
-            parts.append({"type": "text", "text": part.text or part.refusal})
-        elif part.image_url:
-            parts.append({"type": "image_url", "image_url": {"url": part.image_url, "detail": part.detail}})
-        else:
-            refuse(f"{param}[{index}].image_url", "is required: this server stores no files")
-    return parts
-
-
-def _text(content: list[_Part]) -> str:
-    return "\n".join(part.text or part.refusal for part in content)
-
-
 def _response_format(flat: Json) -> Json | None:
     if flat == {"type": "text"}:
         return None
     if flat.get("type") != "json_schema":
         return flat
-    return {"type": "json_schema", "json_schema": _without_type(flat)}
-
-
-def _tool(flat: Json, param: str) -> Json:
-    kind = flat.get("type")
-    if kind not in ("function", "custom", "namespace"):
-        problem = f"must be function, custom or namespace, not {kind!r:.80}: this server has no hosted tools"
-        refuse(f"{param}.type", problem, "unsupported_parameter")
-    return flat if kind == "namespace" else {"type": kind, kind: _without_type(flat)}
-
-
-def _tool_choice(choice: str | Json) -> Any:
-    if isinstance(choice, str):
-        return choice
-    if choice.get("type") != "allowed_tools":
-        return _tool(choice, "tool_choice")
-    listed = structure(choice, _Allowed, "tool_choice").tools
-    tools = [_tool(tool, f"tool_choice.tools[{index}]") for index, tool in enumerate(listed)]
-    return {"type": "allowed_tools", "allowed_tools": {"mode": choice.get("mode"), "tools": tools}}
-
-
-def _without_type(flat: Json) -> Json:
-    return {key: value for key, value in flat.items() if key != "type"}
+    return {"type": "json_schema", "json_schema": without_type(flat)}
