@@ -72,14 +72,34 @@ def test_the_model_as_it_came_is_kept_when_nothing_beats_it(kit, tmp_path):
     with pytest.MonkeyPatch.context() as patch:  # An adapter that has learned nothing, and costs nothing.
         from socore_learn.learning import with_model
         from socore_learn.learning.job import Trial
-        from socore_learn.records import Answer
+        from socore_learn.records import NO_ANSWER
 
-        nothing = Answer(None, {"confidence": {}, "overridden": []})
         patch.setattr(
-            with_model, "try_adapter", lambda job, *_, **__: Trial("adapter", {job.folds[0][0]: nothing}, {})
+            with_model,
+            "try_adapter",
+            lambda job, *_, **__: Trial("adapter", {job.folds[0][0]: NO_ANSWER}, {}),
         )
         done = kit.core(*words, "-o", tmp_path / "task", *flags)
     assert "Not tried: the encoders. The encoder" in done.out
     assert "cannot support a precision of 0.9" in done.out
     settings = json.loads((tmp_path / "task/task.json").read_text())
     assert (settings["method"], settings["threshold"]) == ("prompt", None)
+
+
+def test_an_adapter_learns_labels_that_are_not_in_the_text_and_is_served(kit, tmp_path, monkeypatch):
+    from socore_learn.learning import adapter, course
+
+    monkeypatch.setattr(course, "_MOST_EPOCHS", 5)
+    monkeypatch.setattr(course, "_ENOUGH_VALUES", 0)
+    monkeypatch.setattr(adapter.AdapterLearner, "learning_rate", 2e-3)
+    words = kit.write_inputs(tmp_path, [{"text": f"Box {n}", "shelf": f"B-{n}"} for n in range(11, 90, 7)])
+    schema = {"type": "object", "properties": {"shelf": {"type": "string"}}, "required": ["shelf"]}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    done = kit.core(*words, "-o", tmp_path / "shelves", "--model", MODEL)
+    assert "Not tried: the encoders. Only 0% of the labels" in done.out
+    assert (tmp_path / "shelves/adapter/adapter_config.json").exists()
+    (tmp_path / "box.txt").write_text("Box 47")
+    extract = ("extract", tmp_path / "box.txt", "--task", tmp_path / "shelves", "-o", tmp_path / "out.jsonl")
+    assert "needs the model" in kit.core(*extract, "--model", "another/model").err
+    assert kit.core(*extract).status == 0
+    assert json.loads((tmp_path / "out.jsonl").read_text())["shelf"] == "B-47"

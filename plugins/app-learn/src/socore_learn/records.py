@@ -17,6 +17,10 @@ class Answer:
     usage: Json = field(factory=dict)
 
 
+NO_ANSWER = Answer(None, {"confidence": {}, "overridden": []})
+"""What a request that would be refused counts as, when a method is scored."""
+
+
 def leaves(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any]]:
     """Yield each scalar that is neither null nor empty."""
     if isinstance(value, dict | list):

@@ -26,13 +26,15 @@ def open_task(path: str, args: EngineArgs) -> Task:
     folder = Path(os.path.abspath(path))  # noqa: PTH100 - A link keeps its own name, which `resolve` would lose.
     settings = files.read_settings(Path(path))
     learned = _Learned(folder, settings, args)
-    if args.model == EngineArgs().model:
-        args = evolve(args, model=settings["engine"]["model"])
-    if args.model == settings["engine"]["model"]:
+    model = settings["engine"]["model"]
+    if args.model == EngineArgs().model and path == args.tasks[0]:
+        args = evolve(args, model=model)
+    has_moved = Path(model).is_absolute() and not Path(model).exists()
+    if args.model == model or str(Path(args.model).resolve()) == model:
         unset = (name for name in MODEL_SETTINGS if getattr(args, name) == getattr(EngineArgs(), name))
         args = evolve(args, **{name: settings["engine"][name] for name in unset})
-    elif settings["method"] != "encoders" and not Path(args.model).exists():
-        raise ConfigError(f"The task {path} needs the model {settings['engine']['model']}, not {args.model}.")
+    elif settings["method"] != "encoders" and not (has_moved and Path(args.model).exists()):
+        raise ConfigError(f"The task {path} needs the model {model}, not {args.model}. Give it as --model.")
     if learned.adapter:
         modules = (*args.lora_modules, f"{learned.adapter}={folder / files.ADAPTER}")
         args = evolve(args, enable_lora=True, lora_modules=modules)

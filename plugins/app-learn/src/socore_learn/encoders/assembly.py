@@ -68,9 +68,14 @@ def _build(shape: Shape, spans: list[Found], options: Mapping[str, Sequence[floa
         given = {
             key: each for key, each in members.items() if each is not None or shape.members[key].required
         }
-        return given if is_needed or any(members.values()) else None
+        is_whole = all(each is not None or shape.members[key].nullable for key, each in given.items())
+        return given if is_needed or (is_whole and any(members.values())) else None
     if shape.items is not None:
-        return _items(shape, shape.items, spans, kept, options) or ([] if is_needed else None)
+        items = _items(shape, shape.items, spans, kept, options)
+        if shape.items.is_leaf and shape.most_items is not None:
+            likeliest = sorted(items, key=lambda each: -each.probability)[: shape.most_items]
+            items = [each for each in items if each in likeliest]
+        return items[: shape.most_items] or ([] if is_needed else None)
     if shape.options is not None:
         probability, index = max((each, index) for index, each in enumerate(options[shape.name]))
         return None if shape.options[index] is None else Found(shape.name, shape.options[index], probability)

@@ -32,6 +32,7 @@ class Shape:
     """For a leaf that is copied."""
     usual: bool = False
     """For an object: nearly every example has it, so it is written even with nothing copied in it."""
+    most_items: int | None = None
     repeats: bool = False
     """For a list: its examples have several objects, or else the same scalar twice."""
 

@@ -15,7 +15,7 @@ _LAST_EPOCHS = 0.4
 """The model of the last fold goes on with all the rows, for this share of the epochs that it has had."""
 _LAST_TIME = 0.55
 """What that takes, as a share of a fold's time."""
-_ROWS_SEEN, _CHARACTERS_SEEN = 1500, 450_000
+_ROWS_SEEN, _CHARACTERS_SEEN = 1300, 360_000
 """A model is done after either of these, within the bounds on epochs."""
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 30
 _CHARACTERS_PER_STEP, _MOST_ROWS_PER_STEP = 1200, 4

@@ -86,7 +86,10 @@ def _shape(schema: Schema, written: Any, name: str, values: list[Any], *, requir
         item = _shape(schema, subschema.get("items"), f"{name}/*", items, required=False)
         if item is None or item.items:
             return evolve(shape, items=Shape(name=f"{name}/*", members={}))
+        shape = evolve(shape, most_items=subschema.get("maxItems"))
         if item.is_leaf:
+            if subschema.get("x-quote"):
+                item = evolve(item, schema=item.schema | {"x-quote": True})
             twice = sum(len(set(map(comparable, each))) < len(each) for each in lists)
             return evolve(shape, items=item, repeats=twice > 0.02 * len(lists))
         item = evolve(item, usual=sum(map(bool, lists)) >= 0.9 * len(lists))

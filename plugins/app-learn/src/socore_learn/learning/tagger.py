@@ -28,7 +28,11 @@ class TaggerLearner:
         self._tokenizer.no_padding()
         torch.manual_seed(0)
         model = AutoModelForTokenClassification.from_pretrained(
-            folder, num_labels=1 + 2 * len(self._tags), dtype=fast_dtype(), attention_probs_dropout_prob=0.0
+            folder,
+            num_labels=1 + 2 * len(self._tags),
+            dtype=fast_dtype(),
+            attention_probs_dropout_prob=0.0,
+            attn_implementation="eager",  # On a CPU its backward pass is the faster.
         )
         # The lowest layers need no teaching, and the backward pass then stops above them.
         layers = model.config.num_hidden_layers

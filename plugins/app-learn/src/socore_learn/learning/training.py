@@ -9,6 +9,7 @@ from random import Random
 from typing import Any, NamedTuple, Protocol
 
 import torch
+from peft.helpers import disable_input_dtype_casting
 from safetensors.torch import load_file, save
 
 from socore.app import replacing
@@ -16,6 +17,7 @@ from socore_learn.learning.examples import Example
 from socore_learn.learning.swapping import Swapper
 
 _CHECKPOINT_SECONDS = 20
+_TOKENS_PER_PASS = 2048
 _WARM_UP = 0.08
 _PROGRESS = "progress"
 
@@ -75,7 +77,7 @@ def train(
         rate = min((progress - begun + 1 / steps) / _WARM_UP, (1 - progress) / (1 - _WARM_UP), 1)
         optimizer.param_groups[0]["lr"] = learner.learning_rate * rate
         if batch := next(batches):
-            _loss(learner, batch).backward()  # type: ignore[no-untyped-call]
+            _backward(learner, batch)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             optimizer.step()
             optimizer.zero_grad()
@@ -97,7 +99,7 @@ def seconds_per_row(learner: Learner, examples: Sequence[Example], rows_per_step
         return math.inf
     for _ in range(2):
         start = time.monotonic()
-        _loss(learner, batch).backward()  # type: ignore[no-untyped-call]
+        _backward(learner, batch)
     learner.model.zero_grad()
     return (time.monotonic() - start) / len(rows)
 
@@ -124,12 +126,21 @@ def _batches(
             yield [sample for row in group for sample in learner.samples(row)]
 
 
+def _backward(learner: Learner, batch: list[Sample]) -> None:
+    """Add the gradient of the mean loss, in passes that bound the memory."""
+    size = max(_TOKENS_PER_PASS // max(len(sample.tokens) for sample in batch), 1)
+    targets = sum(len(sample.targets) for sample in batch)
+    for at in range(0, len(batch), size):
+        torch.autograd.backward(_loss(learner, batch[at : at + size]) / targets)
+
+
 def _loss(learner: Learner, batch: list[Sample]) -> torch.Tensor:
     width = max(len(sample.tokens) for sample in batch)
     tokens = torch.tensor([sample.tokens + [0] * (width - len(sample.tokens)) for sample in batch])
     mask = torch.arange(width) < torch.tensor([[len(sample.tokens)] for sample in batch])
     picked = torch.tensor([row * width + at for row, sample in enumerate(batch) for at in sample.positions])
     targets = torch.tensor([target for sample in batch for target in sample.targets])
-    with torch.autocast(device().type, torch.bfloat16, enabled=fast_dtype() == torch.bfloat16):
+    autocast = torch.autocast(device().type, torch.bfloat16, enabled=fast_dtype() == torch.bfloat16)
+    with autocast, disable_input_dtype_casting(learner.model):
         logits = learner.logits(tokens.to(device()), mask.to(device()), picked.to(device()))
-    return torch.nn.functional.cross_entropy(logits.float(), targets.to(device()))
+    return torch.nn.functional.cross_entropy(logits.float(), targets.to(device()), reduction="sum")

@@ -22,7 +22,7 @@ from socore_learn.learning.adapter import SYSTEM, AdapterLearner
 from socore_learn.learning.course import Course
 from socore_learn.learning.job import Job, Trial, from_json, to_json
 from socore_learn.learning.training import seconds_per_row
-from socore_learn.records import Answer, Json, field_of, leaves
+from socore_learn.records import NO_ANSWER, Answer, Json, field_of, leaves
 
 _ROWS_AT_ONCE = 8
 _MOST_ROWS = 64
@@ -84,7 +84,7 @@ def _ask(job: Job, settings: Json, rows: list[int], seconds: float, adapter: str
                 "limit_exceeded",
             ):
                 raise
-            return Answer(None, {"confidence": {}, "overridden": []})
+            return NO_ANSWER
 
     async def all_(show: Callable[[float], None]) -> None:
         start = time.monotonic()

@@ -36,6 +36,8 @@ class Workspace:
         if self._state.get("key") == key:
             say(f"Going on from an earlier run, which had worked for {clock(self._state['spent'])}.")
         else:
+            if self._state:
+                say("Starting afresh, since the rows or the flags are not those of the unfinished run.")
             self._state = {"key": key, "spent": 0.0, "results": {}}
             for path in self.folder.glob("*.safetensors"):
                 path.unlink()
