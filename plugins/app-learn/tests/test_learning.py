@@ -84,6 +84,8 @@ def test_the_model_as_it_came_is_kept_when_nothing_beats_it(kit, tmp_path):
     assert "cannot support a precision of 0.9" in done.out
     settings = json.loads((tmp_path / "task/task.json").read_text())
     assert (settings["method"], settings["threshold"]) == ("prompt", None)
+    answer = kit.core("generate", "Please send 3 lamps.", "--task", tmp_path / "task")
+    assert json.loads(answer.out).keys() >= {"action", "item"}
 
 
 def test_an_adapter_learns_labels_that_are_not_in_the_text_and_is_served(kit, tmp_path, monkeypatch):

@@ -46,6 +46,10 @@ def test_the_text_alone_gives_the_record_with_its_offsets(client):
     assert list(report["confidence"]) == ["/action", "/item", "/count", "/to/city"]
 
 
+def test_a_request_that_names_no_model_goes_to_the_first_task(client):
+    assert client.chat.completions.create(model=None, messages=MESSAGES).model == "orders"
+
+
 def test_a_stream_ends_with_the_values_to_review(client):
     options = {"stream": True, "stream_options": {"include_usage": True}}
     chunks = list(client.chat.completions.create(model="wary", messages=MESSAGES, **options))

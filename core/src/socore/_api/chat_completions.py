@@ -1,7 +1,6 @@
 """POST /v1/chat/completions."""
 
 from contextlib import AbstractAsyncContextManager
-from functools import partial
 
 from attrs import evolve
 
@@ -26,9 +25,9 @@ from socore._plugins.vocabulary import Vocabulary
 
 async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks:
     runtime = context.runtime
-    if task := runtime.tasks.get(str(body.get("model"))):
+    if task := runtime.tasks.get(str(body.get("model") or next(iter(runtime.tasks), ""))):
         await context.read(body | {"model": None}, ChatRequest)
-        return await task.chat(body, partial(chat_completions, context))
+        return await task.chat(body, lambda own: chat_completions(context, {"model": runtime.names[0]} | own))
     request = await context.read(body, ChatRequest)
     if request.top_logprobs and not request.logprobs:
         refuse("top_logprobs", "needs `logprobs` to be true")

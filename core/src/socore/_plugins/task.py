@@ -13,6 +13,7 @@ _Json = dict[str, Any]
 @frozen(kw_only=True)
 class Task:
     name: str
+    """A chat request that names no model goes to the first task."""
     fingerprint: str
     """Changes whenever the task's answers may."""
     engine_args: EngineArgs

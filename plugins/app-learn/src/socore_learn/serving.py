@@ -59,7 +59,8 @@ class _Learned:
             answer = await self._encoders.answer(request.text)
         else:
             settings = self._settings[self._settings["method"]]
-            answer = await generate(ask, settings, request.text, request.fields | {"model": self.adapter})
+            model = {"model": self.adapter} if self.adapter else {}
+            answer = await generate(ask, settings, request.text, request.fields | model)
         for whose, check in (("task's", self._validator), ("request's", request.validator)):
             for error in check.iter_errors(answer.record) if check else ():
                 place = pointer(error.instance_path)
