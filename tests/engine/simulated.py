@@ -24,8 +24,8 @@ class SimulatedRunner(Runner):
     noise that depends on the whole history.
     """
 
-    def __init__(self, vocabulary, texts=(), resample=True, **limits):
-        self.features = frozenset({"resample"} if resample else ())
+    def __init__(self, vocabulary, texts=(), resample=True, copies=True, **limits):
+        self.features = frozenset(["resample"] * resample + ["copies"] * copies)
         defaults = {"blocks": 256, "block_size": 4, "context": 512, "sequences": 16, "tokens": 64}
         self.limits = Limits(**{**defaults, "logit_rows": 64, **limits})
         self.vocabulary = vocabulary
@@ -42,8 +42,11 @@ class SimulatedRunner(Runner):
         assert len(batch.context_lengths) <= limits.sequences
         assert len(set(batch.slots.tolist())) == len(batch.slots)
         self.batches.append(batch)
-        self._cache[batch.slots] = batch.tokens
+        assert "copies" in self.features or not batch.copies
         caches = self._cache.reshape(-1, limits.block_size)
+        for source, target in batch.copies:
+            caches[target] = caches[source]
+        self._cache[batch.slots] = batch.tokens
         owners = batch.query_offsets.searchsorted(batch.logit_rows, "right") - 1
         return [
             caches[batch.block_tables[owner]].ravel()[: batch.positions[row] + 1].tolist()
@@ -51,7 +54,7 @@ class SimulatedRunner(Runner):
         ]
 
     def sample(self, handle, masks, draws):
-        assert self.features or handle is not self._sampled
+        assert "resample" in self.features or handle is not self._sampled
         self._sampled, picks = handle, []
         for row, (history, draw) in enumerate(zip(handle, draws, strict=True)):
             logits = self._logits(history)

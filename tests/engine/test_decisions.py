@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from attrs import evolve
 
 from socore.backend import Choice, Literal
 from tests.engine.simulated import TURN, SimulatedRunner, job, run, running
@@ -23,27 +24,62 @@ def logprob(runner, history, tokens, enders):
     return total
 
 
-def shares(logprobs):
-    return dict(zip(OPTIONS, np.exp(logprobs - np.logaddexp.reduce(logprobs)), strict=True))
+def shares(logprobs, options=OPTIONS):
+    return dict(zip(options, np.exp(logprobs - np.logaddexp.reduce(logprobs)), strict=True))
 
 
-@pytest.mark.parametrize("resample", [True, False])
-@pytest.mark.parametrize("priors", [{}, {name: 9.0 ** -len(name) for name in OPTIONS}])
-def test_a_choice_is_scored_as_if_each_option_were_alone(vocabulary, prepare, priors, resample):
-    runner, fields = SimulatedRunner(vocabulary, resample=resample), {"constraint": prepare(CHOICE)}
-    fields |= {"decide": True, "priors": {"": priors}}
+def rate(vocabulary, prepare, runner, options, priors=(), jobs=1):
+    """Return what came of each job, and the shares that scoring each option alone gives."""
+    priors = dict(priors)
+    fields = {"constraint": prepare(Choice(tuple(map(Literal, options)))), "priors": {"": priors}}
+    one = job(vocabulary, "Go on, then.", confidence=True, decide=True, **fields)
     with running(runner, vocabulary) as engine:
-        [full] = run(engine, one := job(vocabulary, confidence=True, **fields))
-        fed = sum(len(batch.tokens) for batch in runner.batches)
-        [pruned] = run(engine, job(vocabulary, **fields))
-    scripts = [vocabulary.encode(option) for option in OPTIONS]
-    logprobs = [logprob(runner, one.prompt, script, list(vocabulary.end_ids)) for script in scripts]
-    expected = shares(np.array(logprobs) - np.log([priors.get(name, 1) for name in OPTIONS]))
-    assert full.end.documents[0].confidence == pytest.approx(expected, rel=1e-3, abs=0)
-    assert full.text == pruned.text == max(expected, key=expected.get)
-    if resample:
-        nodes = {tuple(script[:end]) for script in scripts for end in range(1, len(script) + 1)}
-        assert fed == len(one.prompt) + len(nodes)
+        rated = run(engine, *(evolve(one) for _ in range(jobs)))
+        [unrated] = run(engine, evolve(one, confidence=False))
+    assert unrated.text == rated[0].text
+    ends = list(vocabulary.end_ids)
+    logprobs = np.array([logprob(runner, one.prompt, vocabulary.encode(each), ends) for each in options])
+    return rated, shares(logprobs - np.log([priors.get(name, 1) for name in options]), options)
+
+
+@pytest.mark.parametrize("features", [{}, {"copies": False}, {"resample": False}])
+@pytest.mark.parametrize("priors", [{}, {name: 9.0 ** -len(name) for name in OPTIONS}])
+def test_a_choice_is_scored_as_if_each_option_were_alone(vocabulary, prepare, priors, features):
+    few = [*OPTIONS[:12], *OPTIONS[-4:]]
+    [rated], expected = rate(vocabulary, prepare, SimulatedRunner(vocabulary, **features), few, priors)
+    assert rated.end.documents[0].confidence == pytest.approx(expected, rel=1e-3, abs=0)
+    assert rated.text == max(expected, key=expected.get)
+
+
+@pytest.mark.parametrize("priors", [{}, {name: 9.0 ** -len(name) for name in OPTIONS}])
+def test_among_many_options_only_the_unlikely_are_estimated(vocabulary, prepare, priors):
+    [rated], expected = rate(vocabulary, prepare, SimulatedRunner(vocabulary), OPTIONS, priors)
+    found, best = rated.end.documents[0].confidence, max(expected, key=expected.get)
+    assert rated.text == best
+    assert found != pytest.approx(expected, rel=1e-3, abs=0)
+    for name in OPTIONS:
+        ratio, true_ratio = found[name] / found[best], expected[name] / expected[best]
+        assert ratio == pytest.approx(true_ratio, rel=1e-3) or (0 < ratio < 0.25 and true_ratio < 0.25)
+
+
+def test_the_shares_depend_on_neither_the_load_nor_the_runner(vocabulary, prepare):
+    found, passes = [], []
+    for limits in ({}, {"copies": False}, {"tokens": 5}, {"sequences": 4}, {"blocks": 9}, {"block_size": 16}):
+        rated, _ = rate(vocabulary, prepare, SimulatedRunner(vocabulary, **limits), OPTIONS, jobs=3)
+        found += [each.end.documents[0].confidence for each in rated]
+        passes.append(rated[0].end.forward_passes)
+    assert all(each == found[0] for each in found)
+    assert passes[0] < passes[1] / 3
+
+
+def test_a_thousand_options_cost_few_rows_where_the_model_is_sure(vocabulary, prepare):
+    options = [f"item_{number}" for number in range(1024)]
+    runner, constraint = SimulatedRunner(vocabulary, ["item_617"]), Choice(tuple(map(Literal, options)))
+    with running(runner, vocabulary) as engine:
+        [rated] = run(engine, job(vocabulary, constraint=prepare(constraint), confidence=True, decide=True))
+    assert rated.text == "item_617"
+    assert len(rated.end.documents[0].confidence) == len(options)
+    assert sum(len(batch.tokens) for batch in runner.batches) < 32
 
 
 def test_an_enum_is_scored_where_it_stands(vocabulary, prepare):
@@ -63,7 +99,6 @@ def test_an_enum_is_scored_where_it_stands(vocabulary, prepare):
     assert (
         document.options["/v"][best] == document.confidence["/v"] == pytest.approx(expected[best], rel=1e-2)
     )
-    assert pruned.end.forward_passes < full.end.forward_passes
 
 
 def test_each_item_and_each_kind_of_option_is_decided(write, prepare):

@@ -50,6 +50,17 @@ def test_a_prefix_is_computed_once_even_when_its_requests_come_together(vocabula
     assert [one.end.cached_tokens for one in written] == [0, whole_blocks, whole_blocks]
 
 
+@pytest.mark.parametrize("copies", [True, False])
+def test_a_prefix_that_ends_inside_a_block_is_copied(vocabulary, copies):
+    first, second = (job(vocabulary, f"One two three four five six {rest} and so on") for rest in "ab")
+    with running(SimulatedRunner(vocabulary), vocabulary) as engine:
+        [alone] = run(engine, second)
+    with running(SimulatedRunner(vocabulary, copies=copies), vocabulary) as engine:
+        _, after = (run(engine, each)[0] for each in (first, second))
+    assert after.end.cached_tokens == (6 if copies else 4)
+    assert after.tokens == alone.tokens
+
+
 def test_a_salt_keeps_caches_apart(vocabulary):
     with running(SimulatedRunner(vocabulary), vocabulary) as engine:
         cached = [

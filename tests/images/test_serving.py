@@ -51,7 +51,7 @@ def test_each_image_gets_its_own_answer_and_its_own_blocks(seeing):
     totals = [json.loads(reply["choices"][0]["message"]["content"])["total"] for reply in replies]
     assert totals == [42, 97, 42]
     _, other, again = (reply["usage"]["prompt_tokens_details"]["cached_tokens"] for reply in replies)
-    assert other == 0 and again >= 64
+    assert other < 8 and again >= 64  # Only the few tokens before the image are shared.
 
 
 def test_a_tool_call_streams(sdk):

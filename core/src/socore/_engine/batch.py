@@ -23,7 +23,9 @@ class Feed(NamedTuple):
     images: abc.Sequence[ImageSpan] = ()
 
 
-def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
+def make_batch(
+    feeds: abc.Sequence[Feed], block_size: int, copies: abc.Sequence[tuple[int, int]] = ()
+) -> Batch:
     counts = np.array([len(feed.tokens) for feed in feeds], np.int32)
     starts = np.array([feed.start for feed in feeds], np.int32)
     offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
@@ -47,4 +49,5 @@ def make_batch(feeds: abc.Sequence[Feed], block_size: int) -> Batch:
         logit_rows=np.array(rows, np.int32),
         adapters=[feed.adapter for feed in feeds] if any(feed.adapter for feed in feeds) else (),
         images=[feed.images for feed in feeds] if any(feed.images for feed in feeds) else (),
+        copies=copies,
     )

@@ -37,7 +37,7 @@ class Redrawer:
         if not rows:
             return picks
         if "resample" in self._runner.features:
-            *firsts, count = accumulate((len(task.draft.stops) for task in self._tasks), initial=0)
+            *firsts, count = accumulate((task.draft.rows for task in self._tasks), initial=0)
             first_row = dict(zip(self._tasks, firsts, strict=True))
             handle, places = self._handle, [first_row[task] + row for task, row in rows]
         else:

@@ -111,9 +111,9 @@ class Scheduler:
             schedule.pop(victim, None)
             self._preempt(victim)
             self.preemptions += 1
+        sequence.begin()
         if sequence.cached is None:
             sequence.cached = min(sequence.computed, sequence.prompt_length)
-        sequence.reserve(len(sequence.tokens))
         self.waiting.remove(sequence)
         self.running.append(sequence)
         self._slots_held[sequence.request] += 1

@@ -1,9 +1,10 @@
 """A sequence's tokens, and the KV blocks that hold them."""
 
 from array import array
-from collections.abc import Hashable
+from collections import abc
 from hashlib import blake2b
 
+from socore._constraints.decoding.repair.variants import shared_length
 from socore._engine.blocks import BlockPool
 from socore._engine.messages import Job
 
@@ -13,7 +14,7 @@ class Sequence:
 
     def __init__(self, job: Job, pool: BlockPool, block_size: int, *, shared: bool) -> None:
         """Unless it is `shared`, the sequence keeps out of the prefix cache."""
-        self.request: Hashable = job if job.request is None else job.request
+        self.request: abc.Hashable = job if job.request is None else job.request
         self.priority = job.priority
         self.arrival = self.passed_over = 0
         self.decoding = False
@@ -47,7 +48,7 @@ class Sequence:
         if self._root is None or start + self._block_size >= len(self.tokens):
             return None
         end = start + self._block_size
-        key = blake2b(self._keys[-1] if self._keys else self._root, digest_size=16)
+        key = blake2b(self._last_key, digest_size=16)
         key.update(array("i", self.tokens[start:end]))
         for span in self._images:
             if start <= span.start < end:
@@ -69,12 +70,37 @@ class Sequence:
             self._keys.append(key)
         self.computed = self._found = len(self.blocks) * self._block_size
 
+    def begin(self) -> None:
+        """Take the prompt's blocks, and copy one that begins as the first of those does."""
+        source, tokens = self._pool.latest_after(self._last_key)
+        self.reserve(len(self.tokens))
+        if same := shared_length(tokens, self._next_text()[: self.pending - 1]):
+            self._pool.copy(source, self.blocks[len(self._keys)])
+            self.computed += same
+
     def blocks_short(self, length: int) -> int:
         """How many more blocks `length` tokens need."""
         return max(0, -(-length // self._block_size) - len(self.blocks))
 
     def reserve(self, length: int) -> None:
         self.blocks += [self._pool.allocate() for _ in range(self.blocks_short(length))]
+
+    def fork(self, back: int, tokens: abc.Sequence[int], fed: int) -> tuple[int, list[int], list[int]] | None:
+        """Put `tokens` in place of the last `back`, in new blocks that the caller must release.
+
+        Returns the position from which to feed, at least `fed` tokens to feed, and the block table. It is
+        None if blocks are short, or if what precedes `tokens` has no KV yet.
+        """
+        root = len(self.tokens) - back
+        start = root + shared_length(self.tokens[root : self.computed], tokens[:-fed])
+        whole, rest = divmod(start, self._block_size)
+        needed = -(-(root + len(tokens)) // self._block_size) - whole
+        if self.computed < root or needed > self._pool.available:
+            return None
+        blocks = self.blocks[:whole] + [self._pool.allocate() for _ in range(needed)]
+        if rest:
+            self._pool.copy(self.blocks[whole], blocks[whole])
+        return start, list(tokens[start - root :]), blocks
 
     def advance(self, computed: int, lasting: int | None = None) -> None:
         """Record that the first `computed` tokens have their KV, and share the blocks that they fill.
@@ -88,11 +114,21 @@ class Sequence:
         if lasting is not None:
             whole = min(whole, (lasting - 1) // self._block_size)
         while len(self._keys) < whole and (key := self.next_key()):
-            self._pool.publish(self.blocks[len(self._keys)], key)
+            self._pool.publish(self.blocks[len(self._keys)], key, self._last_key, self._next_text())
             self._keys.append(key)
 
     def release(self) -> None:
         self._drop_from(0)
+
+    @property
+    def _last_key(self) -> bytes:
+        return self._keys[-1] if self._keys else self._root or b""
+
+    def _next_text(self) -> list[int]:
+        """The tokens of the first block that is not shared yet, up to any image, which they do not tell."""
+        start = len(self._keys) * self._block_size
+        images = (span.start for span in self._images if span.start >= start)
+        return self.tokens[start : min([start + self._block_size, *images])]
 
     def _drop_from(self, index: int) -> None:
         self._pool.release(self.blocks[index:])

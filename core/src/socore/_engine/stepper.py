@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from attrs import evolve
 
 from socore._config import EngineArgs
 from socore._constraints.decoding.bitmask import Mask
@@ -22,7 +23,7 @@ from socore._engine.speculation.precedents import Archive
 from socore._engine.task import Task, failure, send
 from socore._engine.writer import Allowance, Commit, Draft
 from socore._errors import CoreError
-from socore._plugins.runner import Draw, Runner
+from socore._plugins.runner import Batch, Draw, Runner
 from socore._plugins.vocabulary import Vocabulary
 
 _NOT_FINITE = "The model's logits are not finite. It may need a wider --dtype, or its weights may be damaged."
@@ -39,7 +40,7 @@ class Stepper:
         self._limits = runner.limits
         self._vocabulary = vocabulary
         self._args = args
-        self._pool = BlockPool(self._limits.blocks)
+        self._pool = BlockPool(self._limits.blocks, can_copy="copies" in runner.features)
         self._pace = Pace.of(runner)
         # An operator who sets the size of a step means prompts to fill it.
         self._scheduler = Scheduler(
@@ -87,8 +88,7 @@ class Stepper:
         sampling = [task for task in tasks if schedule[task.sequence] == task.sequence.pending]
         if sampling:
             self._draft(sampling, scheduled=sum(schedule.values()))
-        feeds = [self._feed(task, schedule[task.sequence]) for task in tasks]
-        batch = make_batch(feeds, self._limits.block_size)
+        batch = self._batch({task: self._feed(task, schedule[task.sequence]) for task in tasks})
         for task in sampling:
             if task.masks is None and task.writer.masked and not task.writer.outcome:
                 self._masker.start(task)
@@ -150,12 +150,36 @@ class Stepper:
             rows = [count - 1 + stop for stop in task.draft.stops]
         return Feed(tokens, sequence.computed, sequence.blocks, rows, task.job.adapter, task.job.images)
 
+    def _batch(self, own: dict[Task, Feed]) -> Batch:
+        """Follow each task's feed with those of its branches, as far as the step has room for them."""
+        limits, feeds, borrowed = self._limits, list[Feed](), list[int]()
+        slots = (
+            limits.sequences - len(own) if self._pool.can_copy and "resample" in self._runner.features else 0
+        )
+        spare = min(limits.tokens, limits.logit_rows, self._pace.prefill)
+        spare -= sum(len(feed.tokens) for feed in own.values())
+        for task, feed in own.items():
+            feeds.append(feed)
+            for index, (tokens, rows) in enumerate(task.draft.branches):
+                fork = (
+                    slots and len(tokens) <= spare and task.sequence.fork(task.writer.lookahead, tokens, rows)
+                )
+                if not fork:
+                    task.draft = evolve(task.draft, branches=task.draft.branches[:index])
+                    break
+                start, new, blocks = fork
+                feeds.append(Feed(new, start, blocks, range(len(new))[-rows:], feed.adapter, feed.images))
+                borrowed += blocks[start // limits.block_size :]
+                slots, spare = slots - 1, spare - len(new)
+        self._pool.release(borrowed)  # Nothing is allocated until the next step.
+        return make_batch(feeds, limits.block_size, self._pool.take_copies())
+
     def _sample(self, handle: object, tasks: list[Task]) -> None:
         late = self._masker.wait(tasks)
         masks: Mask | None = None
         draws: list[Draw] = []
         for task in tasks:
-            first, rows = len(draws), len(task.draft.stops)
+            first, rows = len(draws), task.draft.rows
             draws += [Draw()] * rows
             if task in late:
                 continue
@@ -167,7 +191,7 @@ class Stepper:
         picks = iter(self._runner.sample(handle, masks, draws))
         commits: dict[Task, Commit] = {}
         for task in tasks:
-            own = [next(picks) for _ in task.draft.stops]
+            own = [next(picks) for _ in range(task.draft.rows)]
             if any(math.isnan(pick.logprob or 0.0) for pick in own) and task not in late:
                 task.writer.outcome = Failed(CoreError(_NOT_FINITE, code="model_failed"))
             if task not in late and not task.writer.outcome:
@@ -189,9 +213,7 @@ class Stepper:
         )
 
     def _open_masks(self, tasks: list[Task]) -> Mask:
-        return np.full(
-            (sum(len(task.draft.stops) for task in tasks), self._vocabulary.mask_words), -1, np.int32
-        )
+        return np.full((sum(task.draft.rows for task in tasks), self._vocabulary.mask_words), -1, np.int32)
 
     def _follow(self, task: Task, computed: int) -> None:
         self._drafted += len(task.draft.tokens)

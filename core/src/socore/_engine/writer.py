@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from attrs import field, frozen
 
@@ -27,6 +27,13 @@ class Allowance:
         return length <= self.rows and chance >= self.odds(length)
 
 
+class Branch(NamedTuple):
+    """Tokens that stand in for the writer's lookahead, with a row of logits for each of the last `rows`."""
+
+    tokens: Sequence[int]
+    rows: int
+
+
 @frozen
 class Draft:
     """Tokens that may come next, fed in the same pass as those that are known."""
@@ -36,6 +43,12 @@ class Draft:
     """For each row of logits, how many of `tokens` come before it. A forced token needs no row."""
     kinds: Sequence[str] = field(default=(), repr=False)
     """For each row but the last, the kind of guess that it tests."""
+    branches: Sequence[Branch] = ()
+    """Their rows follow those of `stops`. A step keeps only as many as it has room for."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.stops) + sum(branch.rows for branch in self.branches)
 
 
 class Writer(ABC):

@@ -73,6 +73,8 @@ class Batch:
     """For each sequence, its name in `EngineArgs.adapters`. Empty if no sequence has an adapter."""
     images: Sequence[Sequence[ImageSpan]] = field(default=(), metadata={"feature": "images"})
     """For each sequence, all of its spans in order, in this step or not. Empty if no sequence has one."""
+    copies: Sequence[tuple[int, int]] = field(default=(), metadata={"feature": "copies"})
+    """Pairs of blocks. Before anything else, and in this order, the KV of each first goes to its second."""
 
 
 @frozen(kw_only=True)
@@ -125,6 +127,8 @@ class Runner(ABC):
     `lora`: it applies `Batch.adapters`. Its platform declares the ability of the same name.
 
     `images`: it has a `vision`, and applies `Batch.images`.
+
+    `copies`: it applies `Batch.copies`, so that sequences can part in the middle of a block.
     """
     vision: Vision | None = None
 

@@ -39,6 +39,11 @@ class PagedCache:
         ):  # spends torch's one notice that sparse rows are in beta
             torch.eye(1).to_sparse_csr()
 
+    def copy(self, source: int, target: int) -> None:
+        for tensor in self.tensors:
+            blocks = tensor.view(-1, self.block_size, *tensor.shape[1:])
+            blocks[target] = blocks[source]
+
     @staticmethod
     def token_bytes(layers: Sequence[AttentionLayer]) -> int:
         return sum(2 * layer.kv_heads * layer.head_size * torch.float32.itemsize for layer in layers)

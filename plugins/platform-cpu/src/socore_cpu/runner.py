@@ -28,7 +28,7 @@ class CpuRunner(SwitchingRunner):
         require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)
         self._model = model = load_model(checkpoint, linear=packer, adapters=args.adapters)
         self.vision = load_vision(checkpoint, args)
-        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
+        self.features = frozenset({"resample", "copies", *["images"] * bool(self.vision)})
         token_bytes = PagedCache.token_bytes(model.layers)
         blocks, context = size_host_cache(args, context=model.context, token_bytes=token_bytes)
         self._cache = PagedCache(model.layers, blocks, args.block_size)
@@ -50,6 +50,8 @@ class CpuRunner(SwitchingRunner):
     def forward(self, batch: Batch) -> Tensor:
         """Stop short of the head: which logits are needed is known only with the masks."""
         tokens, positions = torch.from_numpy(batch.tokens), torch.from_numpy(batch.positions)
+        for source, target in batch.copies:
+            self._cache.copy(source, target)
         images = ImageInputs.of(batch)
         attend = StepAttention(self._cache, batch, images.horizons if images else None)
         hidden = self._model.hidden(tokens, positions, attend, images)

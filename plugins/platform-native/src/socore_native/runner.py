@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from ctypes import CDLL
+from ctypes import CDLL, memmove
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ class NativeRunner(SwitchingRunner):
         )
         self._kernels, self._vocab_size, self._hidden_size = kernels, spec.vocab_size, spec.hidden_size
         self.vision = load_vision(spec.checkpoint, args)
-        self.features = frozenset({"resample", "images"} if self.vision else {"resample"})
+        self.features = frozenset({"resample", "copies", *["images"] * bool(self.vision)})
         self._pool: int = kernels.pool_new(threads)
         if not self._pool:
             raise ConfigError(f"The native platform could not start {threads} threads.")
@@ -53,7 +53,8 @@ class NativeRunner(SwitchingRunner):
             2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.int16().nbytes
         )
         blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
-        model.cache = arena.take(kernels.cache_bytes(model, blocks * args.block_size // PAGE))
+        self._block_bytes: int = kernels.cache_bytes(model, args.block_size // PAGE)
+        self._cache = model.cache = arena.take(blocks * self._block_bytes)
         model.max_tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
         for other, _ in self._packed.values():
             other.context, other.cache, other.max_tokens = model.context, model.cache, model.max_tokens
@@ -81,6 +82,9 @@ class NativeRunner(SwitchingRunner):
     def forward(self, batch: Batch) -> NDArray[np.float32]:
         self._finish()
         self._check(batch)
+        for source, target in batch.copies:
+            size = self._block_bytes
+            memmove(self._cache + target * size, self._cache + source * size, size)
         hidden = np.empty((len(batch.logit_rows), self._width), np.float32)
         pages = self._page_tables(batch.block_tables)
         # Copies, because the caller is free to reuse its arrays while the step runs.
@@ -143,8 +147,9 @@ class NativeRunner(SwitchingRunner):
             ("slots", limits.blocks * limits.block_size),
             ("block_tables", limits.blocks),
             ("logit_rows", count),
+            ("copies", limits.blocks),
         ):
-            if getattr(batch, name).astype(np.uint32).max(initial=0) >= end:
+            if np.asarray(getattr(batch, name)).astype(np.uint32).max(initial=0) >= end:
                 raise ValueError(f"The batch's {name} are not all within 0 to {end - 1}.")
 
 

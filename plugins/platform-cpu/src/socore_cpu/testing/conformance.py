@@ -196,6 +196,17 @@ class PlatformConformance:
         self._check_step(_llama, Chunk(a[: size + 2], in_a))
         self._check_step(_llama, Chunk(b[: size + 5], in_b, size), Chunk(a[: size + 3], in_a, size + 2))
 
+    def test_blocks_are_copied_first_and_in_order(self, _llama: _Loaded) -> None:
+        runner, size = _llama.runner, _llama.runner.limits.block_size
+        if "copies" not in runner.features:
+            pytest.skip("the runner does not declare `copies`")
+        (a, b), (in_a, in_b) = _texts(2), _llama.tables(2)
+        _llama.step([Chunk(a[: size - 1], in_a, rows=0)], [])
+        batch = make_batch([Chunk(b[:size], in_a, rows=0), Chunk(a[:size], in_b, size - 1)], size)
+        handle = runner.forward(evolve(batch, copies=[(in_a[0], in_a[1]), (in_a[1], in_b[0])]))
+        (pick,) = runner.sample(handle, None, [Draw(logprobs=20)])
+        self._check_pick(pick, _llama.model.logits(a[:size])[-1], top=20)
+
     def test_rejected_tokens_leave_no_trace(self, _llama: _Loaded) -> None:
         (a, b), (table,) = _texts(2), _llama.tables(1)
         self._check_step(_llama, Chunk(a[:20], table))

@@ -62,7 +62,7 @@ def _by_adapter(batch: Batch) -> Iterator[tuple[str | None, NDArray[np.intp], Ba
         yield next(iter(adapters)), np.arange(len(batch.logit_rows)), batch
         return
     counts = np.diff(batch.query_offsets)
-    for adapter in adapters:
+    for index, adapter in enumerate(adapters):
         sequences = np.array([each == adapter for each in batch.adapters])
         tokens = np.repeat(sequences, counts)
         rows = np.flatnonzero(tokens[batch.logit_rows])
@@ -76,5 +76,6 @@ def _by_adapter(batch: Batch) -> Iterator[tuple[str | None, NDArray[np.intp], Ba
             block_tables=batch.block_tables[sequences],
             logit_rows=(tokens.cumsum(dtype=np.int32) - 1)[batch.logit_rows[rows]],
             images=images if any(images) else (),
+            copies=() if index else batch.copies,
         )
         yield adapter, rows, own
