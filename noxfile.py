@@ -28,7 +28,7 @@ TORCH = "torch==2.13.0"
 TRITON = "triton>=3.5; sys_platform == 'linux'"  # Only the CUDA builds of torch bring it.
 TPU = ROOT / "plugins/platform-tpu"
 LLAMACPP = ROOT / "plugins/platform-llamacpp"
-APPS = ("api-anthropic", "app-bench", "app-extract", "app-learn", "app-playground")
+APPS = ("api-anthropic", "api-decisions", "app-bench", "app-extract", "app-learn", "app-playground")
 PACKAGES = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 

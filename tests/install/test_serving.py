@@ -60,3 +60,5 @@ def test_the_apps_work_and_need_no_image_library(python, server):
     assert "import" in server.request(urljoin(page, script)).text
     body = {"model": MODEL, "max_tokens": 2, "messages": [{"role": "user", "content": "Hello."}]}
     assert server.request("/v1/messages", body).json()["role"] == "assistant"
+    body = {"state": "Hello.", "questions": {"kind": {"type": "noul", "instructions": "Is it a greeting?"}}}
+    assert 0 < server.request("/v1/systemone", body).json()["answers"]["kind"]["noul"] < 1

@@ -63,6 +63,23 @@ def test_the_responses_api_asks_a_task_too(client):
         assert json.loads(stream.get_final_response().output_text) == RECORD
 
 
+def test_a_decision_on_a_field_has_the_task_s_calibrated_chance(client):
+    def choice(name, *values):
+        choices = [{"value": value} for value in values]
+        return {"type": "choice", "name": name, "instructions": "Which?", "choices": choices}
+
+    questions = [choice("action", "cancel", "order"), choice("to.city", "Lima", "Oslo", "Leeds")]
+    questions += [choice("item", "lamps", "clocks"), choice("colour", "red", "blue")]
+    action, city, *others = client.decisions.create(model="orders", input=TEXT, questions=questions).answers
+    chances = client.chat.completions.create(model="orders", messages=MESSAGES).structured_output[
+        "confidence"
+    ]
+    assert (action.choice, city.choice) == ("order", "Lima")
+    assert [each.probability for each in action.probabilities] == [1 - chances["/action"], chances["/action"]]
+    assert city.probabilities[0].probability == chances["/to/city"]
+    assert [each.type for each in others] == ["refusal", "refusal"]
+
+
 def test_a_request_s_own_schema_is_held_to(client):
     class Order(BaseModel):
         action: str

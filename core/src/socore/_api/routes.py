@@ -86,6 +86,7 @@ async def models(context: RequestContext, _: Json) -> Json:
             "created": runtime.created,
             "owned_by": "core",
             "fingerprint": task.fingerprint if task else runtime.args.fingerprint(name),
+            "task": task is not None,
             "max_model_len": runtime.engine.context,
             "input_modalities": ["text", "image"] if runtime.images.supported else ["text"],
         }

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from attrs import evolve
@@ -158,6 +159,8 @@ class Service:
         # A plugin's GET may generate, by `call`, unless it is open.
         if posted or not (route.open or route.path in self._router.built_in):
             await self._admission.enter(context)
+        if to_json := route.to_json:
+            body = await context.work(partial(to_json, context.headers, body))
         result = await self._router.run(route, context, await self._read(context, body) if posted else {})
         if isinstance(result, dict):
             return replies.json_reply(result)

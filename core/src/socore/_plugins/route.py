@@ -51,6 +51,8 @@ class Route:
     """A header that may carry the API key, besides `Authorization: Bearer`."""
     error_body: Callable[[CoreError], dict[str, Any]] | None = None
     """Writes any error of this route, as a body or a stream's last event. The default is OpenAI's shape."""
+    to_json: Callable[[Mapping[str, str], bytes], bytes] | None = None
+    """From the headers and a posted body, for a route that also takes another format, such as multipart."""
     stream_end: bytes = b""
     """Written after a stream's last event, as OpenAI's `data: [DONE]` is."""
     title: str | None = None
