@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
+from socore import EngineArgs
 from tests.live import PATIENCE, running_server, wait_until
+from tests.support import MODEL
 
 CHAT = "/v1/chat/completions"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -109,6 +111,16 @@ def test_it_opens_on_an_example_that_runs_and_fits_any_window(page):
     assert page.evaluate(paper) != light
 
 
+def test_the_first_example_comes_out_clean_with_the_default_model(visit):
+    with running_server(model=EngineArgs().model) as server:
+        page = visit(server)
+        expect(page.locator("#model option")).to_have_count(1)
+        run(page)
+        values = ["Corner Kitchen", "3", "Copper Kettles", "12", "Linen Napkins", "Lisbon", "2027-03-14"]
+        assert page.locator("#record .value").all_inner_texts() == values
+        assert page.locator("#record .badge").count() == 0
+
+
 def test_a_quote_and_its_value_lead_to_each_other_past_astral_characters(page):
     schema = {
         "type": "object",
@@ -195,7 +207,7 @@ def test_markup_stays_text_in_the_answers_and_the_exact_prompt(page, server):
     fill(page, f"{MARKUP}\n{MARKUP}?", kind="Choices", text=f"Repeat: {MARKUP}")
     page.fill("#maxTokens", "24")
     page.check("#compare")
-    page.check("#showSchema")
+    page.select_option("#schemaShown", "all")
     sent = run(page)
     assert page.locator("#record .value").inner_text().startswith(MARKUP)
     assert set(page.locator("#record table").last.locator("tbody th").all_inner_texts()) == {
@@ -263,6 +275,45 @@ def test_the_reason_and_the_models_text_are_shown_as_text(page):
         notes = row(page, name).locator(".why").all_inner_texts()
         assert notes == [f"The model wrote {MARKUP}", f"/{name} breaks {MARKUP}."]
     assert "Only the backend vouches" in page.inner_text("#answer .caution")
+
+
+def test_a_learned_task_needs_just_the_text(visit, tmp_path):
+    schema = {
+        "type": "object",
+        "properties": {"city": QUOTE | {"pattern": "^L[a-z]{5}$"}},
+        "required": ["city"],
+    }
+    settings = {
+        "format": 1,
+        "files": {},
+        "engine": {"model": MODEL, "revision": None, "dtype": "auto", "quantization": None},
+        "method": "prompt",
+        "prompt": {"system": "Copy the city as JSON.", "schema": schema, "max_tokens": 40, "one_line": True},
+        "calibration": {"overall": [0, 1], "fields": {}},
+        "threshold": None,  # Every value is to be reviewed.
+    }
+    (task := tmp_path / "cities").mkdir()
+    (task / "task.json").write_text(json.dumps(settings))
+    (task / "schema.json").write_text(json.dumps(schema))
+    with running_server("--task", task) as server:
+        page = visit(server)
+        expect(page.locator("optgroup[label='Learned tasks'] option")).to_have_text(["cities"])
+        fill(page, "{ not JSON", text="We live in Lisbon.")
+        page.check("#compare")
+        page.get_by_label("Prompt", exact=True).check()
+        page.select_option("#model", "cities")
+        expect(
+            page.locator("#constraint:visible, #instructions:visible, #free:visible, #prompt:visible")
+        ).to_have_count(0)
+        assert run(page)["messages"] == [{"role": "user", "content": "We live in Lisbon."}]
+        assert page.locator("#source-panel .quote").all_inner_texts() == ["Lisbon"]
+        expect(row(page, "city").locator(".badge")).to_have_text("check this")
+        assert "Lisbon" in bash(copied(page, "Copy as curl"))
+        assert "extra_body" not in copied(page, "Copy as Python")
+
+        page.select_option("#examples", index=1)
+        expect(page.locator("#model")).to_have_value(MODEL)
+        expect(page.locator("#constraint")).to_be_visible()
 
 
 def test_copied_code_runs_and_keeps_digits_and_the_order_of_keys(page, capsys):

@@ -279,10 +279,16 @@ def test_work_in_the_first_format_opens_whole_and_is_left_as_it_was(context, vis
         for part in ("text", "instructions", "temperature", "maxTokens"):
             assert page.input_value(f"#{part}") == FIRST_FORMAT[part]
         assert page.is_checked("#compare")
-        assert page.is_checked("#showSchema")
+        assert page.input_value("#schemaShown") == "all"
         assert page.get_by_alt_text("old.png").get_attribute("src") == url
         for kind in ("json", "regex", "grammar", "choice"):
             page.check(f"#kind [value={kind}]")
             assert page.input_value("#constraint") == FIRST_FORMAT["constraints"][kind]
         reload(page)
     assert json.loads(page.evaluate("key => localStorage.getItem(key)", KEY)) == FIRST_FORMAT
+
+
+def test_the_first_formats_unticked_box_leaves_the_schema_to_the_server(context, visit, server):
+    store(context, server, json.dumps(FIRST_FORMAT | {"showSchema": False}), [])
+    page = ready(visit(server))
+    assert (page.input_value("#text"), page.input_value("#schemaShown")) == (FIRST_FORMAT["text"], "")

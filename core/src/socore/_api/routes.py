@@ -88,7 +88,7 @@ async def models(context: RequestContext, _: Json) -> Json:
             "fingerprint": task.fingerprint if task else runtime.args.fingerprint(name),
             "task": task is not None,
             "max_model_len": runtime.engine.context,
-            "input_modalities": ["text", "image"] if runtime.images.supported else ["text"],
+            "input_modalities": ["text", "image"] if runtime.images.supported and not task else ["text"],
         }
 
     if name := context.path.removeprefix(MODELS).removeprefix("/"):

@@ -28,7 +28,10 @@ export function connect(onConnect) {
     const { data } = await call("/v1/models", undefined, signal);
     if (JSON.stringify(data) === known) return;
     known = JSON.stringify(data);
-    byId("model").replaceChildren(...data.map(({ id }) => element("option", { value: id }, id)));
+    const options = (models) => models.map(({ id }) => element("option", { value: id }, id));
+    const tasks = options(data.filter(({ task }) => task));
+    const group = tasks.length ? [element("optgroup", { label: "Learned tasks" }, ...tasks)] : [];
+    byId("model").replaceChildren(...options(data.filter(({ task }) => !task)), ...group);
     byId("key-button").hidden = !loadKey();
     byId("key-dialog").close();
     byId("offline").hidden = true;

@@ -102,7 +102,8 @@ export class Drafts {
 function parse(id, text) {
   const defaults = firstWork();
   try {
-    const { savedAt = 0, imageCount = 0, ...saved } = JSON.parse(text);
+    const { savedAt = 0, imageCount = 0, showSchema, ...saved } = JSON.parse(text);
+    if (showSchema) saved.schemaShown = "all"; // The first release had a checkbox, which was off by default.
     const work = { ...defaults, ...saved, constraints: { ...defaults.constraints, ...saved.constraints } };
     const sound = hasTypesOf(saved.constraints, defaults.constraints) && hasTypesOf(saved, defaults);
     if (sound && Object.hasOwn(defaults.constraints, work.kind) && Number.isFinite(savedAt)) {

@@ -9,10 +9,10 @@ const ORDER = `{
       "items": {
         "type": "object",
         "properties": {
-          "product": {"type": "string", "x-quote": true},
-          "quantity": {"type": "integer", "x-quote": true}
+          "quantity": {"type": "integer", "x-quote": true},
+          "product": {"type": "string", "x-quote": true}
         },
-        "required": ["product", "quantity"]
+        "required": ["quantity", "product"]
       }
     },
     "city": {"type": "string", "x-quote": true},
@@ -49,7 +49,7 @@ const SETTINGS = {
   temperature: "0",
   maxTokens: "300",
   compare: false,
-  showSchema: false,
+  schemaShown: "",
   onOverride: "",
 };
 

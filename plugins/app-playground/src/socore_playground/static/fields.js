@@ -1,5 +1,6 @@
 // Joins an answer with what the server reports of it, as a list of fields:
-// `{pointer, kind, text, confidence, override, empty, cutShort, source}`. `empty` says why a field has no value.
+// `{pointer, kind, text, confidence, override, empty, cutShort, review, source}`. `empty` says why a field has no
+// value, and `review` that a learned task is not sure of it.
 // A field that was overridden has an `override`, with the `reason` and `model_text` if the server gave them.
 
 import { joined, nearest, readJson } from "./json-reader.js";
@@ -30,6 +31,7 @@ export function fieldsOf({ content, report, cutShort }, constraint) {
       // A number at the very end may have had more digits.
       cutShort: cutShort && (node.end === null || (kind === "scalar" && node.end === content.length)),
       empty: isNull && (leftOut.delete(pointer) ? NO_QUOTE : NO_VALUE),
+      review: report?.review?.includes(pointer),
       source: report?.sources?.[pointer],
     });
   }

@@ -6,7 +6,7 @@ import { Editor } from "./editor.js";
 import { acceptImages, offerImages, showImages } from "./images.js";
 
 /** The controls whose id is the name of their part of the work. */
-const PLAIN = ["instructions", "temperature", "maxTokens", "compare", "showSchema", "onOverride", "model"];
+const PLAIN = ["instructions", "temperature", "maxTokens", "compare", "schemaShown", "onOverride", "model"];
 const PLACEHOLDERS = {
   json: "A JSON schema",
   regex: "A regex that the whole answer must match",
@@ -44,6 +44,16 @@ export class Form {
   /** It is true until the server has said otherwise. */
   get takesImages() {
     return this.#models.find(({ id }) => id === this.work.model)?.input_modalities.includes("image") ?? true;
+  }
+
+  /** Whether the chosen model is a learned task. */
+  get isTask() {
+    return Boolean(this.#models.find(({ id }) => id === this.work.model)?.task);
+  }
+
+  /** The work, with what a request needs to know of the server's model. */
+  get toRun() {
+    return { ...this.work, isTask: this.isTask };
   }
 
   setModels(models) {

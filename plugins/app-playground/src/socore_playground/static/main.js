@@ -23,9 +23,12 @@ const view = () => byId("view").querySelector(":checked").value;
 function onChange(work, before) {
   if (work.kind !== before.kind || work.constraints !== before.constraints) check(work);
   if (work.text !== before.text) runner.quotes.refresh();
+  if (view() === "prompt" && form.isTask) byId("view").querySelector("input").click();
   if (view() === "prompt") showPrompt(work);
-  showQuoteAdvice(work, form.takesImages);
-  byId("free").hidden = !work.compare;
+  showQuoteAdvice(form.toRun, form.takesImages);
+  byId("free").hidden = !work.compare || form.isTask;
+  byId("task-note").hidden = !form.isTask;
+  document.body.classList.toggle("task", form.isTask);
 }
 
 function showView() {
@@ -37,7 +40,7 @@ function run() {
   if (view() === "prompt") byId("view").querySelector("input").click();
   runner.run(async (signal) => {
     await refreshModels(signal);
-    return form.work;
+    return form.toRun;
   });
 }
 
@@ -66,4 +69,4 @@ document.addEventListener("keydown", (event) => {
     run();
   }
 });
-offerCopies(() => form.work);
+offerCopies(() => form.toRun);

@@ -75,21 +75,20 @@ export class Pane {
   }
 
   #showUsage({ usage, structured_output: report }, seconds) {
-    const { completion_tokens: tokens, forward_passes: passes } = usage;
+    const { completion_tokens: tokens, forward_passes: passes = 0 } = usage;
     const measure = (count, words) => {
       const bar = element("span", { className: "bar" });
       bar.style.setProperty("--share", count / Math.max(tokens, passes, 1));
       return [element("span", {}, words), bar];
     };
+    const measures = [
+      ...measure(tokens, counted(tokens, "token")),
+      ...measure(passes, counted(passes, "forward pass", "forward passes")),
+    ];
     const facts = [`${seconds.toFixed(1)} s`];
     if (report?.repairs) facts.push(counted(report.repairs, "repair"));
     this.#part(".usage").replaceChildren(
-      element(
-        "div",
-        { className: "measures" },
-        ...measure(tokens, counted(tokens, "token")),
-        ...measure(passes, counted(passes, "forward pass", "forward passes")),
-      ),
+      element("div", { className: "measures" }, ...(tokens ? measures : [])), // A task may generate none.
       element("div", { className: "facts" }, ...facts.map((fact) => element("span", {}, fact))),
     );
   }

@@ -3,8 +3,8 @@
 import { byId } from "./dom.js";
 import { readJson } from "./json-reader.js";
 
-export function showQuoteAdvice({ kind, constraints, text, images }, takesImages) {
-  const lacksText = (takesImages && images.length > 0) || !text.trim();
+export function showQuoteAdvice({ kind, constraints, text, images, isTask }, takesImages) {
+  const lacksText = !isTask && ((takesImages && images.length > 0) || !text.trim());
   byId("quote-advice").hidden = !(kind === "json" && lacksText && quoteKeywords(constraints.json).length);
 }
 

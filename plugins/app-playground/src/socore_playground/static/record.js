@@ -25,7 +25,7 @@ function table(titles, rows) {
   return element("table", {}, element("thead", {}, head), fill(element("tbody"), rows));
 }
 
-function fieldRow({ pointer, kind, text, confidence, override, empty, cutShort }) {
+function fieldRow({ pointer, kind, text, confidence, override, empty, cutShort, review }) {
   const path = steps(pointer);
   const name = path.pop() ?? "answer";
   const parents = element("span", { className: "parents" }, path.map((step) => `${step}/`).join(""));
@@ -36,6 +36,7 @@ function fieldRow({ pointer, kind, text, confidence, override, empty, cutShort }
     override && element("span", { className: "badge overridden" }, "overridden"),
     empty && element("span", { className: "badge" }, "left empty"),
     cutShort && element("span", { className: "badge overridden" }, "cut short"),
+    review && !override && element("span", { className: "badge overridden" }, "check this"),
     ...(override ? overrideNotes(override) : [empty && element("span", { className: "why" }, empty)]),
   ];
   const value = element("td", {}, ...parts.flatMap((part) => [part, " "]));

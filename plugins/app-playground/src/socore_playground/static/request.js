@@ -4,6 +4,7 @@ import { readJson } from "./json-reader.js";
 import { lineAt } from "./offsets.js";
 
 const MAX_RATED_OPTIONS = 1024;
+const SHOW_SCHEMA = { all: true, none: false };
 
 /** The constraint, as the fields of `structured_outputs`. A schema that is not JSON throws. */
 export function constraintOf(work) {
@@ -16,11 +17,12 @@ export function constraintOf(work) {
 }
 
 export function constrainedRequest(work) {
+  if (work.isTask) return taskRequest(work);
   const constraint = constraintOf(work);
   const rated = work.kind === "json" || constraint.choice?.length <= MAX_RATED_OPTIONS;
   const options = {
     confidence: rated || undefined,
-    show_schema: work.showSchema,
+    show_schema: SHOW_SCHEMA[work.schemaShown],
     on_override: work.onOverride || undefined,
   };
   return { ...freeRequest(work), structured_outputs: { ...constraint, ...options } };
@@ -34,6 +36,12 @@ export function freeRequest(work) {
     temperature: number(work.temperature),
     max_tokens: number(work.maxTokens),
   };
+}
+
+/** A learned task has its own schema and instructions. */
+function taskRequest(work) {
+  const { model, messages, max_tokens } = freeRequest({ ...work, instructions: "" });
+  return { model, messages, max_tokens };
 }
 
 /** Images come first, so that another question about them starts from the prefix cache. */

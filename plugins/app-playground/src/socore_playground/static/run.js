@@ -3,11 +3,15 @@
 import { askForKey } from "./connection.js";
 import { byId } from "./dom.js";
 import { fieldsOf } from "./fields.js";
+import { readJson } from "./json-reader.js";
 import { Pane } from "./pane.js";
 import { explain } from "./problems.js";
 import { Quotes } from "./quotes.js";
 import { optionsTable, recordTable } from "./record.js";
 import { constrainedRequest, freeRequest } from "./request.js";
+
+/** The page does not know a task's schema. */
+const ANY_JSON = { json: readJson("{}").root };
 
 export class Runner {
   #answer = new Pane(byId("answer"));
@@ -34,10 +38,10 @@ export class Runner {
       const work = await getWork(controller.signal);
       const request = constrainedRequest(work);
       await pane.ask(request, controller.signal, (answer) =>
-        this.#showRecord(work.text, request.structured_outputs, answer),
+        this.#showRecord(work.text, request.structured_outputs ?? ANY_JSON, answer),
       );
       pane = this.#free;
-      if (work.compare) await pane.ask(freeRequest(work), controller.signal);
+      if (work.compare && !work.isTask) await pane.ask(freeRequest(work), controller.signal);
     } catch (error) {
       if (this.#controller !== controller) return; // It was cleared.
       if (error.name === "AbortError") pane.stop();

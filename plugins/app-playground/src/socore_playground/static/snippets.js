@@ -17,7 +17,7 @@ export function curl(request, withKey) {
 }
 
 export function python({ structured_outputs, ...standard }, withKey) {
-  const fields = Object.entries({ ...standard, extra_body: { structured_outputs } });
+  const fields = Object.entries({ ...standard, extra_body: structured_outputs && { structured_outputs } });
   const client = `client = OpenAI(base_url=${asPython(address("/v1"))}`;
   return [
     "from openai import OpenAI",

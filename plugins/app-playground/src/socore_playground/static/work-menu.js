@@ -63,6 +63,7 @@ export class WorkMenu {
     // An example that was only run with other settings is not what the user means by their work.
     const edited = CONTENT.some((part) => this.#form.work[part] !== this.#example?.[part]);
     this.#example = withExample(this.#form.work, example);
+    if (this.#form.isTask) this.#example.model = ""; // A task would pass over the example's constraint.
     this.#replace(this.#example);
     const replaced = edited && this.#current !== null ? [this.#current] : [];
     this.#setPlace(null, [...replaced, ...this.#back]);
