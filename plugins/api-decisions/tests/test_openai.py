@@ -4,7 +4,7 @@ import openai
 import pytest
 from openai.types import Decision
 
-from socore_decisions import prompts
+from socore_decisions import probes, prompts
 from socore_decisions.openai_api import read_inquiry
 from tests.support import MODEL
 
@@ -70,6 +70,12 @@ def test_the_liking_for_an_option_is_divided_out(client):
     [answer] = decide(client, "None.", choice(*FRUIT)).answers
     corrected = [each.probability for each in answer.probabilities]
     assert max(corrected) / min(corrected) < max(own.values()) / min(own.values()) / 1.5
+
+
+def test_a_liking_for_yes_is_divided_out_and_a_model_that_is_right_is_left_alone():
+    assert probes.liking_for_yes([(0.9999, 0.0001), (0.01, 0.99)] * 4) == pytest.approx(1, abs=0.2)
+    eager = probes.liking_for_yes([(0.98, 0.02), (0.7, 0.3)] * 4)
+    assert 0.7 / 0.3 < eager < 0.98 / 0.02
 
 
 def test_a_long_list_of_options_is_cached_from_one_input_to_the_next(client):

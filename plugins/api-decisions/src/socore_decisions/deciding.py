@@ -5,21 +5,18 @@ import json
 import math
 from collections.abc import Sequence
 from hashlib import blake2b
-from statistics import fmean
 
 from attrs import define, evolve, field, frozen
 from cachetools import LRUCache
 
 from socore import CoreError, GenerationError, RouteRequest
 from socore_decisions import prompts
-from socore_decisions.probes import BALANCED, CONTENT_FREE
+from socore_decisions.probes import BALANCED, CONTENT_FREE, liking_for_yes, priors
 from socore_decisions.questions import Inquiry, Json, Outcome, Question
 from socore_decisions.tasks import decide_by_task
 
 _AT_ONCE = 16
 _KEPT_PROBES = 8192
-_STRENGTH = 0.5
-"""The power of a prior that is divided out. A few probes tell which way a model leans, but overstate it."""
 _SCORED_WHOLE = 16
 """The most options of which the server estimates none."""
 _TINY = 1e-200
@@ -85,9 +82,8 @@ class _Asker:
     async def _predicate(self, question: Question) -> _Answer:
         answer = await self._ask(question, prompts.predicate_prompt(question, self._inquiry.input))
         probed = [await self._probe(question, prompts.predicate_prompt(*each)) for each in BALANCED]
-        leaning = fmean(math.log(yes / no) for yes, no in probed)
         yes, no = answer.probabilities
-        return evolve(answer, probabilities=_normalised([yes, no * math.exp(leaning)]))
+        return evolve(answer, probabilities=_normalised([yes, no * liking_for_yes(probed)]))
 
     async def _choice(self, question: Question) -> _Answer:
         content, texts = self._inquiry.input, prompts.choice_texts(question)
@@ -102,9 +98,8 @@ class _Asker:
                 common, *others = await self._probe(question, prompt)
                 weights += [each / max(common, _TINY) for each in others]
             probed.append(_normalised(weights))
-        priors = [max(fmean(each), _TINY) ** _STRENGTH for each in zip(*probed, strict=True)]
         return await self._ask(
-            question, prompts.choice_prompt(question, content, texts, priors, options_first=first)
+            question, prompts.choice_prompt(question, content, texts, priors(probed), options_first=first)
         )
 
     async def _probe(self, question: Question, prompt: prompts.Prompt) -> Sequence[float]:

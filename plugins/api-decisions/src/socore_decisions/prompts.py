@@ -10,7 +10,7 @@ from attrs import frozen
 
 from socore_decisions.questions import Content, Image, Json, Question, as_text
 
-_SYSTEM = "Answer the question about the input with Yes or No, or with one of its options if it has any."
+_SYSTEM = "If the question about the input lists options, choose one. Otherwise answer it with Yes or No."
 """The same for every kind of question, so that they share the input in the prefix cache."""
 _LONGEST_LABEL = 80
 _LONG_LIST = 500
@@ -62,6 +62,7 @@ def choice_prompt(
 ) -> Prompt:
     """All options are listed, and those among `texts` are scored."""
     options: Json = {"choice": texts, "decide": True, "confidence": True, "show_schema": False}
+    options |= {"on_override": "report", "finish_within_budget": False}  # whatever the server's defaults are
     if priors:
         options["priors"] = {"": dict(zip(texts, priors, strict=True))}
     listing = ["\nOptions:", *_listing(question), "\n"]
