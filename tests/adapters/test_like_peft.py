@@ -143,3 +143,18 @@ def test_on_cuda_only_the_base_model_replays_a_graph(made, load, monkeypatch):
     for adapter, count in (("whole", 0), (None, 1)):
         runner.forward(evolve(make_batch([Chunk([5], [0])], 16), adapters=[adapter]))
         assert len(replays) == count
+
+
+@pytest.mark.parametrize("platform", ["native", "cpu"])
+def test_a_step_with_several_adapters_copies_its_blocks_once(made, load, platform):
+    runner, tokens = load(platform, made("llama")[0]), PROMPTS[2]
+
+    def step(chunks, **fields):
+        handle = runner.forward(evolve(make_batch(chunks, runner.limits.block_size), **fields))
+        return runner.sample(handle, None, [Draw(logprobs=0)] * len(chunks))[0]
+
+    expected = step([Chunk(tokens, [0])])
+    step([Chunk(tokens[:3], [1])])
+    step([Chunk(tokens[:5], [2], 3), Chunk(tokens, [3])], adapters=[None, "whole"], copies=[(1, 2)])
+    found = step([Chunk(tokens, [2], 5)])
+    assert (found.token, found.logprob) == (expected.token, pytest.approx(expected.logprob, abs=1e-3))
