@@ -79,7 +79,7 @@ def classify(server, row):
 
 def speed(server, intents, receipts, rows):
     def ask(row, count):
-        """The key keeps the receipt out of the cache, and the first call has it probed under that key."""
+        """Each count has its own key, so that neither finds the other's receipt in the cache."""
         questions = [{"type": "predicate", "instructions": each} for each in ABOUT_A_RECEIPT[:count]]
         server.decide(text_of(row), questions, prompt_cache_key=str(count))
 
