@@ -1,7 +1,6 @@
-"""Finding a value in the source: word boundaries, case, whitespace, numbers and offsets."""
+"""Finding a value in the source: word boundaries, case, whitespace and offsets."""
 
 import random
-from decimal import Decimal
 
 import pytest
 
@@ -71,34 +70,6 @@ def test_no_quote_runs_from_one_message_into_the_next():
     assert [source.locate(span) for span in source.words.find("three")] == [
         {"message": 2, "start": 0, "end": 5}
     ]
-
-
-@pytest.mark.parametrize(
-    ("text", "numbers"),
-    [
-        ("£1,944.60", {"1944.6": "1,944.60"}),
-        ("1.944,60 €", {"1944.6": "1.944,60"}),
-        ("CHF 1'944.60", {"1944.6": "1'944.60"}),
-        ("12,34,567", {"1234567": "12,34,567"}),
-        ("1,944", {"1944": "1,944", "1.944": "1,944"}),
-        ("0.125", {"0.125": "0.125"}),
-        ("1\u202f944", {"1944": "1\u202f944", "1": "1", "944": "944"}),
-        ("RM27.10.", {"27.1": "27.10"}),
-        ("off .5 or 2e3", {"0.5": ".5", "2000": "2e3"}),
-        ("at \u22125", {"-5": "\u22125", "5": "5"}),
-        ("10-12", {"10": "10", "12": "12"}),
-        ("24.07.2017", {"24": "24", "7": "07", "2017": "2017"}),
-        ("1.5,2.5", {"1.5": "1.5", "2.5": "2.5"}),
-        ("１２個 ٣", {"12": "１２", "3": "٣"}),  # noqa: RUF001
-        ("Twenty-one of someone's", {"21": "Twenty-one"}),
-        ("two thousand three hundred and five", {"2305": "two thousand three hundred and five"}),
-        ("a hundred thousand", {"100000": "a hundred thousand"}),
-    ],
-)
-def test_numbers_are_read_however_they_are_written(text, numbers):
-    source = source_of("first", text)
-    found = {value: source[spans[0]] for value, spans in source.numbers.items()}
-    assert found == {Decimal(value): words for value, words in numbers.items()}
 
 
 def test_every_run_of_words_is_found_at_its_own_offsets():

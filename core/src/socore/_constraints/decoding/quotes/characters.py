@@ -31,13 +31,51 @@ _CLASSES = [
     (regex.compile(r"\p{Regional_Indicator}"), _Class.FLAG),
     (regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}_]"), _Class.WORD),
 ]
-_NOT_LETTERS = regex.compile(r"[^\p{L}\p{N}\p{M}]|[\u0300-\u036f\ufe00-\ufe0f]")
+_NOT_LETTERS = regex.compile(
+    r"[^\p{L}\p{N}\p{M}]|[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u0652\ufe00-\ufe0f]"
+)
+_TYPOGRAPHIC = str.maketrans("\u2010\u2012\u2013\u2212\u2018\u2019\u201c\u201d\u201e", '----\'\'"""')
+# Hebrew and Arabic write "and", "in", "to" and "the" on to the next word.
+_PREFIXES = regex.compile(
+    r"\b(?:([\u05d1\u05d4\u05d5\u05db\u05dc\u05de\u05e9]){1,3}"
+    r"|([\u0648\u0641])?([\u0628\u0643\u0644])?(\u0627?\u0644)?)(?=[\p{Hebrew}\p{Arabic}]{2})"
+)
+_SIGNIFICANT = regex.compile(
+    r"(?<=\d)[.,:/](?=\d)|(?<![\p{Latin}\d.-])(?:-(?=\p{Sc}?\.?\d)|\.(?=\d))|(?<=\d\.\d+|^\p{L}{1,2})-$"
+    r"|(?<=\p{L})#(?!\w)|[%\u2030@\p{Sc}]|(?![|~])\p{Sm}|\d+"
+    r"|\((?=\p{Sc}?[\d,.]+[.,]\d+ ?\p{Sc}?\))"
+)
+_GROUPING = regex.compile(r"(?<=(?<![\d.])[1-9]\d{0,2}(?:,\d{3})*),(?=\d{3}(?!\d))")
+_LONG_CODE = regex.compile(r"\d(?:[-() ]{0,2}\d){8,}")
 
 
 @lru_cache(maxsize=2**14)
 def fold(character: str) -> str:
-    """Give the form that is the same in any case, composed or not. All whitespace is a space."""
-    return " " if character.isspace() else unicodedata.normalize("NFD", character.casefold())
+    """Give the form that is the same in any case, width or typography. All whitespace is a space."""
+    if character.isspace():
+        return " "
+    is_mark = character in "™℠" or unicodedata.category(character) == "Sk"
+    plain = character if is_mark else unicodedata.normalize("NFKC", character)
+    return unicodedata.normalize("NFD", plain.casefold()).translate(_TYPOGRAPHIC)
+
+
+@lru_cache(maxsize=2**10)
+def significant(text: str) -> list[str]:
+    """List the numbers of a text, and the signs, separators and symbols that carry meaning.
+
+    Two texts with the same letters and digits say the same if this is the same too. The commas of thousands
+    do not count, and nor do the gaps in a telephone or account number.
+    """
+    plain = "".join(map(fold, regex.sub(r"(?<=\d)\p{No}", r"+\g<0>", text.strip())))
+    plain = _LONG_CODE.sub(lambda code: regex.sub(r"\D", "", code[0]), _GROUPING.sub("", plain))
+    return _SIGNIFICANT.findall(plain)
+
+
+def after_prefixes(text: str) -> list[int]:
+    """List the offsets inside words at which a quote may begin."""
+    if text.isascii() or not regex.search(r"[\u05d0-\u064a]", text):
+        return []
+    return [end for found in _PREFIXES.finditer(text) for group in (1, 2, 3, 4) for end in found.ends(group)]
 
 
 @lru_cache(maxsize=2**14)

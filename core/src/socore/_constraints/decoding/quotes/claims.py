@@ -13,6 +13,8 @@ from socore._constraints.decoding.quotes.source import Source, Span
 _PLACES_WEIGHED = 32
 _NAME_REACH = 8
 """How many marks and spaces may stand between a field's name and its value."""
+_REACH = 80
+"""How far from a value two fields may be named together."""
 _KEY_WORDS = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\WA-Z_]*")
 
 
@@ -44,6 +46,7 @@ def place(claims: Sequence[Claim], source: Source) -> list[Placed]:
     """Place claims, which come in the reply's order. Only those of one record compete.
 
     Values that must stay choose first, then those that stand next to their field's name, then the likelier.
+    Two fields that the source names together both keep their words.
     """
     choices = _choices(claims, source)
 
@@ -51,14 +54,20 @@ def place(claims: Sequence[Claim], source: Source) -> list[Placed]:
         claim = claims[index]
         return claim.strength > 0, _is_named(claim, choices[index][0], source), claim.strength
 
-    taken: defaultdict[tuple[str | int, ...], set[int]] = defaultdict(set)
+    owners: defaultdict[tuple[str | int, ...], dict[int, tuple[Claim, Span]]] = defaultdict(dict)
     placed = {}
     for index in sorted(range(len(claims)), key=rank, reverse=True):
-        offsets = set() if claims[index].shares_words else taken[claims[index].record]
-        free = next((span for span in choices[index] if offsets.isdisjoint(range(*span))), None)
+        claim = claims[index]
+        taken = {} if claim.shares_words else owners[claim.record]
+        free = next((span for span in choices[index] if taken.keys().isdisjoint(range(*span))), None)
+        for span in () if free else choices[index]:
+            owner, owned = taken.get(span.start, (claim, None))
+            if owned == span and _are_named_together(claim, owner, span, source):
+                free = span
+                break
         placed[index] = Placed(free or choices[index][0], shared=free is None)
-        if free or claims[index].strength > 0:
-            offsets.update(range(*placed[index].span))
+        if free or claim.strength > 0:
+            taken.update(dict.fromkeys(range(*placed[index].span), (claim, placed[index].span)))
     return [placed[index] for index in range(len(claims))]
 
 
@@ -93,6 +102,27 @@ def _is_named(claim: Claim, span: Span, source: Source) -> bool:
     reach = 2 * len(key) + _NAME_REACH
     found = before.search(source.text, max(0, span.start - reach), span.start)
     return bool(found or after.match(source.text, span.end))
+
+
+def _are_named_together(one: Claim, other: Claim, span: Span, source: Source) -> bool:
+    """Whether the source gives the span to both fields: "ship to and bill to Oslo", or "Bill to: same"."""
+    first, second = (
+        {word.lower() for step in claim.path if isinstance(step, str) for word in _KEY_WORDS.findall(step)}
+        for claim in (one, other)
+    )
+    # What tells the two names apart, as stems: "shipping_city" is named by "ship".
+    names = [
+        "|".join(word[:4] + r"\w*" * (len(word) > 3) for word in own)
+        for own in (first - second, second - first)
+    ]
+    start, end = span
+    around = f"{source.text[max(0, start - _REACH) : start]}|{source.text[end : end + _REACH]}"
+    joint = r"(?:[- _]\w+){0,2}(?: ?[&/+] ?|,? (?:and|und|et|y|e|en) )(?:\w+ )?"
+    same = r"[^\n]*\n?[^\n]*?\b(?:{})(?:[- _]\w+){{0,2}}\W+(?:the )?same\b"
+    return all(names) and any(
+        re.search(rf"\b(?:{left})\b(?:{joint}(?:{right})\b|{same.format(right)})", around, re.IGNORECASE)
+        for left, right in (names, names[::-1])
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -1,18 +1,31 @@
 """The texts that a reply may quote, indexed so that a value is found whatever its case and whitespace."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date, time
 from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from socore._constraints.decoding.quotes.characters import Characters, fold, letters
-from socore._constraints.decoding.quotes.numbers import readings
+from socore._constraints.decoding.quotes.characters import (
+    Characters,
+    after_prefixes,
+    fold,
+    letters,
+    significant,
+)
+from socore._constraints.decoding.quotes.values import Values
+from socore._values import Conventions, read
 
+_UNKNOWN = Conventions()
+_SUFFIX = re.compile(r"[+#](?<=[A-Za-z].)\+?(?![\w+#])|\+(?<=[A-Za-z].)\+(?=\d)")
+_JOINING_HYPHEN = re.compile(r"-(?<=[A-Za-z\d]-)(?=\d)")
+"""A quote that began with the hyphen of "10-5" would look negative."""
 _BREAK = "\n"
 """Parts two passages in an index. No folded value holds one, so no quote runs from one into the next."""
 
@@ -31,22 +44,66 @@ class Span(NamedTuple):
 
 
 class Source:
-    """It never changes, so the choices of a request share one. `text` is the passages, a line apart."""
+    """It never changes, so the choices of a request share one. `text` is the passages, a line apart.
 
-    def __init__(self, passages: Sequence[Passage]) -> None:
+    Each index is built when it is first needed.
+    """
+
+    def __init__(self, passages: Sequence[Passage], conventions: Conventions = _UNKNOWN) -> None:
         self.text = "\n".join(passage.text for passage in passages)
         self._passages = passages
+        self._given = conventions
         self._starts = [0, *accumulate(len(passage.text) + 1 for passage in passages)]
         self._breaks = np.array(self._starts[1:-1], np.intp) - 1
-        self._characters = Characters(self.text)
-        self.boundaries = self._characters.boundaries()
-        self.words = Index(self._characters, fold, self.boundaries, self._breaks)
+
+    @cached_property
+    def conventions(self) -> Conventions:
+        """Those that were given, or else those that the text shows."""
+        return self._given | Conventions.seen_in(self.text)
+
+    @cached_property
+    def values(self) -> Values:
+        return Values("\0".join(passage.text for passage in self._passages), self.conventions)
+
+    @cached_property
+    def boundaries(self) -> NDArray[np.bool_]:
+        """Say for each offset whether a word begins or ends there. "C++" and "A+" are words."""
+        boundaries = self._characters.boundaries()
+        boundaries[[at for suffix in _SUFFIX.finditer(self.text) for at in range(*suffix.span())]] = False
+        return boundaries
+
+    @cached_property
+    def quote_ends(self) -> NDArray[np.bool_]:
+        """The boundaries that are inside no value. This reads the whole text."""
+        ends = self.boundaries.copy()
+        ends[self.values.interior()] = False
+        return ends
+
+    @cached_property
+    def quote_starts(self) -> NDArray[np.bool_]:
+        starts = self.quote_ends | (self._word_starts & ~self.boundaries)
+        starts[[hyphen.start() for hyphen in _JOINING_HYPHEN.finditer(self.text)]] = False
+        return starts
+
+    @cached_property
+    def words(self) -> "Index":
         """Ignores case, and takes a run of whitespace for a space."""
+        return Index(self._characters, fold, self._word_starts, self.boundaries, self._breaks)
 
     @cached_property
     def letters(self) -> "Index":
         """Ignores punctuation, whitespace and accents too."""
-        return Index(self._characters, letters, self.boundaries, self._breaks)
+        return Index(self._characters, letters, self._word_starts, self.boundaries, self._breaks)
+
+    @cached_property
+    def _characters(self) -> Characters:
+        return Characters(self.text)
+
+    @cached_property
+    def _word_starts(self) -> NDArray[np.bool_]:
+        starts = self.boundaries.copy()
+        starts[after_prefixes(self.text)] = True
+        return starts
 
     def __getitem__(self, span: Span) -> str:
         return self.text[span.start : span.end]
@@ -68,28 +125,48 @@ class Source:
             return self
         starts = accumulate((gap.end for gap in gaps), max, initial=0)
         ends = [*(gap.start for gap in gaps), len(self.text)]
-        return Source([Passage(None, self.text[start:end]) for start, end in zip(starts, ends, strict=True)])
+        passages = [Passage(None, self.text[start:end]) for start, end in zip(starts, ends, strict=True)]
+        return Source(passages, self.conventions)
+
+    def exact(self, value: str) -> Iterator[Span]:
+        """Find the value, whatever its case, whitespace and typography."""
+        return (span for span in self.words.find(value) if self._says(span, value))
 
     def near(self, value: str) -> Iterator[Span]:
-        """Find the words that have `value`'s letters and digits, and the marks around them that it has."""
+        """Find the words that have `value`'s letters and digits, and differ by no mark that has meaning."""
         inside = [index for index, character in enumerate(value) if letters(character)]
         for start, end in self.letters.find(value):
-            wider = Span(start - inside[0], end + len(value) - 1 - inside[-1])
-            floor = self._starts[bisect_right(self._starts, start) - 1]
-            before, after = value[: inside[0]], value[inside[-1] + 1 :]
-            if self.text.endswith(before, floor, start) and not before[:1].isspace():
-                start = wider.start if self.boundaries[wider.start] else start
-            if self.text.startswith(after, end, self.limit(start)) and not after[-1:].isspace():
-                end = wider.end if self.boundaries[wider.end] else end
-            yield Span(start, end)
+            before, after = value[: inside[0]].lstrip(), value[inside[-1] + 1 :].rstrip()
+            floor, limit = self._starts[bisect_right(self._starts, start) - 1], self.limit(start)
+            # The marks around the value, if the source has them too. Otherwise as few as will do.
+            lefts = [len(before) * self.text.endswith(before, floor, start), *range(3 if before else 0)]
+            rights = [len(after) * self.text.startswith(after, end, limit), *range(3 if after else 0)]
+            for left, right in product(lefts, rights):
+                span = Span(max(floor, start - left), min(limit, end + right))
+                added = self.text[span.start : start] + self.text[end : span.end]
+                is_word = self._word_starts[span.start] and self.boundaries[span.end]
+                if is_word and not any(map(letters, added)) and self._says(span, value):
+                    yield span
+                    break
 
-    @cached_property
-    def numbers(self) -> dict[Decimal, list[Span]]:
-        found: dict[Decimal, list[Span]] = {}
-        for base, passage in zip(self._starts, self._passages, strict=False):
-            for value, start, end in readings(passage.text):
-                found.setdefault(value, []).append(Span(base + start, base + end))
-        return found
+    def places_of(self, value: Decimal | date | time) -> Iterator[Span]:
+        """Find a number, a date or a time, however it is written."""
+        for start, end, readings in self.values.like(value):
+            if any(reading.value == value for reading in readings):
+                yield Span(start, end)
+
+    def _says(self, span: Span, value: str) -> bool:
+        if any(map(self.values.splits, span)) or _JOINING_HYPHEN.match(self.text, span.start):
+            return False
+        own = self[span]
+        if own == value or significant(own) == significant(value):
+            return True
+        if significant(own.replace(", ", ",")) == significant(value.replace(", ", ",")) and " " in own:
+            return True  # as in an address with "39,47400"
+        readings = read(value, self.conventions)  # as when only the marks of a date differ
+        return (
+            bool(readings) and isinstance(readings[0].value, date) and readings == read(own, self.conventions)
+        )
 
 
 class Index:
@@ -99,6 +176,7 @@ class Index:
         self,
         characters: Characters,
         change: Callable[[str], str],
+        starts: NDArray[np.bool_],
         boundaries: NDArray[np.bool_],
         breaks: NDArray[np.intp],
     ) -> None:
@@ -114,7 +192,7 @@ class Index:
         # A character that the change drops, such as an accent, goes with the one before it.
         stops = np.flatnonzero(boundaries)
         self._ends = stops[np.cumsum(boundaries)[origins]]
-        self._opens = boundaries[origins] & (np.diff(origins, prepend=-1) > 0)
+        self._opens = starts[origins] & (np.diff(origins, prepend=-1) > 0)
         self._closes = self._ends <= np.append(origins[1:], len(boundaries))
 
     def find(self, value: str) -> Iterator[Span]:
