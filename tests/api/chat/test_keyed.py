@@ -109,3 +109,10 @@ def test_thinking_is_found_from_the_template(scripted, parser, fields, thinks):
     assert (reply["reasoning"], reply["content"]) == (
         ("Hm.", "Yes.") if thinks else ("", "<muse>Hm.</muse>\n\nYes.")
     )
+
+
+@pytest.mark.parametrize(("mood", "overridden"), [("sad", []), ("angry", ["/mood"]), ("sadder", ["/mood"])])
+def test_a_bare_option_that_is_not_the_models_own_is_reported(scripted, mood, overridden):
+    scripted.configure(XML)
+    answer = ask(scripted, xml("save", ("text", "a"), ("mood", mood)), parallel_tool_calls=False)
+    assert answer.json()["structured_output"]["overridden"] == overridden
