@@ -3,12 +3,12 @@ import json
 import re
 import subprocess
 import sys
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
 
-from socore import LLM, ConfigError, ConstraintError, RequestError, UnavailableError
+from socore import LLM, ConfigError, ConstraintError, GenerationError, RequestError, UnavailableError
 from tests.live import PATIENCE
 from tests.server.asking import FRUIT, say, user
 from tests.support import MODEL
@@ -71,7 +71,7 @@ def test_it_works_inside_a_running_event_loop(llm):
         ({"choices": "ab"}, RequestError, "an array"),
         ({"regex": "a", "schema": {}}, RequestError, "only one"),
         ({"regex": "a", "structured_outputs": {"regex": "b"}}, RequestError, "only one"),
-        ({"schema": list[Verdict]}, RequestError, "only JSON values"),
+        ({"schema": 5}, RequestError, "must be a JSON schema"),
         ({"regex": "(a"}, ConstraintError, None),
     ],
 )
@@ -79,6 +79,23 @@ def test_mistakes_raise_and_leave_it_working(llm, fields, error, words):
     with pytest.raises(error, match=words):
         llm.generate(["Hi", "Ho"], **fields)
     assert llm.generate("Hi", choices=["ok"]).text == "ok"
+
+
+def test_any_type_that_pydantic_knows_is_a_schema(llm):
+    kind = Annotated[list[Verdict], pydantic.Field(min_length=1, max_length=1)]
+    [verdict] = llm.generate("Is it ripe?", schema=kind, temperature=0, max_tokens=200).parsed
+    assert isinstance(verdict, Verdict)
+
+
+def test_a_validator_that_rejects_the_reply_raises_a_core_error(llm):
+    def never(value):
+        raise ValueError("no such fruit")
+
+    result = llm.generate(
+        "Is it ripe?", schema=Annotated[bool, pydantic.AfterValidator(never)], temperature=0
+    )
+    with pytest.raises(GenerationError, match="no such fruit"):
+        _ = result.parsed
 
 
 def test_an_unknown_setting_is_refused_before_loading():

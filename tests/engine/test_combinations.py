@@ -84,6 +84,7 @@ def random_job(rng, vocabulary, prepared, text, thinking):
         ignore_eos=sometimes(True, False),
         finish_within_budget=rng.random() < 0.5,
         source=Source([Passage(0, SOURCE)]) if quotes else None,
+        prompt_text=Source([Passage(0, rng.choice([text, ""]))]),
         decide=sometimes(True, False),
         confidence=sometimes(True, False),
         on_override=rng.choice(get_args(OnOverride)),
@@ -120,14 +121,18 @@ def check_alone(one, written, constraint):
         return
     end, allowed = written.end, one.sampling.allowed_token_ids
     assert end.reasoning_tokens + len(written.tokens) <= end.completion_tokens <= one.max_tokens
-    if not (one.source or one.on_override == "omit"):  # Text that is edited at the end is tokenised again.
+    if not (one.on_override == "omit" or any(each.left_out for each in end.documents)):
+        # Text that is edited at the end is tokenised again.
         assert allowed is None or {token.id for token in written.tokens} <= set(allowed)
     if one.sampling.logprobs is not None:
         assert all(token.logprob is not None for token in written.tokens)
     elif not (one.confidence or one.source):  # which rate tokens for their own use
         assert all(token.logprob is None for token in written.tokens)
     if end.reason == "length":
-        assert end.completion_tokens == one.max_tokens
+        is_edited = any(
+            each.left_out or (each.overridden and one.on_override == "omit") for each in end.documents
+        )
+        assert end.completion_tokens == one.max_tokens or is_edited
     elif isinstance(constraint, dict):
         jsonschema_rs.validate(constraint, json.loads(written.text))
         [document] = end.documents

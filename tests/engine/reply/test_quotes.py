@@ -161,3 +161,73 @@ def test_a_likely_second_choice_that_is_a_quote_beats_an_empty_field(
     with running(Torn(vocabulary, ['{"city": "Paris"}', '{"city": "Oslo"}']), vocabulary) as engine:
         [written] = run(engine, job(vocabulary, **fields))
     assert (json.loads(written.text), written.end.documents[0].overridden) == (reply, overridden)
+
+
+DAY = QUOTE | {"format": "date"}
+
+
+@pytest.mark.parametrize("wrote", ["25 December 2023", "2023-12-25"])
+def test_a_typed_quote_is_found_as_printed_and_given_in_the_schemas_form(write, prepare, wrote):
+    source = Source([Passage(0, "Dated 25 December 2023.")])
+    written = write(json.dumps({"day": wrote}), constraint=prepare(record(day=DAY)), source=source)
+    [document] = written.end.documents
+    assert (json.loads(written.text), document.overridden) == ({"day": "2023-12-25"}, ())
+    assert document.sources["/day"] == {"message": 0, "start": 6, "end": 22}
+
+
+def test_a_typed_quote_with_two_readings_is_reported(write, prepare):
+    source = Source([Passage(0, "Dated 03/04/2024.")])
+    written = write('{"day": "2024-03-04"}', constraint=prepare(record(day=DAY)), source=source)
+    assert "two readings" in written.end.documents[0].overrides["/day"]["reason"]
+
+
+def test_the_one_span_that_fits_is_written_however_the_model_would_end_it(quote):
+    iban, pattern = "GB29 NWBK 6016 1331 9268 19", r"^GB\d\d( [A-Z0-9]{4}){4} \d\d$"
+    assert quote(iban, {"iban": "GB1"}, record(iban=QUOTE | {"pattern": pattern}))[0] == {"iban": iban}
+
+
+def test_two_fields_that_the_source_names_together_both_keep_their_words(quote):
+    meant = {"ship_to": "Oslo", "bill_to": "Oslo"}
+    for optional in (meant, ()):
+        assert (
+            quote("Ship to and bill to Oslo", meant, record(*optional, ship_to=QUOTE, bill_to=QUOTE))[0]
+            == meant
+        )
+
+
+@pytest.mark.parametrize(
+    ("prefill", "rest", "sources"),
+    [
+        ('{"song": "', 'Femme Fatale", "artist": "Bonobo"}', ["/song", "/artist"]),
+        ('{"song": "femme fatale", "artist": "', 'Bonobo"}', ["/artist"]),
+    ],
+)
+def test_a_quote_goes_on_from_a_prefill_which_stays_as_it_is(write, prepare, prefill, rest, sources):
+    fields = {"prefill": prefill, "source": Source([Passage(0, "Play Femme Fatale by Bonobo")])}
+    written = write("Zed" + rest, rest, constraint=prepare(record(song=QUOTE, artist=QUOTE)), **fields)
+    assert (written.text, list(written.end.documents[0].sources)) == (rest, sources)
+
+
+def test_a_reply_that_is_cut_short_shows_no_value_that_is_no_quote(vocabulary, prepare):
+    schema = record("a", a=QUOTE, b=QUOTE, c={"type": "string"})
+    fields = {"constraint": prepare(schema), "source": Source([Passage(0, "Oslo")]), "max_tokens": 24}
+    with running(
+        IntendingRunner(vocabulary, {"a": "Rome", "b": "Oslo", "c": "on " * 30}), vocabulary
+    ) as engine:
+        [written] = run(engine, job(vocabulary, **fields))
+    assert written.end.reason == "length"
+    assert written.text.startswith('{"a": null, "b": "Oslo"')
+
+
+def test_an_optional_quote_is_streamed_once_it_is_settled(vocabulary, prepare):
+    meant = {"song": "femme fatale", "artist": "Bonobo", "note": "one two three four five six"}
+    fields = {"source": Source([Passage(0, "Play Femme Fatale by Bonobo")]), "stream": True}
+    fields["constraint"] = prepare(record(*meant, song=QUOTE, artist=QUOTE, note={"type": "string"}))
+    with running(IntendingRunner(vocabulary, meant), vocabulary, enable_speculation=False) as engine:
+        [written] = run(engine, job(vocabulary, **fields))
+    texts = [delta.text for delta in written.deltas]
+    arrivals = [
+        next(n for n in range(len(texts)) if word in "".join(texts[: n + 1]))
+        for word in ("Fatale", "Bonobo", "six")
+    ]
+    assert arrivals == sorted(set(arrivals))

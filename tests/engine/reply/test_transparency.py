@@ -82,12 +82,19 @@ def test_the_model_gets_what_it_meant_or_is_told_where_not(vocabulary, prepare, 
     def answer(value):
         with running(IntendingRunner(vocabulary, value), vocabulary) as engine:
             [written] = run(
-                engine, job(vocabulary, max_tokens=480, constraint=prepared, stream=seed % 3 == 0)
+                engine,
+                job(
+                    vocabulary,
+                    max_tokens=480,
+                    constraint=prepared,
+                    stream=seed % 3 == 0,
+                    on_override="report",
+                ),
             )
         assert written.end.reason == "stop", written.text
         jsonschema_rs.validate(schema, reply := json.loads(written.text))
         [document] = written.end.documents
-        return reply, document.overridden
+        return reply, (*document.overridden, *document.left_out)
 
     assert answer(instance) == (instance, ())
     reply, overridden = answer(disordered(rng, instance))
@@ -96,8 +103,16 @@ def test_the_model_gets_what_it_meant_or_is_told_where_not(vocabulary, prepare, 
         meant = copy.deepcopy(instance)
         _holder(meant, path)[path[-1]] = rng.choice(invalid)
         reply, overridden = answer(meant)
-        assert overridden == (as_pointer(path),), meant
-        _holder(reply, path)[path[-1]] = _holder(meant, path)[path[-1]]
+        holder, step = _holder(reply, path), path[-1]
+        is_item = isinstance(step, int)
+        is_absent = len(holder) < len(_holder(meant, path))
+        if _holder(meant, path)[step] is None and (is_absent or holder[step] == ""):
+            assert overridden == (), meant
+        else:
+            assert overridden == (as_pointer(path[:-1] if is_absent and is_item else path),), meant
+        if is_absent and is_item:
+            holder.insert(step, None)
+        holder[step] = _holder(meant, path)[step]
         assert reply == meant
 
 

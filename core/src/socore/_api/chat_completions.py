@@ -18,9 +18,11 @@ from socore._api.output_spec import OutputSpec, read_output_spec
 from socore._api.outputs import JobOutput
 from socore._api.requests import ChatRequest
 from socore._api.runtime import Runtime
-from socore._api.sources import chat_source
+from socore._api.sources import chat_turns
 from socore._api.wire import Json, refuse
 from socore._plugins.vocabulary import Vocabulary
+
+_LEAST_ROOM = 256
 
 
 async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks:
@@ -48,7 +50,7 @@ async def chat_completions(context: RequestContext, body: Json) -> Json | Chunks
             prefill=prepared.prefill,
             call_triggers=prepared.call_triggers,
         )
-        await generation.constrain(prepared.constraint, lambda _: chat_source(request.messages, spec.source))
+        await generation.constrain(prepared.constraint, lambda _: chat_turns(request.messages))
         if spans := await images.spans(prepared.image_starts):
             generation.jobs = [evolve(job, images=spans) for job in generation.jobs]
     if prepared.withheld_tools:
@@ -77,27 +79,36 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec, images
     variables = request.chat_template_kwargs
     if effort := request.reasoning_effort:
         variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
-    show_schema, new_turn = spec.show_schema, request.add_generation_prompt
-    on_override = spec.on_override or runtime.args.structured_outputs_config.on_override
-    prepared = runtime.chat.prepare(
+    config, new_turn = runtime.args.structured_outputs_config, request.add_generation_prompt
+    show_schema = config.show_schema if spec.show_schema is None else spec.show_schema
+    prepare = partial(
+        runtime.chat.prepare,
         request.messages,
         tools=request.tools,
         tool_choice=request.tool_choice,
         parallel_tool_calls=request.parallel_tool_calls,
         withhold_repeated_tools=request.withhold_repeated_tools,
         answer=spec.answer,
-        json_arguments=bool(spec.confidence or spec.decide) or on_override == "omit",
-        show_schema=runtime.args.structured_outputs_config.show_schema
-        if show_schema is None
-        else show_schema,
+        json_arguments=bool(spec.confidence or spec.decide)
+        or (spec.on_override or config.on_override) == "omit",
         template_kwargs=variables,
         add_generation_prompt=not request.continue_final_message if new_turn is None else new_turn,
         continue_final_message=request.continue_final_message,
         thinking_token_budget=request.thinking_token_budget,
         images=images.pieces,
     )
-    prompt, starts = fill(prepared.prompt, prepared.image_starts, images.pieces, runtime.images.token)
-    return evolve(prepared, prompt=prompt, image_starts=starts)
+
+    def with_images(prepared: ChatPrompt) -> ChatPrompt:
+        prompt, starts = fill(prepared.prompt, prepared.image_starts, images.pieces, runtime.images.token)
+        return evolve(prepared, prompt=prompt, image_starts=starts)
+
+    prepared = with_images(prepare(show_schema=show_schema))
+    needed = request.budget if request.budget and request.budget > 0 else _LEAST_ROOM
+    # What is shown unasked must not cost the reply its room.
+    is_crowded = (
+        show_schema is None and spec.answer and len(prepared.prompt) + needed > runtime.engine.context
+    )
+    return with_images(prepare(show_schema=False)) if is_crowded else prepared
 
 
 def _characters(value: object) -> int:

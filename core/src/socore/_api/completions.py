@@ -12,8 +12,9 @@ from socore._api.output_spec import read_output_spec
 from socore._api.outputs import JobOutput
 from socore._api.requests import CompletionRequest
 from socore._api.runtime import Runtime
-from socore._api.sources import prompt_source
+from socore._api.sources import Turns
 from socore._api.wire import Json, refuse
+from socore._constraints.decoding.quotes.source import Passage
 from socore._engine.messages import Token
 
 DEFAULT_MAX_TOKENS = 16
@@ -41,7 +42,17 @@ async def completions(context: RequestContext, body: Json) -> Json | Chunks:
     prompts = await context.work(lambda: _read_prompts(runtime, request))
     for prompt in prompts:
         generation.add(prompt.tokens, min(prompt.room, DEFAULT_MAX_TOKENS))
-    await generation.constrain(spec.answer, lambda index: prompt_source(prompts[index].text, spec.source))
+
+    def turns(index: int) -> Turns:
+        """A prompt of token ids has no text for offsets to count in, so it is no source of quotes."""
+        tokens, text = prompts[index].tokens, prompts[index].text
+        return [
+            ("system", Passage(None, runtime.decode(tokens)))
+            if text is None
+            else ("user", Passage(None, text))
+        ]
+
+    await generation.constrain(spec.answer, turns)
 
     choices: list[_Choice] = []
     for prompt in prompts:

@@ -8,20 +8,13 @@ from socore._api.wire import refuse
 from socore._constraints.analysis.schema import Expectation
 from socore._constraints.decoding.prepared import Prepared
 from socore._engine.reply.policies.options import option_name
-from socore._plugins.constraint import Choice, Constraint, JsonSchema, Literal, nodes
+from socore._plugins.constraint import Constraint, JsonSchema, choice_options, nodes
 from socore._plugins.pointer import steps
 from socore._plugins.subschemas import walk
 
 MAX_OPTIONS = 1024
 
 _PRIORS = "structured_outputs.priors"
-
-
-def choice_options(constraint: Constraint | None) -> list[str]:
-    """Return the options of a `choice`, or none for any other constraint."""
-    options = constraint.options if isinstance(constraint, Choice) else ()
-    texts = [node.text for node in options if isinstance(node, Literal)]
-    return texts if len(texts) == len(options) else []
 
 
 def check_ratings(spec: OutputSpec, constraint: Constraint | None) -> None:
@@ -64,8 +57,13 @@ def check_priors(priors: Mapping[str, Mapping[str, float]], prepared: Prepared) 
 
 def _at(expectation: Expectation, pointer: str) -> Expectation:
     for step in steps(pointer):
-        is_item = "array" in expectation.kinds and (step == "*" or (step.isdecimal() and len(step) < 10))
-        expectation = expectation.child(int(step.replace("*", "999999999")) if is_item else step)
+        is_array = "array" in expectation.kinds
+        if is_array and step == "*":
+            expectation = expectation.any_item
+        else:
+            expectation = expectation.child(
+                int(step) if is_array and step.isdecimal() and len(step) < 10 else step
+            )
     return expectation
 
 

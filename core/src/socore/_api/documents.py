@@ -19,7 +19,7 @@ class Origin(NamedTuple):
 def describe_documents(
     finished: Mapping[int, Finished], origins: Callable[[int], Sequence[Origin]], job: Job
 ) -> Json:
-    """`overridden` covers all choices and calls, and the rest the first. `documents` tells several apart."""
+    """Overrides cover all choices and calls, and the rest the first. `documents` tells several apart."""
     entries: list[Json] = []
     for choice in sorted(finished):
         by_call: dict[int, Json] = {}
@@ -30,8 +30,12 @@ def describe_documents(
             )
             if origin and origin.pointer:
                 entry["overridden"] = [origin.pointer + pointer for pointer in document.overridden]
+                entry["overrides"] = {
+                    origin.pointer + pointer: each for pointer, each in document.overrides.items()
+                }
             if origin and origin.call in by_call:
                 by_call[origin.call]["overridden"] += entry["overridden"]
+                by_call[origin.call]["overrides"] |= entry["overrides"]
                 continue
             entries.append(entry)
             by_call |= {origin.call: entry} if origin else {}
@@ -40,17 +44,22 @@ def describe_documents(
     report["overridden"] = list(
         dict.fromkeys(pointer for entry in entries for pointer in entry["overridden"])
     )
+    report["overrides"] = {
+        key: each for entry in reversed(entries) for key, each in entry["overrides"].items()
+    }
     if len(finished) > 1 or len(entries) > 1 or any(entry.get("tool_call") for entry in entries):
         report["documents"] = entries
     return report
 
 
 def _describe(document: DocumentReport, job: Job) -> Json:
-    entries: Json = {"overridden": list(document.overridden)}
+    entries: Json = {"overridden": list(document.overridden), "overrides": dict(document.overrides)}
     if job.confidence:
         entries["confidence"] = dict(document.confidence)
     if document.options:
         entries["options"] = dict(document.options)
     if job.source:
-        entries |= {"sources": dict(document.sources), "left_out": list(document.left_out)}
+        entries["sources"] = dict(document.sources)
+    if job.source or document.left_out:
+        entries["left_out"] = list(document.left_out)
     return entries

@@ -18,12 +18,14 @@ from socore._api.jobs import job_template, room_after
 from socore._api.output_spec import OutputSpec
 from socore._api.outputs import KEEP_ALIVE_SECONDS, JobOutput, follow, gather
 from socore._api.requests import NO_LIMIT, SamplingRequest
+from socore._api.sources import Turns, prompt_text, quote_source
 from socore._api.wire import Json, refuse
 from socore._constraints.decoding.prepared import Prepared
 from socore._constraints.decoding.quotes.source import Source
 from socore._engine.messages import Finished, Job, Sampling, Token
 from socore._errors import RequestError
 from socore._plugins.constraint import Constraint
+from socore._values import Conventions
 
 _ENTRY_SIZE = 80  # About the bytes of one log-probability in a reply.
 
@@ -61,8 +63,8 @@ class Generation:
             self._compiling = constraint, await self._context.work(prepare)
         return self._compiling[1]
 
-    async def constrain(self, constraint: Constraint | None, source: Callable[[int], Source]) -> None:
-        """`source` indexes the text that the jobs of the prompt with this index may quote."""
+    async def constrain(self, constraint: Constraint | None, turns: Callable[[int], Turns]) -> None:
+        """`turns` gives the texts of the prompt with this index."""
         spec, config = self._spec, self._runtime.args.structured_outputs_config
         await self._context.work(lambda: check_ratings(spec, constraint))
         if constraint is not None:
@@ -75,8 +77,19 @@ class Generation:
         if prepared is None:
             return
         check_priors(spec.priors or {}, prepared)
-        prompts = range(len(self.jobs) // n)
-        sources = await self._context.work(lambda: list(map(source, prompts))) if quotes else None
+        try:
+            conventions = (
+                Conventions.of_locale(tag) if (tag := spec.locale or config.locale) else Conventions()
+            )
+        except ValueError as error:
+            refuse("structured_outputs.locale", f"is not valid. {error}")
+
+        def read(index: int) -> tuple[Source, Source | None]:
+            own = turns(index)
+            source = quote_source(own, spec.source, conventions) if quotes else None
+            return prompt_text(own, spec.answer, conventions), source
+
+        texts = await self._context.work(lambda: [read(index) for index in range(len(self.jobs) // n)])
         steer = spec.finish_within_budget
         self.jobs = [
             evolve(
@@ -87,7 +100,8 @@ class Generation:
                 confidence=bool(spec.confidence),
                 decide=bool(spec.decide),
                 priors=spec.priors or {},
-                source=sources[index // n] if sources else None,
+                prompt_text=texts[index // n][0],
+                source=texts[index // n][1],
             )
             for index, job in enumerate(self.jobs)
         ]

@@ -6,6 +6,7 @@ import json
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias, overload
@@ -17,7 +18,7 @@ from socore._api.service import Service
 from socore._api.wire import Json, refuse
 from socore._config import EngineArgs
 from socore._config.suggest import nearest
-from socore._errors import UnavailableError
+from socore._errors import GenerationError, UnavailableError
 
 Conversation: TypeAlias = Sequence[Mapping[str, Any]]
 
@@ -43,10 +44,15 @@ class Result:
 
     @property
     def parsed(self) -> Any:
-        """The JSON value, or an instance of the Pydantic model. None with no schema, or if cut short."""
+        """The JSON value, or an instance of the type. None with no schema, or if cut short."""
         if self._schema is None or self.finish_reason != "stop":
             return None
-        return getattr(self._schema, "model_validate_json", json.loads)(self.text)
+        if isinstance(self._schema, Mapping | bool | str):
+            return json.loads(self.text)
+        try:
+            return self._schema.validate_json(self.text)
+        except ValueError as error:  # from a validator that JSON Schema cannot express
+            raise GenerationError(f"The reply fits the schema, but not the type: {error}") from error
 
 
 class LLM:
@@ -96,8 +102,8 @@ class LLM:
     ) -> Result | list[Result]:
         """Answer one prompt, or a list of them as one batch. A prompt is text or a list of chat messages.
 
-        `schema` is a JSON schema or a Pydantic model. `fields` are those of a chat request, such as
-        `max_tokens` and `temperature`. A failure raises the `CoreError` that the server would report.
+        `schema` is a JSON schema, or a type that Pydantic knows. `fields` are those of a chat request, such
+        as `max_tokens`. A failure raises the `CoreError` that the server would report.
 
         `images` are files, by path or as bytes. They go before the text of each prompt.
         """
@@ -105,7 +111,10 @@ class LLM:
             raise UnavailableError("This LLM has been closed.")
         for name in fields.keys() - _FIELDS:
             refuse(name, f"is not an argument of `generate`. {nearest(name, _FIELDS | _OWN)}")
-        as_json = schema.model_json_schema() if hasattr(schema, "model_json_schema") else schema
+        as_json = schema
+        if not isinstance(schema, Mapping | bool | str | None):
+            schema = _type_adapter(schema)
+            as_json = schema.json_schema()
         constraint = {"json": as_json, "regex": regex, "choice": choices, "grammar": grammar}
         given = {kind: value for kind, value in constraint.items() if value is not None}
         options = fields.get("structured_outputs") or {}
@@ -152,6 +161,15 @@ class LLM:
             return await self._service.call("/v1/completions", {"prompt": prompt, **fields})
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         return await self._service.call("/v1/chat/completions", {"messages": messages, **fields})
+
+
+def _type_adapter(kind: Any) -> Any:
+    try:
+        return import_module("pydantic").TypeAdapter(kind)
+    except Exception as error:
+        refuse(
+            "schema", f"must be a JSON schema, or a type that Pydantic is installed for and knows: {error}"
+        )
 
 
 def _image_part(image: str | PathLike[str] | bytes, param: str) -> Json:

@@ -20,7 +20,7 @@ from socore._plugins.vocabulary import Vocabulary
 
 _KINDS = ("json", "regex", "choice", "grammar")
 _ALSO_TOP_LEVEL = ("finish_within_budget", "show_schema", "confidence")
-_REPLY_OPTIONS = (*_ALSO_TOP_LEVEL, "on_override", "source", "decide", "priors")
+_REPLY_OPTIONS = (*_ALSO_TOP_LEVEL, "on_override", "locale", "source", "decide", "priors")
 _FORMAT_FIELDS = {
     "json_schema": "json_schema",
     "format": "structural_tag",
@@ -39,6 +39,7 @@ class OutputSpec:
     show_schema: bool | None
     confidence: bool | None
     on_override: OnOverride | None
+    locale: str | None
     source: str | list[int] | None
     decide: bool | None
     priors: dict[str, dict[str, float]] | None

@@ -60,6 +60,7 @@ class StructuredOutputs(Closed):
     whitespace_pattern: str | None = None
     key_order: KeyOrder | None = None
     on_override: OnOverride | None = None
+    locale: str | None = None
     source: str | list[int] | None = None
     decide: bool | None = None
     priors: dict[str, dict[str, float]] | None = None

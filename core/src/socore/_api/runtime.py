@@ -17,6 +17,7 @@ from socore._models.tokenizer import load_tokenizer
 from socore._plugins.abilities import load_runner
 from socore._plugins.constraint import Constraint
 from socore._plugins.registry import Registry
+from socore._values import Conventions
 
 
 class Runtime:
@@ -41,6 +42,10 @@ class Runtime:
             raise ConfigError(f"--lora-modules has the name {name!r}, which is the model's own.")
         if len(set(self.names)) < len({*own}) + len(tasks) + len(args.adapters):
             raise ConfigError("Each --task needs a name that no other task, model or adapter has.")
+        try:
+            Conventions.of_locale(args.structured_outputs_config.locale or "en")
+        except ValueError as error:
+            raise ConfigError(f"--structured-outputs-config.locale: {error}") from None
         self.created = int(time.time())
         self.draining = False
         self.seeds = random.Random(args.seed)

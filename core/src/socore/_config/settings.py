@@ -22,7 +22,7 @@ HTTP = "HTTP"
 LIMITS = "Request limits"
 
 KeyOrder: TypeAlias = Literal["required", "schema", "any"]
-OnOverride: TypeAlias = Literal["report", "omit", "error"]
+OnOverride: TypeAlias = Literal["auto", "report", "omit", "error"]
 
 BOOLEAN = Boolean()
 COUNT = Integer()
@@ -85,9 +85,13 @@ class StructuredOutputsConfig(_Settings):
     )
     on_override: OnOverride = setting(  # noqa: RUF009
         STRUCTURED,
-        "report",
+        "auto",
         OneOf(get_args(OnOverride)),
-        "For a value that the constraint changed: `report` it, `omit` it as well, or give an `error`.",
+        "For a value that cannot fit: `auto` refuses the request if another value would mislead, `report` "
+        "always answers, `omit` leaves the value out too, and `error` refuses any change.",
+    )
+    locale: str | None = setting(
+        STRUCTURED, None, Text("TAG"), "How numbers and dates with two readings are read, such as `de-DE`."
     )
     reasoning_parser: str | None = setting(
         STRUCTURED,
@@ -114,8 +118,12 @@ class StructuredOutputsConfig(_Settings):
     finish_within_budget: bool = setting(
         STRUCTURED, False, BOOLEAN, "Steer to the shortest valid ending as `max_tokens` nears."
     )
-    show_schema: bool = setting(
-        STRUCTURED, False, BOOLEAN, "Put the schema, with its descriptions, into the chat prompt."
+    show_schema: bool | None = setting(
+        STRUCTURED,
+        None,
+        BOOLEAN,
+        "Put the whole schema into the chat prompt, or nothing of it. By default the model is shown the "
+        "descriptions and options that the prompt lacks.",
     )
     max_whitespace: int = setting(STRUCTURED, 32, COUNT, "The longest run of whitespace between JSON tokens.")
     max_constraint_size: int = setting(

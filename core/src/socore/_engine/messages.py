@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 from attrs import field, frozen
 
 from socore._config.settings import OnOverride
+from socore._constraints.decoding.quotes.source import Source
 from socore._errors import CoreError
 from socore._plugins.images import ImageSpan
 from socore._plugins.runner import Pick
 
 if TYPE_CHECKING:
     from socore._constraints.decoding.prepared import Prepared
-    from socore._constraints.decoding.quotes.source import Source
 
 
 @frozen(kw_only=True)
@@ -64,7 +64,7 @@ class Job:
     ignore_eos: bool = False
     constraint: Prepared | None = None
     finish_within_budget: bool = False
-    on_override: OnOverride = "report"
+    on_override: OnOverride = "auto"
     confidence: bool = False
     """Rate each leaf of the JSON in the reply, or each option of its choice."""
     decide: bool = False
@@ -72,9 +72,11 @@ class Job:
     priors: Mapping[str, Mapping[str, float]] = field(factory=dict)
     """What to divide each option's probability by, by JSON pointer."""
     room: int = 0
-    """How many tokens the context has after the prompt. Scoring an option may go beyond `max_tokens`."""
+    """How many tokens the context has after the prompt. A lookahead may go beyond `max_tokens`."""
     source: Source | None = None
     """What the values with `x-quote` are quotes of."""
+    prompt_text: Source = field(factory=lambda: Source([]))
+    """What the caller wrote, from which the model may copy a value. It has the request's locale."""
     prefill: str = ""
     """The end of the prompt, which counts towards the constraint if it begins a valid answer."""
     call_triggers: tuple[bytes, ...] = ()
@@ -121,6 +123,8 @@ class DocumentReport(NamedTuple):
     start: int
     """In the bytes of the reply."""
     overridden: tuple[str, ...]
+    overrides: Mapping[str, Mapping[str, str]] = {}
+    """The reason and the model's own text, for the values that are overridden or were left out for one."""
     confidence: Mapping[str, float] = {}
     options: Mapping[str, Mapping[str, float]] = {}
     sources: Mapping[str, Mapping[str, int | None]] = {}

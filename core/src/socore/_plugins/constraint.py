@@ -136,3 +136,10 @@ def map_children(node: Constraint, change: Callable[[Constraint], Constraint]) -
         case Repeat(part):
             return evolve(node, part=change(part))
     return node
+
+
+def choice_options(constraint: Constraint | None) -> list[str]:
+    """Return the options of a `choice`, or none for any other constraint."""
+    options = constraint.options if isinstance(constraint, Choice) else ()
+    texts = [node.text for node in options if isinstance(node, Literal)]
+    return texts if len(texts) == len(options) else []

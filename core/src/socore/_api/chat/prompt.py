@@ -14,7 +14,7 @@ from socore._api.chat.loops import tools_to_withhold
 from socore._api.chat.messages import Message, instruct, read_messages
 from socore._api.chat.pictures import Pieces, expand, tokenize
 from socore._api.chat.reader import BufferingReader, CallReader, ContentReader
-from socore._api.chat.schema_prompt import describe_answer
+from socore._api.chat.schema_prompt import describe_answer, describe_unseen
 from socore._api.chat.template import ChatTemplate, TemplateError
 from socore._api.chat.thinking import asks_to_think, declines_to_think, detect_thinking, expected_thinking
 from socore._api.chat.tool_prompt import with_tools
@@ -94,7 +94,7 @@ class Chat:
         withhold_repeated_tools: bool = True,
         answer: Constraint | None = None,
         json_arguments: bool = False,
-        show_schema: bool = False,
+        show_schema: bool | None = False,
         template_kwargs: Json | None = None,
         add_generation_prompt: bool = True,
         continue_final_message: bool = False,
@@ -120,8 +120,10 @@ class Chat:
         reasoning = self._reasoning if asked else None
         if thinking_token_budget is not None and reasoning is None and not at_once:
             refuse("thinking_token_budget", "needs a template that marks thinking, or --reasoning-parser")
-        if show_schema and answer and not toolbox.must_call and (words := describe_answer(answer)):
-            conversation = instruct(conversation, words)
+        if answer and show_schema is not False and not toolbox.must_call:
+            written = "\n".join(message["content"] for message in conversation)
+            words = describe_answer(answer) if show_schema else describe_unseen(answer, written)
+            conversation = instruct(conversation, words) if words else conversation
         ending = {
             "add_generation_prompt": add_generation_prompt,
             "continue_final_message": continue_final_message,

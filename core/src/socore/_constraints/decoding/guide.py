@@ -8,7 +8,7 @@ import numpy as np
 
 from socore._constraints.decoding.bitmask import Mask, has, pack
 from socore._constraints.decoding.checks.json_text import JsonReader
-from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.inspector import ChoicePlace, Fault
 from socore._constraints.decoding.json_place import JsonPlace
 from socore._constraints.decoding.prepared import Prepared, Probe, encode_bytes, single_bytes
 from socore._constraints.decoding.scanner import Cursor
@@ -81,6 +81,9 @@ class Guide(TokenText):
             return self._inspector.json_place_at(length)
         is_scalar = not (rules.expectation.kinds & {"object", "array"} or rules.expectation.free_text)
         return JsonPlace(Cursor(), None, rules) if is_scalar else None
+
+    def choice_place(self, ahead: bytes = b"") -> ChoicePlace | None:
+        return self._inspector.choice_place(bytes(self.text[self._inspected :]) + ahead)
 
     def writable(self, text: bytes) -> bool:
         """Whether the reply may begin with `text`, which need not begin with the text so far."""

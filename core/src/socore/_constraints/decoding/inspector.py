@@ -5,16 +5,23 @@ The text is at fault when no reading of it is left.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from socore._constraints.decoding.checks.fault import FailedCheck, Fault, History
 from socore._constraints.decoding.checks.grammar import GrammarReader
 from socore._constraints.decoding.checks.json_text import JsonReader
+from socore._constraints.decoding.checks.leaves import Reader, WordsReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
 from socore._constraints.decoding.checks.route import Junction, LeafRoute
 from socore._constraints.decoding.json_place import JsonPlace
 
 __all__ = ["Fault", "Inspector"]
+
+
+class ChoicePlace(NamedTuple):
+    start: int
+    options: Sequence[bytes]
 
 
 class Inspector:
@@ -64,6 +71,18 @@ class Inspector:
             state = Progress(self._start, text, state, final=False).readings()
         return _json_place(state, text)
 
+    def choice_place(self, ahead: bytes) -> ChoicePlace | None:
+        """The choice that the text would begin, be in or have just ended, with `ahead` after it."""
+        state = self._states[-1]
+        if ahead:
+            state = Progress(self._start, self._text + ahead, state, final=False).readings()
+        found = [(place.reader, one.start) for place, one in state.readings if _is_choice(place.reader)]
+        for place, _ in () if found else state.ends:
+            onward = (place.onward if place else self._start).readers
+            found += [(reader, state.length) for reader in onward if len(onward) == 1 and _is_choice(reader)]
+        reader, start = found[-1] if found else (None, 0)
+        return ChoicePlace(start, reader.words) if isinstance(reader, WordsReader) else None
+
     def feed(self, data: bytes) -> Fault | None:
         self.append(data)
         return self.fault()
@@ -105,6 +124,11 @@ class Inspector:
         if self._diagnosed is None or self._diagnosed[:2] != (text, final):
             self._diagnosed = (text, final, failure.diagnose(text, self._history))
         return self._diagnosed[2]
+
+
+def _is_choice(reader: Reader) -> bool:
+    """Whether it is among values, and not among ways to lay a text out."""
+    return isinstance(reader, WordsReader) and sum(not word.isspace() for word in reader.words if word) > 1
 
 
 def _json_place(state: Readings, text: bytearray) -> JsonPlace | None:

@@ -17,10 +17,10 @@ from socore._engine.reply import actions
 from socore._engine.reply.actions import EXACT, Action, Actions, Background, Change
 from socore._engine.reply.answer import Answer, Redraw, Sample, Waits
 from socore._engine.reply.buffer import ReplyBuffer
-from socore._engine.reply.finalize.report import finalize
+from socore._engine.reply.finalize.report import Decision, finalize
 from socore._engine.reply.limits import TokenLimits
 from socore._engine.reply.masks import StepMasks, backend_failed
-from socore._engine.reply.overrides import refusal
+from socore._engine.reply.overrides import is_refused, refusal
 from socore._engine.reply.policies.order import policies_for
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.policies.repair import Repair
@@ -73,10 +73,13 @@ class ConstrainedAnswer(Answer):
     def outcome(self) -> Finished:
         finished = super().outcome()
         edits, documents = finalize(self.reply, complete=self.ended, steered=self._steered)
+        before = len(self.buffer.tokens)
         for edit in edits:
             self.buffer.splice(edit, self._vocabulary, self._job.sampling.logprobs)
+        count = finished.completion_tokens + len(self.buffer.tokens) - before
         return evolve(
             finished,
+            completion_tokens=min(count, self._job.max_tokens),
             repairs=self._repair.count,
             steered=self._steered,
             unchecked=self.guide.unchecked,
@@ -165,10 +168,11 @@ class ConstrainedAnswer(Answer):
     def _record(self, change: Change) -> None:
         if change is EXACT:
             return
-        if self._job.on_override == "error" and change.reported:
+        if is_refused(change, self._job.on_override, omitted=change.omit_from is not None):
             raise refusal(change)
-        omitted = change._replace(omit_from=change.document)
-        self.buffer.note(omitted if self._job.on_override == "omit" else change, len(self.buffer.text))
+        if self._job.on_override == "omit" and change.omit_from is None:
+            change = change._replace(omit_from=change.document)
+        self.buffer.note(change, len(self.buffer.text))
 
     def _accept(self, token: Token) -> Waits[None]:
         """Take a sampled token that the grammar allows."""
@@ -199,7 +203,7 @@ class ConstrainedAnswer(Answer):
         """Look at the token that was just written at `before`."""
         self._sampled = None
         self.reply.note_document(self.guide.json_place())
-        for start, stop in () if self.guide.at_fault else self._stops.completed():
+        for start, stop in () if self.guide.at_fault or self._is_decided else self._stops.completed():
             if self.guide.could_end_at(start):
                 self._end_at_stop(start, stop)
                 return False
@@ -208,6 +212,11 @@ class ConstrainedAnswer(Answer):
     def _write(self, token: Token) -> None:
         if not self.buffer.append(token, self._vocabulary.tokens[token.id]):
             raise backend_failed(self.reply.prepared, token.id)
+
+    @property
+    def _is_decided(self) -> bool:
+        """A stop string must not turn the option that was decided on into a shorter one."""
+        return self._job.decide and any(not one.path for one in self.reply.notes(Decision))
 
     def _is_over(self) -> bool:
         if self.buffer.is_full:

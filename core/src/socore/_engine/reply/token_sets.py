@@ -25,6 +25,11 @@ def ending_a_number(vocabulary: Vocabulary) -> Mask:
 
 
 @lru_cache(maxsize=4)
+def ending_a_word(vocabulary: Vocabulary) -> Mask:
+    return end_tokens(vocabulary) | _where(vocabulary, lambda data: data[:1] in b"\n.,;<")
+
+
+@lru_cache(maxsize=4)
 def instead_of_a_key(vocabulary: Vocabulary) -> Mask:
     """The end of the object or of the reply, or more digits of a number that has a comma in it."""
     return end_tokens(vocabulary) | _where(

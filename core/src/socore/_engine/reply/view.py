@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from socore._constraints.decoding.checks.rules import Rules
@@ -9,6 +10,7 @@ from socore._constraints.decoding.guide import Guide
 from socore._constraints.decoding.json_place import JsonPlace, Path
 from socore._constraints.decoding.prepared import Prepared, encode_bytes
 from socore._constraints.decoding.repair.variants import shared_length
+from socore._constraints.decoding.scanner import Kind, Lexeme, ScanError, scan
 from socore._engine.messages import Job, Token
 from socore._engine.reply.actions import Change, Replace
 from socore._engine.reply.buffer import ReplyBuffer
@@ -34,6 +36,8 @@ class ReplyView:
         """To ask about the grammar."""
         self.limits = limits
         self.capacity = buffer.capacity
+        self.prefill = len(buffer.text)
+        """How many bytes of the text are the caller's own."""
         self.abandoned = threading.Event()
         """Set once nobody waits for the reply, so that a long search can stop."""
         self._buffer = buffer
@@ -55,8 +59,8 @@ class ReplyView:
 
     @property
     def room(self) -> int:
-        """How many more tokens the lookahead may take. The last place is kept for the reply."""
-        return self.job.max_tokens - self._buffer.position - 1
+        """How many more tokens the lookahead may take. It is bound by the context, not by `max_tokens`."""
+        return max(self.job.room, self.job.max_tokens) - self._buffer.position - 1
 
     @property
     def documents(self) -> dict[int, Rules]:
@@ -81,7 +85,19 @@ class ReplyView:
             self.note(_JsonDocument(*document), place.document_start + 1)
 
     def is_overridden(self, document: int, path: Path) -> bool:
-        return any((one.document, one.path) == (document, path) for one in self.notes(Override))
+        """Whether the value is, or lies in one that will be left out."""
+        return any(
+            one.document == document
+            and one.path == (path if one.omit_from is None else path[: len(one.path)])
+            for one in self.notes(Override)
+        )
+
+    def finished_since(self, before: JsonPlace) -> list[Lexeme]:
+        """The values that have been finished since the text stopped at `before`."""
+        finished: list[Lexeme] = []
+        with suppress(ScanError):
+            finished += (one for one in scan(self._buffer.text, before.cursor) if one.kind is Kind.VALUE)
+        return finished
 
     def token_start(self, length: int) -> int:
         """Where the token that holds the byte at `length` starts."""

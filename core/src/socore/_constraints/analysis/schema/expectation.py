@@ -12,8 +12,10 @@ from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.alternatives import Alternative, Table, tabulate
 from socore._constraints.analysis.schema.forms import Place
 from socore._constraints.analysis.schema.node import IN_PLACE, Node, identity, kind_of
+from socore._constraints.analysis.schema.validation import plain_validator
 
 _APPLYING = IN_PLACE - {"not", "if"}
+_RULE_NAMES = {"enum": "`enum`", "pattern": "its `format` or `pattern`", "allOf": "its `format` or `pattern`"}
 _MAX_REMEMBERED = 1024
 """Children of one place. A model may make up any number of keys."""
 
@@ -108,14 +110,42 @@ class Expectation:
             return ()
         return (*self.options, None) if "null" in self.kinds and None not in self.options else self.options
 
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """Those that the schema lists for an object here."""
+        return frozenset(key for each in self._alternatives for key in each.properties)
+
     def required(self, key: str) -> bool:
         """Whether some alternative requires the key."""
         return any(key in each.required for each in self._alternatives)
 
-    def accepts(self, scalar: str | float | bool | None) -> bool:
+    def accepts(self, scalar: Any) -> bool:
         """Test a scalar against types, options, lengths, patterns, formats and bounds."""
         kind = kind_of(scalar)
         return any(each.accepts(scalar) for each in self._alternatives if each.kind == kind)
+
+    def broken_rule(self, value: Any) -> str:
+        """Name what a value that is not accepted breaks, for a message."""
+        kind = kind_of(value)
+        for keywords in (each.keywords for each in self._alternatives if each.kind == kind):
+            for name, setting in keywords.items():
+                if not plain_validator({name: setting}).is_valid(value):
+                    return _RULE_NAMES.get(name, f"`{name}: {setting}`")
+        types = sorted({each.keywords.get("type", each.kind) for each in self._alternatives})
+        return f"`type: {' or '.join(types)}`" if types else "the schema, which has no place for it"
+
+    def is_only_too_long(self, text: str) -> bool:
+        """Whether `text` is past a `maxLength`, and no format or pattern says what it should look like."""
+        return any(
+            len(text) > each.keywords.get("maxLength", len(text)) and not each.keywords.keys() & _RULE_NAMES
+            for each in self._alternatives
+        )
+
+    @property
+    def any_item(self) -> Expectation:
+        """For the items of an array that have no place of their own, or else for its first."""
+        rest = self.child(max((len(each.prefix) for each in self._alternatives), default=0))
+        return rest if rest.kinds else self.child(0)
 
     def at(self, path: Iterable[str | int]) -> Expectation:
         return reduce(Expectation.child, path, self)

@@ -57,16 +57,16 @@ class WordsReader(Reader):
     """Any one of some literal texts."""
 
     def __init__(self, texts: Iterable[bytes]) -> None:
-        self._words = sorted(texts)
-        self.nullable = b"" in self._words[:1]
-        self.first_bytes = bytes({word[0] for word in self._words if word})
+        self.words = sorted(texts)
+        self.nullable = b"" in self.words[:1]
+        self.first_bytes = bytes({word[0] for word in self.words if word})
 
     def read(self, state: _Stretch, text: bytearray, final: bool) -> tuple[_Stretch | None, Sequence[int]]:
         ends: list[int] = []
         for end in range(state.position + 1, len(text) + 1):
             written = bytes(text[state.start : end])
-            index = bisect_left(self._words, written)
-            nearest = self._words[index] if index < len(self._words) else b""
+            index = bisect_left(self.words, written)
+            nearest = self.words[index] if index < len(self.words) else b""
             if nearest == written:
                 ends.append(end)
             elif not nearest.startswith(written):

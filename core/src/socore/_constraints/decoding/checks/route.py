@@ -123,6 +123,8 @@ class Junction:
     def __init__(self, route: LeafRoute, rest: _Rest | None, known: dict[_Step, Place]) -> None:
         self.final = False
         """Whether the reply may end here."""
+        self.readers: set[Reader] = set()
+        """Those of the leaves that may come next."""
         self._anywhere: list[Place] = []
         self._by_byte: dict[int, list[Place]] = {}
         for step in route.following(rest):
@@ -130,6 +132,7 @@ class Junction:
                 self.final = True
                 continue
             place = known.setdefault(step, Place(route, step, known))
+            self.readers.add(place.reader)
             if place.reader.first_bytes is None:
                 self._anywhere.append(place)
             for byte in place.reader.first_bytes or ():

@@ -52,7 +52,7 @@ def place(claims: Sequence[Claim], source: Source) -> list[Placed]:
 
     def rank(index: int) -> tuple[bool, bool, float]:
         claim = claims[index]
-        return claim.strength > 0, _is_named(claim, choices[index][0], source), claim.strength
+        return claim.strength > 0, is_named(claim.path, choices[index][0], source), claim.strength
 
     owners: defaultdict[tuple[str | int, ...], dict[int, tuple[Claim, Span]]] = defaultdict(dict)
     placed = {}
@@ -79,7 +79,7 @@ def _choices(claims: Sequence[Claim], source: Source) -> list[list[Span]]:
     def drawbacks(claim: Claim, span: Span) -> tuple[bool, ...]:
         return (
             span in used and bool(claim.record),
-            not _is_named(claim, span, source),
+            not is_named(claim.path, span, source),
             span in used or not needed.isdisjoint(range(*span)),
             source[span] != claim.written,
         )
@@ -95,9 +95,9 @@ def _choices(claims: Sequence[Claim], source: Source) -> list[list[Span]]:
     return choices
 
 
-def _is_named(claim: Claim, span: Span, source: Source) -> bool:
+def is_named(path: Sequence[str | int], span: Span, source: Source) -> bool:
     """Whether the field's name is next to the span, as in "total: 5" or "the Jazz playlist"."""
-    key = next((step for step in reversed(claim.path) if isinstance(step, str)), "")
+    key = next((step for step in reversed(path) if isinstance(step, str)), "")
     before, after = _name_patterns(key)
     reach = 2 * len(key) + _NAME_REACH
     found = before.search(source.text, max(0, span.start - reach), span.start)

@@ -105,6 +105,10 @@ class Source:
         starts[after_prefixes(self.text)] = True
         return starts
 
+    def prepare(self) -> None:
+        """Build now what nearly every quote needs, so that the engine's thread does not have to."""
+        _ = self.words, self.values
+
     def __getitem__(self, span: Span) -> str:
         return self.text[span.start : span.end]
 

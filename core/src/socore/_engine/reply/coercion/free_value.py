@@ -14,9 +14,13 @@ _STRING_PIECE = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _AFTER_A_STRING = '}]"`'
+_AFTER_A_FIRST_QUOTE = re.compile(r"""[ \t]*(?:[,}\]`\r\n#;]|//|/\*|[.)][\s,}\]])| +["']""")
+_AFTER_AN_INNER_QUOTE = re.compile(r"""[ \t]*(?:[}\]\r\n]|,[ \t]*["'\r\n])""")
+_UNDECIDED = re.compile(r"[ \t]*[,./)]?[ \t]*")
 _BARE_IN_OBJECT = re.compile(r"(?:[^,}\]\r\n]|(?<=\d),(?=\d))*")
 _BARE_IN_ARRAY = re.compile(r"[^,}\]\r\n]*")
-_WORDS = ("null", "None", "true", "True", "false", "False")
+_COMMENT = re.compile(r"\s+(?://|/\*|#|```).*")
+WORDS = {"null": "null", "None": "null", "true": "true", "True": "true", "false": "false", "False": "false"}
 
 
 class FreeValue(NamedTuple):
@@ -26,33 +30,43 @@ class FreeValue(NamedTuple):
     finished: bool
     rest: str = ""
     """What the model wrote after it."""
+    has_inner_quotes: bool = False
 
 
 def read_string(body: str, quote: str, *, ended: bool) -> FreeValue | None:
     """Read what follows an opening `quote`. None means that the last characters need more text to be read.
 
-    `ended` says that the model has ended its reply. A line end closes the string if JSON goes on after it.
+    `ended` says that the model has ended its reply. A quotation mark or a line end closes the string only if
+    JSON goes on after it.
     """
     characters: list[str] = []
+    inner = False
     for piece in _STRING_PIECE.finditer(body):
         rest = body[piece.end() :]
         if piece[0] == quote:
-            return FreeValue("".join(characters), True, True, rest)
+            undecided = _UNDECIDED.fullmatch(rest)
+            if (_AFTER_AN_INNER_QUOTE if inner else _AFTER_A_FIRST_QUOTE).match(rest) or (
+                undecided and ended
+            ):
+                return FreeValue("".join(characters), True, True, rest, inner)
+            if undecided:
+                return None
+            inner = True
         if piece["open"] or (piece["line_end"] and not rest):
-            return FreeValue("".join(characters), True, True) if ended else None
+            return FreeValue("".join(characters), True, True, "", inner) if ended else None
         if piece["line_end"] and rest[0] in _AFTER_A_STRING:
-            return FreeValue("".join(characters), True, True, rest)
+            return FreeValue("".join(characters), True, True, rest, inner)
         if piece["pair"] or piece["escape"]:
             characters.append(json.loads(f'"{piece[0]}"'))
         else:
             characters.append(piece[0][1] if piece["needless"] else piece[0])
-    return FreeValue("".join(characters), True, ended)
+    return FreeValue("".join(characters), True, ended, "", inner)
 
 
 def read_bare(text: str, *, in_array: bool, ended: bool) -> FreeValue:
     """Read a number or a word. Outside an array, a comma between two digits is part of the number."""
     match = (_BARE_IN_ARRAY if in_array else _BARE_IN_OBJECT).match(text)
-    value = match[0] if match else ""
+    value = _COMMENT.sub("", match[0] if match else "")
     rest = text[len(value) :]
     may_go_on = not rest or (rest == "," and not in_array and value[-1:].isdigit())
-    return FreeValue(value.strip(), False, ended or value in _WORDS or not may_go_on, rest)
+    return FreeValue(value.strip(), False, ended or value in WORDS or not may_go_on, rest)

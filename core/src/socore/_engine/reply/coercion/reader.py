@@ -1,186 +1,188 @@
-"""Lets the model finish a refused value with no mask, and looks for a form of it that the grammar takes."""
+"""Lets the model finish a refused value in the lookahead, and writes a form of it in its place."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
-from typing import Literal, NamedTuple
 
+from attrs import define, evolve, field
+
+from socore._constraints.analysis.schema import Expectation
 from socore._constraints.decoding.json_place import JsonPlace, Path
-from socore._constraints.decoding.scanner import BLANKS, State, Text
+from socore._constraints.decoding.scanner import BLANKS, Lexeme, State, Text
 from socore._engine.messages import Token
-from socore._engine.reply.coercion.conversions import Conversion, conversions, may_convert
+from socore._engine.reply.actions import EXACT, Actions, Change, Peek, Replace, Resample
 from socore._engine.reply.coercion.free_value import FreeValue, read_bare, read_string
+from socore._engine.reply.finalize.confidence import span_confidence
 from socore._engine.reply.overrides import Override
+from socore._engine.reply.policies.value_ends import CLOSES, END, closer, end_like
 from socore._engine.reply.view import ReplyView
+from socore._plugins.runner import Pick
 
-END = b"\0"
-"""Stands for an end token, or any other special one."""
-CLOSES = b"}]`" + END
-"""The ways in which a model ends a container. A code fence ends them all."""
-MAX_VALUE = 48
+MAX_VALUE = 64
 """The bytes of the longest value that is converted. A date and time in words has fewer."""
-
-_MAX_UNREAD = 48  # bytes after a refusal in a longer string, of which only the escapes are converted
-
-
-class Rewrite(NamedTuple):
-    text: bytes
-    """What the whole reply so far is to be."""
-    rest: bytes = b""
-    """What the model wrote after the value."""
-    override: Override | None = None
-    """For a form that guesses at something that the model left open, or leaves something out."""
-    tokens: Sequence[Token] = ()
-    """Those of the lookahead that it comes from."""
-    start: int = 0
-    end: int = 0
-    """The span of the value as the model wrote it, with the lookahead after the reply."""
 
 
 def convertible_from(place: JsonPlace, text: Text) -> int:
     """The first byte that converting the unfinished value may change."""
-    start = place.value_start
-    if start is None:
+    if (start := place.value_start) is None:
         return len(text)
-    in_string = place.cursor.state == State.IN_VALUE
-    as_it_is = len(text) - start > MAX_VALUE or place.expectation.free_text
-    return place.cursor.position if in_string and as_it_is else start
+    expectation = place.expectation
+    as_it_is = len(text) - start > MAX_VALUE or (expectation.free_text and "number" not in expectation.kinds)
+    return place.cursor.position if place.cursor.state == State.IN_VALUE and as_it_is else start
 
 
-class ValueReader:
-    """Its tokens are in the model's context, but not in the reply."""
+@define
+class Meant:
+    """A value as the model writes it, from the byte `start` of the reply on into the lookahead."""
 
-    def __init__(
-        self,
-        place: JsonPlace,
-        reply: ReplyView,
-        earlier: tuple[int, Path] | None = None,
-    ) -> None:
-        """`earlier` is the start and the path of a number that the model goes on with after a comma."""
-        self.place = place
-        self.tokens: list[Token] = []
-        self._can_write = reply.can_write
-        self._vocabulary = reply.vocabulary
-        self._written = text = reply.text
-        self.start, self.path = earlier or (convertible_from(place, text), place.path)
-        """Where the text that is read begins."""
-        self._mid_string = place.value_start not in (None, self.start)
-        self._expectation = place.rules.expectation.at(self.path)
-        self._free = self._written[self.start :]
-        self._value: FreeValue | None = None
+    reply: ReplyView
+    place: JsonPlace
+    """A place in the value's container."""
+    path: Path
+    start: int
+    mid_string: bool = False
+    """Whether `start` is inside a string, whose beginning can no longer change."""
+    omit_from: int | None = None
+    """Where leaving the value out would begin, if that text is still held."""
+    value: FreeValue = field(default=FreeValue("", False, False), init=False)
+    _before: bytes = field(init=False)
+    _free: bytes = field(init=False)
+    _tokens: list[Token] = field(factory=list, init=False)
+    _ended: bool = field(default=False, init=False)
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether the model had no value at all to give."""
-        value = self._value
-        return value is not None and value.finished and value.text in ("", "null", "None")
+    def __attrs_post_init__(self) -> None:
+        self._before, self._free = self.reply.text[: self.start], self.reply.text[self.start :]
 
-    @property
-    def was_ending(self) -> bool:
-        """Whether going on under the mask would add what the model never meant."""
-        if self.place.cursor.state != State.IN_VALUE:
-            return True
-        written = read_string(
-            self._written[self.start + (not self._mid_string) :].decode(errors="ignore"), '"', ended=True
+    @classmethod
+    def at(cls, reply: ReplyView, place: JsonPlace) -> "Meant":
+        """The value that is being written, or that comes next."""
+        start = convertible_from(place, reply.guide.text)
+        mid_string = place.value_start not in (None, start)
+        return cls(
+            reply, place, place.path, start, mid_string, None if mid_string else place.location.previous_end
         )
-        return bool(written and self._value and self._value.finished and self._value.text == written.text)
+
+    @classmethod
+    def finished(cls, reply: ReplyView, place: JsonPlace, leaf: Lexeme) -> "Meant":
+        """A value that is whole in the text."""
+        rest, written = reply.text[leaf.end :], reply.text[leaf.start : leaf.end].decode()
+        is_last = len(rest.strip()) <= 1 and len(written) <= MAX_VALUE
+        meant = cls(reply, place, tuple(leaf.location.path()), leaf.start)
+        quoted = written.startswith('"')
+        meant.omit_from = leaf.location.previous_end if is_last else None
+        meant.value = FreeValue(
+            json.loads(written) if quoted else written, quoted, True, rest.decode(errors="ignore")
+        )
+        return meant
 
     @property
-    def override(self) -> Override:
-        return Override(self.place.document_start, self.path, f"the model wrote {self._quoted()}")
+    def expectation(self) -> Expectation:
+        return self.place.rules.expectation.at(self.path)
 
-    def _quoted(self) -> str:
-        """The model's value, for a message."""
-        if self._value is None:
-            return self._free.decode(errors="replace").strip() or "nothing"
-        text = self._value.text + "..." * (not self._value.finished)
-        return json.dumps(text, ensure_ascii=False) if self._value.quoted else text or "nothing"
+    @property
+    def body(self) -> bytes:
+        """All that the model wrote from the value on."""
+        return self._free if self.mid_string else self._free.lstrip(BLANKS)
 
-    def add(self, token: Token, *, last: bool) -> Rewrite | Literal[False] | None:
-        """Return the text that says what the model meant, False if there is none, or None to read on."""
-        self.tokens.append(token)
-        ended = token.id in self._vocabulary.special_ids
-        self._free += b"" if ended else self._vocabulary.tokens[token.id]
-        free = self._free if self._mid_string else self._free.lstrip(BLANKS)
-        gap = self._free[: len(self._free) - len(free)]
-        if not (free or ended or self._mid_string):  # Only whitespace was refused.
-            return Rewrite(self._written)
-        if free[:1] in (b"{", b"[") and not self._mid_string:
-            return self._first_writable(gap, [Conversion(chr(free[0]))], free[1:]) or False
-        self._value = value = self._read(free, ended)
-        if value and value.finished:
-            return (
-                self._first_writable(
-                    gap, self._forms(value), value.rest.encode(errors="surrogateescape") or END * ended
-                )
-                or False
-            )
-        if value and value.quoted and b"\n" in free:
-            # Escaping the line break would lead a model that copies a text to copy all the rest of it.
-            return Rewrite(self._written)
-        if value and value.quoted and (rewrite := self._as_begun(gap, value)):
-            return rewrite
-        return None if not last and self._promising(value) else False
+    @property
+    def whole_text(self) -> str:
+        """The value's characters, with those of a long string that lie before `start`."""
+        opened = self.place.value_start if self.mid_string else None
+        earlier = "" if opened is None else json.loads(self._before[opened:].decode(errors="ignore") + '"')
+        return earlier + self.value.text.encode(errors="ignore").decode()
 
-    def _read(self, free: bytes, ended: bool) -> FreeValue | None:
+    @property
+    def is_broken(self) -> bool:
+        """Whether the value holds bytes that are not whole characters."""
+        return any("\udc80" <= character <= "\udcff" for character in self.value.text)
+
+    @property
+    def is_all_written(self) -> bool:
+        """Whether the reply has all the characters of the string, so that any more would be the mask's."""
+        written = self.reply.text[self.start + (not self.mid_string) :].decode(errors="ignore")
+        return self.value.finished and read_string(written, '"', ended=True) == (
+            self.value.text,
+            True,
+            True,
+            "",
+            False,
+        )
+
+    def override(self, reason: str) -> Override:
+        text = self.whole_text + "..." * (not self.value.finished)
+        return Override(self.place.document_start, self.path, reason, text or '""' * self.value.quoted)
+
+    def read(self, token: Token) -> bool:
+        """Take the next token. False if the last characters need more text before they can be read."""
+        self._tokens.append(token)
+        self._ended = ended = token.id in self.reply.vocabulary.special_ids
+        self._free += b"" if ended else self.reply.vocabulary.tokens[token.id]
         # Half a character at either end is kept as it is, and so written again as it was.
-        text = free.decode(errors="surrogateescape")
-        if self._mid_string:
-            return read_string(text, '"', ended=ended)
-        if text[:1] in ('"', "'"):
-            return read_string(text[1:], text[0], ended=ended)
-        container = self.place.container
-        return read_bare(text, in_array=bool(container and not container.is_object), ended=ended)
+        text, container = self.body.decode(errors="surrogateescape"), self.place.container
+        if self.mid_string or text[:1] in ('"', "'"):
+            quote, inside = ('"', text) if self.mid_string else (text[0], text[1:])
+            value = read_string(inside, quote, ended=ended)
+        else:
+            value = read_bare(text, in_array=bool(container and not container.is_object), ended=ended)
+        self.value = value or self.value
+        return value is not None
 
-    def _forms(self, value: FreeValue) -> Iterator[Conversion]:
-        if self._mid_string:
-            yield Conversion(json.dumps(value.text, ensure_ascii=False)[1:])
-        elif value.text.isprintable() or value.quoted:
-            for form in conversions(value, self._expectation.options):
-                scalar = json.loads(form.json)
-                whole_enough = not isinstance(scalar, float) or Decimal(form.json) == Decimal(repr(scalar))
-                if whole_enough and not _broken(form.json) and self._expectation.accepts(scalar):
-                    yield form
+    def peek(self) -> Actions[Token | None]:
+        """Let the model write one more token, unless the value has gone on for too long."""
+        length = sum(len(self.reply.vocabulary.tokens[token.id]) for token in self._tokens)
+        if self._ended or length > MAX_VALUE or self.reply.room < 1:
+            return None
+        token: Token = yield Peek(self._tokens[-1])
+        return token
 
-    def _as_begun(self, gap: bytes, value: FreeValue) -> Rewrite | None:
-        """The string so far, if only its layout or an escape was refused."""
-        begun = json.dumps(value.text, ensure_ascii=False)[self._mid_string : -1]
-        rewrite = self._first_writable(gap, [Conversion(begun)], b"")
-        return rewrite if rewrite and rewrite.text != self._written else None
-
-    def _first_writable(self, gap: bytes, forms: Iterable[Conversion], rest: bytes) -> Rewrite | None:
-        head, fresh = self._written[: self.start], self.start == len(self._written) and not self._mid_string
-        span = self.start + len(gap), self.start + len(self._free) - len(rest.rstrip(END))
-        for form in forms:
-            data, override = form.json.encode(errors="surrogateescape"), None if form.exact else self.override
-            ends = (b",", b"}", b"]") if data[-1:].isdigit() and self.place.container else (b"",)
-            for text in (head + one + data for one in dict.fromkeys([gap, b"", b" "] if fresh else [b""])):
-                for separator in self._separators(rest) if data not in b"{[" else ():
-                    if self._can_write(text + separator, b""):
-                        return Rewrite(text + separator, b"", override, self.tokens, *span)
-                if any(self._can_write(text, end) for end in ends):
-                    return Rewrite(text, rest, override, self.tokens, *span)
+    def text_with(self, form: str) -> tuple[bytes, bytes] | None:
+        """The reply with `form` as the value, and what the model wrote beyond that. None if it cannot be."""
+        reply, data = self.reply, form.encode(errors="surrogateescape")
+        rest = self.value.rest.encode(errors="surrogateescape") or END * self._ended
+        ends = (b",", b"}", b"]") if data[-1:].isdigit() and self.place.container else (b"",)
+        gap = self._free[: len(self._free) - len(self.body)]
+        for text in (self._before + each + data for each in dict.fromkeys([gap, b"", b" "])):
+            for separator in self._separators(rest) if self.value.finished else ():
+                if reply.can_write(text + separator):
+                    return text + separator, b""
+            if any(reply.can_write(text, end) for end in ends):
+                return text, rest
+            if self.mid_string:
+                break
         return None
 
-    def _separators(self, rest: bytes) -> tuple[bytes, ...]:
+    def write(self, forms: Iterable[tuple[str, Change]]) -> Actions[bool]:
+        """Write the first form that the grammar takes, and end it as the model did. False if none."""
+        reply = self.reply
+        for form, change in forms:
+            if (found := self.text_with(form)) is None:
+                continue
+            length = len(self.value.rest.encode(errors="surrogateescape"))
+            span = self.start + len(self._free) - len(self.body), self.start + len(self._free) - length
+            if (yield with_confidence(reply, reply.rewrite(found[0], change), self._tokens, *span)):
+                yield Resample(end_like(reply, found[1]))
+            return True
+        return False
+
+    def _separators(self, rest: bytes) -> Iterator[bytes]:
         """What may stand for the model's own way to end the value, with no item lost or added."""
         container, first = self.place.container, rest.lstrip(BLANKS)[:1]
         if container and first == b",":
-            return (b",", b"}") if container.is_object else (b",",)
-        return (closer(self.place),) if container and first and first in CLOSES else ()
-
-    def _promising(self, value: FreeValue | None) -> bool:
-        """Whether more tokens could still give something that the grammar takes."""
-        if value is None or _broken(value.text):
-            return len(self._free) - len(self._written[self.start :]) < _MAX_UNREAD
-        short = not self._mid_string and len(self._free) < MAX_VALUE
-        return short and may_convert(value.text, self._expectation)
+            yield from (b",", b"}") if container.is_object else (b",",)
+        elif container and first and first in CLOSES:
+            yield closer(self.place)
 
 
-def closer(place: JsonPlace) -> bytes:
-    return b"}" if place.container and place.container.is_object else b"]"
-
-
-def _broken(text: str) -> bool:
-    """Whether it holds bytes that are not whole characters."""
-    return any("\udc80" <= char <= "\udcff" for char in text)
+def with_confidence(
+    reply: ReplyView, action: Replace, lookahead: Sequence[Token], start: int, end: int
+) -> Replace:
+    """Give the new tokens the model's confidence in the span that it wrote, `lookahead` included."""
+    if not action.tokens:
+        return action
+    own, base = [*reply.tokens[action.kept :], *lookahead], reply.guide.offsets[action.kept]
+    support = (
+        span_confidence(own, reply.vocabulary, start - base, end - base) if action.change is EXACT else 0
+    )
+    *others, last = action.tokens
+    rated = evolve(last, unmasked=Pick(last.id, math.log(support or math.ulp(0))))
+    return action._replace(tokens=[*others, rated])

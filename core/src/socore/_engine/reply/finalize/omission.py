@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
+from socore._constraints.analysis.schema import Expectation
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.spans import Value, outline
 from socore._constraints.decoding.json_place import Path
 from socore._constraints.decoding.repair.edits import Edit
+from socore._constraints.decoding.scanner import leaves
 from socore._plugins.pointer import as_pointer
 
 T = TypeVar("T")
@@ -14,17 +16,34 @@ T = TypeVar("T")
 _NULL = b"null"
 
 
+def may_be_absent(path: Path, root: Expectation) -> bool:
+    """Go by the value's own place. Whether its container can spare it is known only at the end."""
+    return bool(path) and (isinstance(path[-1], int) or not root.at(path[:-1]).required(path[-1]))
+
+
 class Omissions:
-    """The edits that omit all they can of `paths` from the document at `start`, and keep `floor` bytes."""
+    """The edits that omit all they can of `paths` from the document at `start`, and keep `floor` bytes.
+
+    A document that was cut short has no `original` to satisfy, and its values are made null.
+    """
 
     def __init__(
-        self, text: bytes, start: int, paths: Collection[Path], original: Original, floor: int
+        self, text: bytes, start: int, paths: Collection[Path], original: Original | None, floor: int
     ) -> None:
         self.edits: list[Edit] = []
         """To be made in turn."""
         self.removed: set[Path] = set()
         self.nulled: set[Path] = set()
         if not paths:
+            return
+        if original is None:
+            gone = [
+                one
+                for one in leaves(text, start)
+                if one.start >= floor and tuple(one.location.path()) in paths
+            ]
+            self.edits = [Edit(one.start, one.end, _NULL) for one in reversed(gone)]
+            self.nulled = {tuple(one.location.path()) for one in gone}
             return
         whole = outline(text, start, len(text))
         # Last first, so that taking an item out renumbers none that is still to come.

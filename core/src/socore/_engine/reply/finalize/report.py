@@ -1,5 +1,7 @@
 """The last edits to each document of a finished reply, and what is reported of its values."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,11 +10,15 @@ from socore._constraints.decoding.json_place import Path
 from socore._constraints.decoding.repair.edits import Edit, edited
 from socore._constraints.decoding.scanner import values
 from socore._engine.messages import DocumentReport
+from socore._engine.reply.coercion.forms import is_copied
 from socore._engine.reply.finalize.confidence import leaf_confidence
 from socore._engine.reply.finalize.omission import Omissions
 from socore._engine.reply.finalize.quotes import Quoted, SettledQuotes, no_quote, settle_all
-from socore._engine.reply.overrides import Override, refusal
+from socore._engine.reply.overrides import Override, is_refused, refusal
 from socore._engine.reply.view import ReplyView
+
+_KEY = re.compile(r'"[^"]*"\s*:')
+_WORD = re.compile(r"[-+]?[\w.]+")
 
 
 class Decision(NamedTuple):
@@ -25,12 +31,14 @@ class Decision(NamedTuple):
 def finalize(
     reply: ReplyView, *, complete: bool, steered: bool
 ) -> tuple[list[Edit], tuple[DocumentReport, ...]]:
-    """Return the edits, to be made in turn, and the reports. Only a `complete` reply is edited."""
+    """Return the edits, to be made in turn, and the reports."""
     job, documents, text = reply.job, reply.documents, reply.text
     overrides, decisions = reply.notes(Override), reply.notes(Decision)
     quoted: Mapping[int, Quoted] = {}
-    if job.source and complete:
-        quoted = (reply.last_note(SettledQuotes) or settle_all(reply, job.source)).documents
+    if job.source:
+        quoted = (
+            reply.last_note(SettledQuotes) or settle_all(reply, job.source, complete=complete)
+        ).documents
     for value in (value for each in quoted.values() for value in each.unsettled if not steered):
         raise no_quote(tuple(value.location.path()))
     edits: list[Edit] = []
@@ -40,49 +48,96 @@ def finalize(
         own = [one for one in overrides if one.document == start]
         shares = {one.path: one.shares for one in decisions if one.document == start and job.confidence}
         if rules := documents.get(start):
-            quotes = quoted.get(start, Quoted())
-            more, report = _finalize_json(reply, text, start, rules, own, quotes, shares, complete)
+            document = _JsonDocument(reply, start, rules, own, quoted.get(start, Quoted()), complete)
+            more, report = document.omissions.edits, document.report(shares, steered)
         else:
-            more, report = [], DocumentReport(start, ("",) * bool(own), shares.get((), {}))
+            details = {"": _details(own[0])} if own else {}
+            more, report = [], DocumentReport(start, tuple(details), details, shares.get((), {}))
         before, text = len(text), edited(text, more)
         reports = [report, *(later._replace(start=later.start + len(text) - before) for later in reports)]
         edits += more
     return edits, tuple(reports)
 
 
-def _finalize_json(
-    reply: ReplyView,
-    text: bytes,
-    start: int,
-    rules: Rules,
-    own: Sequence[Override],
-    quoted: Quoted,
-    shares: Mapping[Path, Mapping[str, float]],
-    complete: bool,
-) -> tuple[list[Edit], DocumentReport]:
-    paths = {one.path for one in own if complete and one.omit_from is not None} | quoted.left_out
-    omissions = Omissions(edited(text, quoted.edits), start, paths, rules.original, reply.released)
-    listed = [one for one in own if one.reported or not omissions.covers(one.path)]
-    if listed and reply.job.on_override == "error":
-        raise refusal(listed[0])
-    written = {tuple(value.location.path()) for value in values(text, start)} if listed else set()
+class _JsonDocument:
+    def __init__(
+        self,
+        reply: ReplyView,
+        start: int,
+        rules: Rules,
+        overrides: Sequence[Override],
+        quoted: Quoted,
+        complete: bool,
+    ) -> None:
+        self._reply, self._start, self._rules, self._quoted = reply, start, rules, quoted
+        text = reply.text
+        found = values(text, start) if overrides else ()
+        self._written = {
+            tuple(value.location.path()): text[value.start : value.end].decode() for value in found
+        }
+        self._overrides = [one for one in overrides if not self._kept_content(one)]
+        paths = {one.path for one in self._overrides if self._is_to_go(one)} | set(quoted.left_out)
+        self.omissions = Omissions(text, start, paths, rules.original if complete else None, reply.released)
 
-    def standing(path: Path) -> Path:  # A container may have closed before the member in question.
-        return standing(path[:-1]) if () in written and path not in written else path
+    def report(self, shares: Mapping[Path, Mapping[str, float]], steered: bool) -> DocumentReport:
+        job, omissions, quoted = self._reply.job, self.omissions, self._quoted
+        for one in self._overrides:
+            if is_refused(
+                one, job.on_override, omitted=omissions.covers(one.path) or one.path not in self._written
+            ):
+                raise refusal(one)
+        changed = [
+            one for one in self._overrides if not (one.exact_if_omitted and omissions.covers(one.path))
+        ]
+        # `omit` and a forced ending list what they dropped, too.
+        lists_absent = steered or job.on_override == "omit"
+        absent = [one.path for one in changed if omissions.covers(one.path) and not lists_absent]
+        listed = omissions.moved_all(self._standing(one.path) for one in changed if one.path not in absent)
+        details = {
+            omissions.moved_all([self._standing(one.path)])[0]: _details(one) for one in reversed(changed)
+        }
+        return DocumentReport(
+            self._start,
+            listed,
+            details,
+            self._confidence(shares, changed) if job.confidence else {},
+            omissions.remaining(shares),
+            omissions.remaining(quoted.sources),
+            omissions.moved_all([*quoted.left_out, *absent]),
+        )
 
-    confidence: dict[str, float] = {}
-    if reply.job.confidence:
-        rated = leaf_confidence(reply.tokens, reply.vocabulary, start)
-        rated |= {path: 1.0 for path in rated if rules.expectation.at(path).is_constant}
+    def _confidence(
+        self, shares: Mapping[Path, Mapping[str, float]], changed: Sequence[Override]
+    ) -> dict[str, float]:
+        rated = leaf_confidence(self._reply.tokens, self._reply.vocabulary, self._start)
+        rated |= {path: 1.0 for path in rated if self._rules.expectation.at(path).is_constant}
         rated |= {path: max(each.values()) for path, each in shares.items() if path in rated}
-        rated |= {one.path: 0.0 for one in own if one.filler and one.path in rated}
-        nulled = omissions.moved_all(sorted(omissions.nulled, key=str))
-        confidence = omissions.remaining(rated) | dict.fromkeys(nulled, 0.0)
-    return [*quoted.edits, *omissions.edits], DocumentReport(
-        start,
-        omissions.moved_all(standing(one.path) for one in listed),
-        confidence,
-        omissions.remaining(shares),
-        omissions.remaining(quoted.sources),
-        omissions.moved_all(path for path in quoted.order if path in quoted.left_out),
-    )
+        rated |= {one.path: 0.0 for one in changed if one.path in rated}
+        nulled = self.omissions.moved_all(sorted(self.omissions.nulled, key=str))
+        return self.omissions.remaining(rated) | dict.fromkeys(nulled, 0.0)
+
+    def _kept_content(self, override: Override) -> bool:
+        """Whether the model wrote the same again, only in a container or out of one."""
+        final, own = self._written.get(override.path, ""), override.model_text
+        is_regrouped = final.startswith(("[", "{")) != own.startswith(("[", "{"))
+        return is_regrouped and _words(final) == (_words(own) or None)
+
+    def _is_to_go(self, override: Override) -> bool:
+        final = self._written.get(override.path)
+        if override.omit_from is None or final is None:
+            return False
+        return not (
+            override.kept_if_copied and is_copied(str(json.loads(final)), self._reply.job.prompt_text)
+        )
+
+    def _standing(self, path: Path) -> Path:
+        """A container may have closed before the member in question."""
+        return self._standing(path[:-1]) if () in self._written and path not in self._written else path
+
+
+def _words(value: str) -> list[str]:
+    return _WORD.findall(_KEY.sub("", value))
+
+
+def _details(override: Override) -> dict[str, str]:
+    return {"reason": override.reason, "model_text": override.model_text}

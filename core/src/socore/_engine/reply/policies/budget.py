@@ -14,7 +14,7 @@ from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy
 from socore._engine.reply.view import ReplyView
 
-_OUT_OF_TOKENS = "`max_tokens` was reached, and `finish_within_budget` wrote the ending"
+_OUT_OF_TOKENS = "`max_tokens` was reached, and `finish_within_budget` wrote the ending."
 
 
 class _Milestone(NamedTuple):
@@ -94,7 +94,7 @@ class Budget(Policy):
                 path, is_leaf = tuple(one.location.path()), one.start in final
                 changed = (one.start, one.end) not in finished and (is_leaf or text[one.start] == ord("["))
                 if changed and not rules.expectation.at(path).is_constant:
-                    yield Override(start, path, _OUT_OF_TOKENS, filler=is_leaf)
+                    yield Override(start, path, _OUT_OF_TOKENS)
             for one in leaves(own, start):
                 if one.end > same:
                     yield Override(start, tuple(one.location.path()), _OUT_OF_TOKENS)

@@ -2,8 +2,11 @@
 
 from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.json_place import JsonPlace
-from socore._constraints.decoding.scanner import BLANKS, State
+from socore._constraints.decoding.scanner import BLANKS, State, leaves
 from socore._engine.reply.actions import EXACT, Actions, Background, Change, Retreat
+from socore._engine.reply.coercion.forms import is_copied
+from socore._engine.reply.coercion.reader import Meant
+from socore._engine.reply.coercion.rules import coerce
 from socore._engine.reply.limits import no_token_allowed
 from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
@@ -47,15 +50,34 @@ class Repair(Policy):
         if self.count == self._max_repairs:
             raise self._give_up(fault)
         self.count, self._last_fault = self.count + 1, fault
-        guide, following = self.reply.guide, self.reply.text[fault.start : fault.start + 1]
+        reply, guide, text = self.reply, self.reply.guide, self.reply.text
         place = guide.json_place_at(fault.start)
         inner = place or guide.json_place_at(fault.start + 1)
         path = place.path if place else ()
-        if place and place.container and not _goes_on(place, following):
+        if place and place.container and not _goes_on(place, text[fault.start : fault.start + 1]):
             path = path[:-1]
-        override = Override(inner.document_start if inner else 0, path, fault.message)
+        reason = f"{fault.message[:1].upper()}{fault.message[1:]}."
+        override: Override | None = Override(inner.document_start if inner else 0, path, reason)
+        leaf = inner and next(
+            (one for one in leaves(text, inner.document_start) if one.location.path() == [*path]), None
+        )
+        if (
+            inner
+            and leaf
+            and text[leaf.start] not in b"{["
+            and not reply.is_overridden(inner.document_start, path)
+        ):
+            meant = Meant.finished(reply, guide.json_place_at(leaf.start) or inner, leaf)
+            if fault.keyword == "uniqueItems":
+                # A repeat that the model copied is dropped, unless the next item takes its place.
+                omit_from = meant.omit_from if is_copied(meant.value.text, reply.job.prompt_text) else None
+                override = meant.override(reason)._replace(omit_from=omit_from, kept_if_copied=True)
+            elif fault.keyword != "whitespace" and (override := (yield from coerce(meant, reason))) is None:
+                return
         guide.apply_fault(fault)
-        yield from self._retreat(fault, fault.start, EXACT if fault.keyword == "whitespace" else override)
+        yield from self._retreat(
+            fault, fault.start, override if override and fault.keyword != "whitespace" else EXACT
+        )
         self.reply.note_document(inner)
 
     def _retreat(self, fault: Fault, length: int, change: Change) -> Actions[None]:

@@ -1,16 +1,18 @@
-"""Keeps the model's meaning under a regex, a choice or a grammar, where the whole answer is one value."""
+"""Keeps the model's meaning under a regex or a grammar, where the whole answer is one value."""
 
 from typing import NamedTuple
 
 from socore._constraints.decoding.bitmask import Mask, has, pack
 from socore._engine.messages import Token
-from socore._engine.reply.actions import EXACT, Actions, Change, Finish, Peek, Resample
+from socore._engine.reply.actions import EXACT, Actions, Background, Change, Finish, Peek, Resample
+from socore._engine.reply.coercion.forms import is_copied
 from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.token_sets import end_tokens, everything
-from socore._plugins.constraint import Choice, Constraint, Grammar, Literal, Regex
+from socore._plugins.constraint import Regex
 
 _TERMINATORS = b',.;!?)}]"\r\n'
+_MAX_READ = 32
 _WITHIN_NUMBERS = (b".", b",")
 
 
@@ -18,11 +20,6 @@ class _Ending(NamedTuple):
     """The model has tried to end the answer."""
 
     length: int
-
-
-def is_one_text(constraint: Constraint) -> bool:
-    options = constraint.options if isinstance(constraint, Choice) else ()
-    return isinstance(constraint, Regex | Grammar) or {type(option) for option in options} == {Literal}
 
 
 class WholeText(Policy):
@@ -36,8 +33,7 @@ class WholeText(Policy):
 
     def awaits_next_token(self) -> bool:
         """Whether the text could be a number or a word that is cut short."""
-        last = self.reply.guide.text[-1:]
-        unfinished = last.isdigit() if isinstance(self.reply.prepared.constraint, Choice) else last.isalnum()
+        unfinished = self.reply.guide.text[-1:].isalnum()
         return unfinished and not self._is_ending and not self.reply.is_overridden(0, ())
 
     def on_sample(self, sampled: Sampled) -> Actions[None]:
@@ -49,23 +45,40 @@ class WholeText(Policy):
             yield from self._after_number(token)
         elif text and data[:1] in _TERMINATORS and (complete or token.id in vocabulary.special_ids):
             self._end()
-            yield Resample(EXACT if complete else self._override("the model wanted to end it sooner"))
+            yield Resample(EXACT if complete else (yield from self._override(token)))
         elif (alike := mask & self._alike(data)).any():
             yield Resample(EXACT, alike)
         elif not data.isspace():
             if complete and data[:1].isspace():
                 self._end()
-            yield Resample(self._override(f"the model wrote {data.decode(errors='replace')!r}"))
+            yield Resample((yield from self._override(token)))
 
     def _after_number(self, token: Token) -> Actions[None]:
         """After a point or a comma, only the next token tells whether the number went on."""
-        in_doubt = not self._is_ending and self._data(token) in _WITHIN_NUMBERS and self.reply.room > 0
+        mark = self._data(token)
+        in_doubt = not self._is_ending and mark in _WITHIN_NUMBERS and self.reply.room > 0
         self._end()
         if in_doubt:
             token = yield Peek(token)
         went_on = self._data(token)[:1].isalnum()
-        change = self._override("the model had not finished the number") if went_on else EXACT
+        change = (yield from self._override(token, mark * in_doubt)) if went_on else EXACT
         yield Finish(change) if in_doubt else Resample(change)
+
+    def _override(self, token: Token, ahead: bytes = b"") -> Actions[Change]:
+        """Let the model finish its line. The answer is one value, so only its first override is recorded."""
+        reply = self.reply
+        if reply.is_overridden(0, ()):
+            return EXACT
+        while b"\n" not in (ahead := ahead + self._data(token)) and len(ahead) < _MAX_READ and reply.room > 0:
+            token = yield Peek(token)
+        line, finished, _ = ahead.partition(b"\n")
+        said = (reply.text + line).decode(errors="ignore").strip()
+        yield Background()
+        copied = bool(finished) and is_copied(said.removesuffix("."), reply.job.prompt_text)
+        kind = "regex" if isinstance(reply.prepared.constraint, Regex) else "grammar"
+        return Override(
+            0, (), f"It does not match the {kind}.", said + "..." * (not finished), misleading=copied
+        )
 
     @property
     def _is_ending(self) -> bool:
@@ -77,10 +90,6 @@ class WholeText(Policy):
     def _data(self, token: Token) -> bytes:
         vocabulary = self.reply.vocabulary
         return b"\n" if token.id in vocabulary.special_ids else vocabulary.tokens[token.id]
-
-    def _override(self, reason: str) -> Change:
-        """The answer is one value, so only its first override is recorded."""
-        return EXACT if self.reply.is_overridden(0, ()) else Override(0, (), reason)
 
     def _alike(self, data: bytes) -> Mask:
         """The tokens that differ from `data` only in case, or in a space before it."""

@@ -9,11 +9,17 @@ from typing import NamedTuple
 from socore._constraints.decoding.bitmask import Mask
 from socore._constraints.decoding.ending import shortest_ending
 from socore._constraints.decoding.json_place import JsonPlace
-from socore._constraints.decoding.scanner import State
-from socore._engine.reply.actions import EXACT, Actions, Background, Replace
+from socore._constraints.decoding.scanner import BLANKS, State
+from socore._engine.reply.actions import EXACT, Actions, Background, Change, Replace
+from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.token_sets import beginning_with, closing_a_string, ending_a_number
 from socore._engine.reply.view import ReplyView
+
+END = b"\0"
+"""Stands for an end token, or any other special one."""
+CLOSES = b"}]`" + END
+"""The ways in which a model ends a container. A code fence ends them all."""
 
 _MAX_OVERRUN = 16
 """The tokens that a value may run on for, once the model has tried to end it, before it is closed."""
@@ -36,6 +42,16 @@ class _Separator(NamedTuple):
     byte: int
 
 
+class _TriedClosing(NamedTuple):
+    """Closing the container after the member that ends at `end` has been tried."""
+
+    end: int
+
+
+def closer(place: JsonPlace) -> bytes:
+    return b"}" if place.container and place.container.is_object else b"]"
+
+
 def is_ending(reply: ReplyView, place: JsonPlace) -> bool:
     end = reply.last_note(_ValueEnd)
     return end is not None and end.start == place.value_start
@@ -47,7 +63,41 @@ def end_value(reply: ReplyView, place: JsonPlace | None) -> None:
         reply.note(_ValueEnd(place.value_start, len(reply.tokens) + _MAX_OVERRUN))
 
 
-def prefer_separator(reply: ReplyView, separator: bytes) -> bool:
+def end_like(reply: ReplyView, rest: bytes) -> Change:
+    """End the last value as the model did with `rest`: with another member, or with its container's end."""
+    place, first = reply.guide.json_place(), rest.lstrip(BLANKS)[:1]
+    if place is None or place.cursor.state == State.IN_VALUE:
+        return EXACT
+    end_value(reply, place)
+    if not place.container or not first:
+        return EXACT
+    if first in CLOSES:
+        if _prefer(reply, closer(place)):
+            return EXACT
+        try_closing(reply, len(reply.guide.text) if place.value_start else place.location.previous_end)
+        if _prefer(reply, b",") or place.cursor.state == State.FIRST_VALUE:
+            return array_override(place, "The model had no more items.")
+    elif place.cursor.state == State.COMMA or place.value_start is not None:
+        goes_on = first == b"," or (first == b'"' and rest[:1] != first)
+        if goes_on and not _prefer(reply, b",") and _prefer(reply, closer(place)):
+            return array_override(place, "The model had more items than the schema allows.")
+    return EXACT
+
+
+def try_closing(reply: ReplyView, end: int) -> bool:
+    """Note a try to close the container after the member that ends at `end`. False if it is not the first."""
+    is_first = (end,) not in reply.notes(_TriedClosing)
+    reply.note(_TriedClosing(end), reply.token_start(end))
+    return is_first
+
+
+def array_override(place: JsonPlace, reason: str) -> Change:
+    """An object that is closed early or late keeps its values, but an array is itself changed."""
+    is_array = place.container and not place.container.is_object
+    return Override(place.document_start, place.path[:-1], reason) if is_array else EXACT
+
+
+def _prefer(reply: ReplyView, separator: bytes) -> bool:
     """Have `separator` come next. False if the grammar does not allow that."""
     text = reply.text
     allowed = any(reply.guide.writable(text + gap + separator) for gap in (b"", b" ", b"\n"))
@@ -83,7 +133,7 @@ class ValueEnds(Policy):
         ending = shortest_ending(
             reply.prepared, reply.vocabulary, reply.guide.tokens, reply.capacity, reply.abandoned
         )
-        for count, token in enumerate((ending or [])[: max(reply.room, 0)], 1):
+        for count, token in enumerate((ending or [])[: max(reply.capacity - len(reply.tokens) - 1, 0)], 1):
             ahead += reply.vocabulary.tokens[token]
             after = reply.guide.json_place(ahead)
             if len(ahead) > _MAX_CLOSING or not reply.limits.may_force(token):

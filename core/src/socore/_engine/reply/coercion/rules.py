@@ -1,0 +1,159 @@
+"""What becomes of a value that does not fit as the model wrote it. The rules are tried in order."""
+
+import json
+from collections.abc import Iterable
+from decimal import Decimal
+
+from socore._constraints.decoding.scanner import NUMBER
+from socore._engine.reply.actions import EXACT, Actions, Background, Change
+from socore._engine.reply.choosing import choose, value_ending
+from socore._engine.reply.coercion.forms import (
+    NOT,
+    folded,
+    is_copied,
+    literal_forms,
+    reading_forms,
+    readings_of,
+)
+from socore._engine.reply.coercion.reader import Meant
+from socore._engine.reply.finalize.omission import may_be_absent
+from socore._engine.reply.overrides import Override
+from socore._values import Form, Reading, means_nothing
+
+_EMPTY = ('""', "[]")
+_PLACEHOLDERS = (*_EMPTY, "{}", "0", "false")
+
+
+def coerce(meant: Meant, fault: str | None = None) -> Actions[Override | None]:
+    """Write the value in a form that fits, or else return its override, and leave it to the mask.
+
+    `fault` says why a value that the grammar took is invalid all the same.
+    """
+    yield Background()  # Reading the prompt's values takes a while.
+    value, expectation, prompt = meant.value, meant.expectation, meant.reply.job.prompt_text
+    is_whole = value.finished and not (meant.mid_string or meant.is_broken)
+    readings = readings_of(value, expectation, prompt) if is_whole else []
+    scalar = _scalar(meant, readings)
+    only_in_context = fault is not None and expectation.accepts(scalar)  # as under `not` or `oneOf`
+    if value.finished and not only_in_context and (yield from convert(meant, readings)):
+        return None
+
+    rule = expectation.broken_rule(scalar)
+    override = meant.override(fault if fault and only_in_context else f"It does not satisfy {rule}.")
+    if is_cut_text(meant) or not (
+        meant.place.container or value.quoted or readings or means_nothing(value.text)
+    ):
+        return override  # The second is prose before a lone value.
+    copied = is_copied(meant.whole_text, prompt, finished=value.finished)
+    is_option = len(expectation.listed) > 1 and not (only_in_context or (copied and readings))
+    if is_whole and means_nothing(value.text) and not only_in_context:
+        said_so = bool(value.text)  # and did not just break off
+        left = yield from _leave_empty(meant, override._replace(misleading=said_so, exact_if_omitted=True))
+        if left is None or left.omit_from is not None or copied or not is_option:
+            return left
+    if not expectation.kinds - {"object", "array", "null"}:
+        return override  # The model may put the same words into the container that it lacked.
+    if is_option and (yield from score_options(meant, override)):
+        return None
+    override = override._replace(misleading=copied)
+    if not (readings or only_in_context or meant.mid_string):
+        return (yield from _leave_empty(meant, override))
+    is_null = copied and not meant.mid_string and (yield from _write_null(meant, override))
+    return None if is_null else override
+
+
+def is_cut_text(meant: Meant) -> bool:
+    """Whether the value is text that is only too long."""
+    expectation = meant.expectation
+    return meant.value.quoted and not expectation.options and expectation.is_only_too_long(meant.whole_text)
+
+
+def convert(meant: Meant, readings: list[Reading], *, literal: bool = True) -> Actions[bool]:
+    """Write the one reading that fits. Of several, write the model's likeliest, and report it."""
+    value, expectation = meant.value, meant.expectation
+
+    def changed(form: Form) -> tuple[str, Change]:
+        return form.json, meant.override(form.loss) if form.loss else EXACT
+
+    if meant.mid_string:
+        return (yield from meant.write([(json.dumps(value.text, ensure_ascii=False)[1:], EXACT)]))
+    if literal and not meant.is_broken:
+        same = literal_forms(value, expectation, in_container=bool(meant.place.container))
+        if (yield from meant.write(map(changed, same))):
+            return True
+    writable = (
+        (form for form in reading_forms(each, expectation) if meant.text_with(form.json)) for each in readings
+    )
+    fitting = {form.json: form for forms in writable if (form := next(forms, None))}
+    if len(fitting) < 2:
+        if fitting or value.quoted or not NUMBER.fullmatch(value.text.encode()) or not literal:
+            return (yield from meant.write(map(changed, fitting.values())))
+        return (yield from meant.write([(f'"{value.text}"', EXACT)] * expectation.accepts(value.text)))
+    best = yield from _likeliest(meant, fitting)
+    reason = f"It can be read as {' or '.join(fitting)}, and the model found the one in the reply likelier."
+    return (yield from meant.write([(best, meant.override(reason))]))
+
+
+def _scalar(meant: Meant, readings: list[Reading]) -> str | float | bool | None:
+    """The value as JSON would have it, to ask the schema about."""
+    if readings and "number" in meant.expectation.kinds and isinstance(number := readings[0].value, Decimal):
+        return int(number) if number == number.to_integral_value() else float(number)
+    bare = not meant.value.quoted and meant.value.text
+    scalar: float | bool | None = json.loads(bare) if bare in ("true", "false", "null") else None
+    if bare and NUMBER.fullmatch(bare.encode(errors="ignore")):
+        scalar = float(bare)
+    return meant.whole_text if scalar is None and bare != "null" else scalar
+
+
+def _write_null(meant: Meant, change: Override) -> Actions[bool]:
+    exact = change.exact_if_omitted
+    nulls = [("null", EXACT if exact else change._replace(misleading=False))]
+    return (yield from meant.write(nulls if meant.expectation.accepts(None) else []))
+
+
+def _leave_empty(meant: Meant, override: Override) -> Actions[Override | None]:
+    """Make the value null, or else have it left out. If the model meant nothing, it may be empty too."""
+    if (yield from _write_null(meant, override)):
+        return None
+    expectation = meant.expectation
+
+    def accepted(forms: tuple[str, ...]) -> list[str]:
+        return [form for form in forms if form in ("[]", "{}") or expectation.accepts(json.loads(form))]
+
+    if meant.omit_from is not None and may_be_absent(meant.path, meant.place.rules.expectation):
+        # The model goes on best from a record that has the member, so that is left out only at the end.
+        override = override._replace(omit_from=meant.omit_from)
+        placeholders = ((form, override) for form in accepted(_PLACEHOLDERS))
+        return None if (yield from meant.write(placeholders)) else override
+    if expectation.quote:
+        return override._replace(misleading=False, exact_if_omitted=False)  # The source may yet have a value.
+    if override.exact_if_omitted:
+        nothing = (
+            option for option in expectation.options if isinstance(option, str) and means_nothing(option)
+        )
+        empty = [*(json.dumps(option, ensure_ascii=False) for option in nothing), *accepted(_EMPTY)]
+        if (yield from meant.write((form, EXACT) for form in empty)):
+            return None
+    return override._replace(exact_if_omitted=False)
+
+
+def score_options(meant: Meant, override: Override) -> Actions[bool]:
+    """An option that the model's own words deny is no candidate."""
+    said = folded(meant.value.text)
+    options = (
+        each
+        for each in meant.expectation.listed
+        if not (isinstance(each, str) and said == NOT + folded(each))
+    )
+    forms = [form for each in options if meant.text_with(form := json.dumps(each, ensure_ascii=False))]
+    if not forms or meant.mid_string:
+        return False
+    best = yield from _likeliest(meant, forms, json.dumps(meant.whole_text, ensure_ascii=False))
+    return (yield from meant.write([(best, override._replace(reason="It is none of the options."))]))
+
+
+def _likeliest(meant: Meant, forms: Iterable[str], said: str = "") -> Actions[str]:
+    head = meant.reply.text[: meant.start]
+    head += b" " * head.endswith(b":")
+    texts = {form: head + form.encode() for form in forms}
+    return (yield from choose(meant.reply, meant.start, texts, value_ending, said))
