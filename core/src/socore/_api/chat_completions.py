@@ -1,6 +1,7 @@
 """POST /v1/chat/completions."""
 
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
 from attrs import evolve
 
