@@ -277,6 +277,22 @@ def test_the_reason_and_the_models_text_are_shown_as_text(page):
     assert "Only the backend vouches" in page.inner_text("#answer .caution")
 
 
+def test_the_servers_defaults_apply_until_the_user_chooses(page):
+    fill(
+        page, {"type": "object", "properties": {"n": {"type": "integer", "maximum": 100}}, "required": ["n"]}
+    )
+    page.fill("#text", 'Copy this JSON exactly: {"n": 250}')
+    assert run(page)["structured_outputs"].keys() == {"json", "confidence"}
+    assert page.inner_text("#answer .problem").startswith("Refused: the model's value for n")
+    page.select_option("#schemaShown", "none")
+    page.select_option("#onOverride", "report")
+    options = run(page)["structured_outputs"]
+    assert (options["show_schema"], options["on_override"]) == (False, "report")
+    written, reason = row(page, "n").locator(".why").all_inner_texts()
+    assert written == "The model wrote 250"
+    assert "100" in reason
+
+
 def test_a_learned_task_needs_just_the_text(visit, tmp_path):
     schema = {
         "type": "object",
