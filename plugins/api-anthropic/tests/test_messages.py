@@ -85,7 +85,8 @@ TOO_MANY = user('Copy this JSON exactly: {"quantity": 250}')
 
 @both_ways
 def test_the_older_spelling_works_and_overrides_are_reported(sdk, stream):
-    reply = ask(sdk, TOO_MANY, output_format=formatted(QUANTITY)["format"], stream=stream)
+    fields = {"output_format": formatted(QUANTITY)["format"], "structured_outputs": {"on_override": "report"}}
+    reply = ask(sdk, TOO_MANY, **fields, stream=stream)
     assert reply.structured_output["overridden"] == ["/quantity"]
 
 
