@@ -29,9 +29,7 @@ def test_an_option_narrows_what_is_written(name, options, constraint, texts, cou
     assert Backend(name, **options).admitted(constraint, texts) == texts[:count]
 
 
-def test_the_manual_lists_every_option(name):
-    page = (ROOT / "docs/backends.md").read_text()
+def test_its_readme_lists_every_option(name):
+    page = (ROOT / f"plugins/backend-{name}/README.md").read_text()
     for option, about in Backend(name).plugin.options_schema["properties"].items():
-        assert (
-            f"| `{name}` | `{option}` | `{json.dumps(about['default'])}` | {about['description']} |" in page
-        )
+        assert f"| `{option}` | `{json.dumps(about['default'])}` | {about['description']} |" in page

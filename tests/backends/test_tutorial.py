@@ -26,7 +26,7 @@ def env(tmp_path_factory):
 
 def test_the_tutorial_quotes_the_example_which_is_under_80_lines():
     assert len(SOURCE.splitlines()) < 80
-    tutorial = (ROOT / "docs/plugins.md").read_text().split("\n## ")[1]
+    tutorial = (EXAMPLE / "README.md").read_text().split("\n## ")[1]
     files = SOURCE + (EXAMPLE / "pyproject.toml").read_text() + (EXAMPLE / "test_phrases.py").read_text()
     blocks = re.findall(r"```(?:python|toml)\n(.*?)```", tutorial, re.DOTALL)
     assert blocks

@@ -40,7 +40,7 @@ def batch(files, *flags):
 
 def test_a_bad_line_gets_an_error_row_and_the_rest_go_on(files, capsys, monkeypatch):
     monkeypatch.setenv("CORE_API_KEY", "for the server")
-    documented = re.search(r"```json\n(.*?)\n```", (ROOT / "docs/batch.md").read_text(), re.DOTALL)[1].split(
+    documented = re.search(r"```json\n(.*?)\n```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1].split(
         "\n"
     )
     bad = [

@@ -6,16 +6,14 @@ from socore._cli import main
 from socore._cli.flags import flags_of
 from socore._config import EngineArgs, FrontendArgs
 from socore._plugins.registry import Registry
-from tests.config import reference
 from tests.config.launch import parse
+from tests.support import ROOT
+
+PAGE = ROOT / "docs/operations.md"
 
 
 def example(language):
-    return re.search(rf"```{language}\n(.*?)```", reference.PAGE.read_text(), re.DOTALL)[1]
-
-
-def test_the_page_has_not_drifted():
-    assert reference.PAGE.read_text() == reference.page(), "Run `python -m tests.config.reference`."
+    return re.search(rf"```{language}\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
 
 
 def test_the_three_examples_on_the_page_mean_the_same(tmp_path):
@@ -29,7 +27,7 @@ def test_the_three_examples_on_the_page_mean_the_same(tmp_path):
 
 
 def test_the_page_names_real_options():
-    options = re.findall(r"`(--\S+-options\.\w+\.\w+ \w+)`", reference.PAGE.read_text())
+    options = re.findall(r"`(--\S+-options\.\w+\.\w+ \w+)`", PAGE.read_text())
     assert options
     Registry.discover().check(parse(" ".join(options))[0])
 

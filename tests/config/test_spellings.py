@@ -225,7 +225,7 @@ def test_an_old_spelling_warns_once_with_a_replacement_that_means_the_same(old, 
 
 def test_the_migration_table_is_true(caplog):
     rows = re.findall(
-        r"^\| `(--guided.*?)` \| `(--.*?)` \|", (ROOT / "docs/from-vllm.md").read_text(), re.MULTILINE
+        r"^\| `(--guided.*?)` \| `(--.*?)` \|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE
     )
     assert len(rows) >= 4
     for old, new in rows:

@@ -71,7 +71,7 @@ def test_files_and_dicts_take_the_same_names(tmp_path):
 
 
 def test_the_page_lists_each_of_these_flags():
-    page = (ROOT / "docs/from-vllm.md").read_text()
+    page = (ROOT / "docs/operations.md").read_text()
     assert [name for name in NO_OP_FLAGS if f"`--{name.replace('_', '-')}" not in page] == []
 
 

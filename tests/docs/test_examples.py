@@ -11,9 +11,8 @@ from tests.live import PATIENCE
 from tests.support import MODEL, ROOT
 
 # Named one by one, because the examples of other pages install packages or start a cluster.
-MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "configuration"]
-MANUAL += ["operations", "anthropic"]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in MANUAL)]
+MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "operations"]
+PAGES = ["README.md", "plugins/api-anthropic/README.md", *(f"docs/{name}.md" for name in MANUAL)]
 
 
 def examples(page):

@@ -1,4 +1,4 @@
-"""The example in docs/json-schema.md."""
+"""The manual's example schemas."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 
 def test_the_schema_reaches_the_backend_as_shown():
-    page = (ROOT / "docs/json-schema.md").read_text()
+    page = (ROOT / "examples/backend-phrases/README.md").read_text()
     given, shown = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.DOTALL))
     assert lowered(given, closed=True).schema == shown
 

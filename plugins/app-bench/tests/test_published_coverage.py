@@ -1,4 +1,4 @@
-"""The README and the manual give the baseline's MaskBench figures, and the code still reaches them.
+"""The README and coverage.md give the baseline's MaskBench figures, and the code still reaches them.
 
 The baseline may only improve. To raise it, run the manual's command and edit all three.
 """
@@ -27,7 +27,7 @@ def test_the_published_figures_are_the_baselines():
     assert f"{total:,} real schemas from MaskBench, {passed / total:.1%} pass" in words("README.md")
     cells = [f"{total:,}", *(f"{count} ({count / total:.1%})" for count in (passed, by_grammar))]
     cells += [str(failures[outcome]) for outcome in ("accepts_invalid", "rejects_valid", "refused")]
-    manual = words("docs/json-schema.md")
+    manual = words("benchmarks/coverage.md")
     assert f"| {' | '.join(cells)} |" in manual
     assert f"{with_nothing_checked} schemas pass with no keyword left" in manual
 

@@ -18,6 +18,7 @@ from socore import ConfigError, split_settings
 from tests.live import PATIENCE, Server, wait_until
 from tests.support import MODEL, ROOT
 
+README = (ROOT / "plugins/deploy-ray/README.md").read_text()
 KEY = {"Authorization": "Bearer secret"}
 CHAT = {"model": "small", "messages": [{"role": "user", "content": "Is the sky blue?"}], "temperature": 0}
 
@@ -177,7 +178,7 @@ def test_service_goes_on_when_a_replica_is_killed_under_load(client):
 
 
 def test_the_documented_config_file_builds(cluster):
-    text = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)[1]
+    text = re.search(r"```yaml\n(.*?)```", README, re.DOTALL)[1]
     (application,) = ServeDeploySchema.model_validate(yaml.safe_load(text)).applications
     assert application.import_path == "socore_ray:build_app"
     deployment = socore_ray.build_app(application.args)._bound_deployment
@@ -190,7 +191,7 @@ def test_the_documented_python_passes_its_address_and_options_to_serve(cluster, 
     started, applications = {}, []
     monkeypatch.setattr(serve, "start", lambda http_options: started.update(http_options))
     monkeypatch.setattr(serve, "run", lambda application, name: applications.append(application))
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)[1], {})
+    exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], {})
     assert (started["host"], started["port"]) == ("127.0.0.1", 8000)
     assert [one._bound_deployment.num_replicas for one in applications] == [2]
 
