@@ -20,8 +20,8 @@ class _Node:
 class JsonSchema(_Node):
     """One JSON value, with no whitespace before or after it.
 
-    A backend is given the schema in normal form (see examples/backend-phrases). Each node is a document of its
-    own: its references mean nothing in another node.
+    A backend is given the schema in normal form (see examples/backend-phrases). Each node is a document of
+    its own: its references mean nothing in another node.
     """
 
     schema: Mapping[str, Any]
