@@ -71,7 +71,9 @@ def test_a_short_request_takes_a_seat_from_one_with_many_choices():
     assert steps.until(steps.add(10, 2)) == 2
     assert steps.scheduler.preemptions == 1
     for choice in choices:
-        choice in steps.finished or steps.until(choice)
+        if choice not in steps.finished:
+            steps.until(choice)
+    assert [len(choice.tokens) for choice in choices] == [54] * 16
 
 
 def test_a_lower_priority_goes_first_and_takes_the_seat():
@@ -80,12 +82,7 @@ def test_a_lower_priority_goes_first_and_takes_the_seat():
     steps.step()
     late, usual, urgent = (steps.add(4, 2, priority=priority) for priority in (1, 0, -1))
     steps.until(late)
-    assert steps.finished == [urgent, usual, running, late] or steps.finished == [
-        urgent,
-        running,
-        usual,
-        late,
-    ]
+    assert steps.finished == [urgent, usual, running, late]
 
 
 @pytest.mark.parametrize(("blocks", "seats"), [(4096, 8), (4096, 1), (90, 8)])
