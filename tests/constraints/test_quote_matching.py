@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from socore._constraints.analysis.schema import normalise
+from socore._constraints.analysis.schema.lowering import lower
 from socore._constraints.decoding.quotes import masks
 from socore._constraints.decoding.quotes.claims import Claim, place
 from socore._constraints.decoding.quotes.masks import AnySpan, Listed
@@ -18,7 +18,7 @@ from tests.values.test_reading import printed
 
 
 def expecting(**keywords):
-    return normalise({"type": "string"} | keywords, close_objects=True).expectation()
+    return lower({"type": "string"} | keywords, lambda _: (), close_objects=True).expectation
 
 
 TEXT, NUMBER = expecting(), expecting(type="number")

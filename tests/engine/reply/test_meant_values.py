@@ -79,6 +79,11 @@ def test_a_copied_value_that_cannot_fit_is_null_or_refused(copy, backend, schema
     assert (reply["w"], report.overridden, report.overrides["/v"]["model_text"]) == (1, ("/v",), str(wrote))
 
 
+@pytest.mark.parametrize("nothing", ["", None, "unknown"])
+def test_no_value_where_one_is_required_is_refused(copy, nothing):
+    assert copy({"v": nothing}, record(v=DATE), text="It has no date.").code == "overridden"
+
+
 def test_a_value_that_the_model_made_up_is_written_again_and_has_no_confidence(copy):
     reply, report = copy({"v": 250}, record(v=SMALL), text="Think of a number.", confidence=True)
     assert reply["v"] <= 100

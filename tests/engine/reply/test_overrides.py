@@ -71,6 +71,14 @@ def intend(vocabulary, prepare):
         ),
         ({"type": "string", "format": "date-time"}, '"12 March 2024 14:05"}', "2024-03-12T14:05:00Z", True),
         (SMALL, "250}", 25, True),
+        (STRING, '"oak" (probably)}', "oak", False),
+        (STRING, "oak}", "oak", False),
+        (STRING, "Paris, France}", "Paris, France", True),
+        ({"type": ["string", "null"]}, "null (not given)}", None, False),
+        (NUMBER | {"maximum": 100}, '"150%"}', 1.5, True),
+        (SMALL, '"1e9999999"}', 1, True),
+        (SMALL, "1e9999999}", 1, True),
+        (NUMBER, "1.5e3 2}", 1500, True),
         (INTEGER, "0.75}", 0, True),
         ({"type": "string", "maxLength": 3}, '"sycamore"}', "syc", True),
     ],
@@ -110,6 +118,11 @@ def test_a_string_that_cannot_end_yet_is_closed_soon(write, prepare, pattern):
         (Regex(r"\d+"), "12.", "12", False),
         (Regex(r"\d+"), "12.5", "12", True),
         (Regex(r"\d{2}"), "250", "25", True),
+        (Regex(r"\d+"), "3/4", "3", True),
+        (Regex(r"\d+"), "12 500", "12", True),
+        (Regex(r"\d+"), "2 million", "2", True),
+        (Regex(r"12[05]"), "12\n", None, True),
+        (Regex(r"[a-z]+"), "example.com", "example", True),
         (Regex(r"[a-z]+"), "oak.\n", "oak", False),
         (Choice((Literal("yes"), Literal("no"))), "No, it is not.", "no", False),
         (SMALL, "250", "25", True),
@@ -118,7 +131,8 @@ def test_a_string_that_cannot_end_yet_is_closed_soon(write, prepare, pattern):
 )
 def test_a_whole_answer_is_one_value(write, prepare, constraint, wrote, text, is_override):
     written = write(wrote, constraint=prepare(constraint))
-    assert (written.text, overridden(written)) == (text, [""] * is_override)
+    assert written.text in ([text] if text else ["120", "125"])
+    assert overridden(written) == [""] * is_override
 
 
 def test_a_repair_is_an_override(intend):

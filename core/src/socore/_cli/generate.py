@@ -68,10 +68,19 @@ def run(namespace: argparse.Namespace) -> int:
         return 0
     report = result.structured_output or {}
     overridden, left_out = report.get("overridden", ()), report.get("left_out", ())
+    reasons = {pointer: printable(each["reason"]) for pointer, each in report.get("overrides", {}).items()}
     for pointer in overridden:
-        print(f"core: overridden: {_place(pointer)} is not what the model wrote.", file=sys.stderr)
+        print(
+            f"core: overridden: {_place(pointer)} is not what the model wrote. {reasons[pointer]}",
+            file=sys.stderr,
+        )
     for pointer in left_out:
-        print(f"core: left out: {_place(pointer)} was not found in the prompt.", file=sys.stderr)
+        why = (
+            f"has no value that fits. {reasons[pointer]}"
+            if pointer in reasons
+            else "was not found in the prompt."
+        )
+        print(f"core: left out: {_place(pointer)} {why}", file=sys.stderr)
     _print_counts(len(overridden), len(left_out), int(cut_short))
     return int(cut_short)
 

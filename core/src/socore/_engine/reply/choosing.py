@@ -12,6 +12,9 @@ from socore._engine.reply.token_sets import closing_a_string, end_tokens, ending
 from socore._engine.reply.view import ReplyView
 from socore._plugins.vocabulary import Vocabulary
 
+_MAX_LISTED = 400
+"""The characters of the longest list of options that the model is told in the middle of its reply."""
+
 Ending: TypeAlias = Callable[[bytes, Vocabulary], tuple[bytes, tuple[int, Mask] | None]]
 """Splits a text into what is scored token by token, and the tokens that may end it, after one of them."""
 
@@ -71,7 +74,9 @@ def choose(
     yield Replace(reply.guide.tokens_before(start), (), EXACT)
     prompt = b"".join(reply.vocabulary.tokens[token] for token in reply.job.prompt)
     seen = all(name.strip('"').encode() in prompt for name in texts if name != "null")
-    among = "" if seen else f" of {', '.join(texts)}"
+    among = "" if seen or len(listed := ", ".join(texts)) > _MAX_LISTED else f" of {listed}"
     hint = f" {said}, which{among} is the option".encode() if said else b""
-    shares = yield from shares_of(reply, texts, ending, hint=hint)
+    shares = (yield from shares_of(reply, texts, ending, hint=hint)) or (
+        yield from shares_of(reply, texts, ending)
+    )
     return max(texts, key=lambda name: shares.get(name, 0))

@@ -21,6 +21,8 @@ class Override(NamedTuple):
     exact_if_omitted: bool = False
     kept_if_copied: bool = False
     """It is not left out if the prompt has the value that takes its place."""
+    may_be_same: bool = False
+    """It is no override if the model goes on to write the same words in the form that the schema wants."""
     misleading: bool = False
     """Any other value in its place would be false to the prompt, so by default the request is refused."""
 

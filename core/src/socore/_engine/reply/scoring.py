@@ -86,7 +86,7 @@ class Scoring:
         for option in options:
             node = root
             for token in option.tokens:
-                node = node.children.setdefault(token, _Node((*node.path, token)))
+                node = node.children.get(token) or node.children.setdefault(token, _Node((*node.path, token)))
                 node.lift = max(node.lift, -option.log_prior)
                 node.below.append(option)
             node.option = option

@@ -11,7 +11,7 @@ from socore._constraints.decoding.quotes.matching import is_typed, typed_forms
 from socore._constraints.decoding.quotes.source import Source
 from socore._constraints.decoding.scanner import NUMBER
 from socore._engine.reply.coercion.free_value import WORDS, FreeValue
-from socore._values import Form, Reading, find, forms, means_nothing, read
+from socore._values import Form, Reading, find, forms, read
 
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 _JOINER = re.compile(r"(?<=[^\W\d_])[ _-]")
@@ -20,12 +20,18 @@ NOT = "\u00ac"
 _UNIT = re.compile(r" ?[^\W\d]+(?: [^\W\d]+)?\.?")
 
 
-def literal_forms(value: FreeValue, expectation: Expectation, *, in_container: bool) -> Iterator[Form]:
+def json_number(text: str) -> Decimal | None:
+    """None too for an exponent of over three digits, whose number could take minutes to write out."""
+    found = NUMBER.fullmatch(text.encode(errors="replace"))
+    return Decimal(text) if found and len(found[3] or b"") <= 3 else None
+
+
+def literal_forms(value: FreeValue, expectation: Expectation) -> Iterator[Form]:
     """Yield the value itself, then the option or boolean that it spells, then the JSON that it holds."""
     text, found = value.text, list[object]()
     if not value.quoted and text in WORDS:
         found.append(json.loads(WORDS[text]))
-    elif value.quoted or (in_container and not (means_nothing(text) or "number" in expectation.kinds)):
+    elif value.quoted:
         found.append(text)
     found += options_spelt(text, (option for option in expectation.options if isinstance(option, str)))
     if word := _BOOLEANS.get(text.lower()):
@@ -33,7 +39,8 @@ def literal_forms(value: FreeValue, expectation: Expectation, *, in_container: b
     yield from (Form(json.dumps(each, ensure_ascii=False)) for each in found if expectation.accepts(each))
     with suppress(ValueError):
         if text.startswith(("[", "{")):
-            yield Form(json.dumps(json.loads(text), ensure_ascii=False))
+            json.loads(text)
+            yield Form(text)
 
 
 def options_spelt(text: str, options: Iterable[str]) -> list[str]:
@@ -52,8 +59,8 @@ def readings_of(value: FreeValue, expectation: Expectation, prompt: Source) -> l
     text = value.text
     if not ("number" in expectation.kinds or is_typed(expectation)):
         return []
-    if not value.quoted and NUMBER.fullmatch(text.encode()) and not any(prompt.exact(text)):
-        return [Reading(Decimal(text))]  # The model writes JSON, unless it copies another spelling.
+    if not value.quoted and (number := json_number(text)) is not None and not any(prompt.exact(text)):
+        return [Reading(number)]  # The model writes JSON, unless it copies another spelling.
     readings = read(text, prompt.conventions)
     first = None if readings else next(find(text, prompt.conventions), None)
     if first and not text[: first.start].strip("$£€¥₹ ") and _UNIT.fullmatch(text, first.end):
@@ -78,6 +85,6 @@ def is_copied(text: str, prompt: Source, *, finished: bool = True) -> bool:
     """Whether the prompt has these words, or the same number, date or time."""
     if not finished:
         return prompt.words.has_beginning(text) and bool(text.strip())
-    own = [Decimal(text)] if NUMBER.fullmatch(text.encode()) else []
+    own = [] if (number := json_number(text)) is None else [number]
     values = [*own, *(reading.value for reading in read(text, prompt.conventions))]
     return any(prompt.exact(text)) or any(any(prompt.places_of(value)) for value in values)

@@ -40,27 +40,29 @@ def read_string(body: str, quote: str, *, ended: bool) -> FreeValue | None:
     JSON goes on after it.
     """
     characters: list[str] = []
-    inner = False
+    at_first_quote: FreeValue | None = None  # which closed the string after all, if no later one does
     for piece in _STRING_PIECE.finditer(body):
         rest = body[piece.end() :]
+        so_far = FreeValue("".join(characters), True, True, rest, at_first_quote is not None)
         if piece[0] == quote:
             undecided = _UNDECIDED.fullmatch(rest)
-            if (_AFTER_AN_INNER_QUOTE if inner else _AFTER_A_FIRST_QUOTE).match(rest) or (
-                undecided and ended
-            ):
-                return FreeValue("".join(characters), True, True, rest, inner)
+            closing = _AFTER_AN_INNER_QUOTE if at_first_quote else _AFTER_A_FIRST_QUOTE
+            if closing.match(rest) or (undecided and ended):
+                return so_far
             if undecided:
                 return None
-            inner = True
+            at_first_quote = at_first_quote or so_far
+        if piece["line_end"] and (at_first_quote or (rest and rest[0] in _AFTER_A_STRING)):
+            return at_first_quote or so_far
         if piece["open"] or (piece["line_end"] and not rest):
-            return FreeValue("".join(characters), True, True, "", inner) if ended else None
-        if piece["line_end"] and rest[0] in _AFTER_A_STRING:
-            return FreeValue("".join(characters), True, True, rest, inner)
+            return (at_first_quote or so_far) if ended else None
         if piece["pair"] or piece["escape"]:
             characters.append(json.loads(f'"{piece[0]}"'))
         else:
             characters.append(piece[0][1] if piece["needless"] else piece[0])
-    return FreeValue("".join(characters), True, ended, "", inner)
+    if ended and at_first_quote:
+        return at_first_quote
+    return FreeValue("".join(characters), True, ended, "", at_first_quote is not None)
 
 
 def read_bare(text: str, *, in_array: bool, ended: bool) -> FreeValue:

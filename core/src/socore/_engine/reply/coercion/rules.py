@@ -4,17 +4,18 @@ import json
 from collections.abc import Iterable
 from decimal import Decimal
 
-from socore._constraints.decoding.scanner import NUMBER
 from socore._engine.reply.actions import EXACT, Actions, Background, Change
 from socore._engine.reply.choosing import choose, value_ending
 from socore._engine.reply.coercion.forms import (
     NOT,
     folded,
     is_copied,
+    json_number,
     literal_forms,
     reading_forms,
     readings_of,
 )
+from socore._engine.reply.coercion.free_value import WORDS
 from socore._engine.reply.coercion.reader import Meant
 from socore._engine.reply.finalize.omission import may_be_absent
 from socore._engine.reply.overrides import Override
@@ -47,12 +48,13 @@ def coerce(meant: Meant, fault: str | None = None) -> Actions[Override | None]:
     copied = is_copied(meant.whole_text, prompt, finished=value.finished)
     is_option = len(expectation.listed) > 1 and not (only_in_context or (copied and readings))
     if is_whole and means_nothing(value.text) and not only_in_context:
-        said_so = bool(value.text)  # and did not just break off
+        said_so = value.quoted or bool(value.text)  # and did not just break off
         left = yield from _leave_empty(meant, override._replace(misleading=said_so, exact_if_omitted=True))
         if left is None or left.omit_from is not None or copied or not is_option:
             return left
-    if not expectation.kinds - {"object", "array", "null"}:
-        return override  # The model may put the same words into the container that it lacked.
+    lacks_only_quotes = isinstance(scalar, str) and not value.quoted and expectation.accepts(scalar)
+    if lacks_only_quotes or not expectation.kinds - {"object", "array", "null"}:
+        return override._replace(may_be_same=True)  # It lacks only quotes, or a container.
     if is_option and (yield from score_options(meant, override)):
         return None
     override = override._replace(misleading=copied)
@@ -78,31 +80,47 @@ def convert(meant: Meant, readings: list[Reading], *, literal: bool = True) -> A
     if meant.mid_string:
         return (yield from meant.write([(json.dumps(value.text, ensure_ascii=False)[1:], EXACT)]))
     if literal and not meant.is_broken:
-        same = literal_forms(value, expectation, in_container=bool(meant.place.container))
+        same = [*literal_forms(value, expectation)]
+        if (
+            not (value.quoted or readings)
+            and json_number(value.text) is not None
+            and expectation.accepts(value.text)
+        ):
+            same.append(Form(f'"{value.text}"'))
         if (yield from meant.write(map(changed, same))):
             return True
-    writable = (
-        (form for form in reading_forms(each, expectation) if meant.text_with(form.json)) for each in readings
-    )
-    fitting = {form.json: form for forms in writable if (form := next(forms, None))}
-    if len(fitting) < 2:
-        if fitting or value.quoted or not NUMBER.fullmatch(value.text.encode()) or not literal:
-            return (yield from meant.write(map(changed, fitting.values())))
-        return (yield from meant.write([(f'"{value.text}"', EXACT)] * expectation.accepts(value.text)))
-    best = yield from _likeliest(meant, fitting)
-    reason = f"It can be read as {' or '.join(fitting)}, and the model found the one in the reply likelier."
-    return (yield from meant.write([(best, meant.override(reason))]))
+    writable = [
+        [form for form in reading_forms(each, expectation) if meant.text_with(form.json)] for each in readings
+    ]
+    fitting = {forms[0].json: forms[0] for forms in writable if forms}
+    if len(fitting) > 1:
+        best = yield from _likeliest(meant, fitting)
+        reason = (
+            f"It can be read as {' or '.join(fitting)}, and the model found the one in the reply likelier."
+        )
+        return (yield from meant.write([(best, meant.override(reason))]))
+    if (
+        fitting
+        and not writable[0]
+        and "`type" not in (rule := expectation.broken_rule(_scalar(meant, readings)))
+    ):
+        reason = f"Its likeliest reading does not satisfy {rule}."
+        return (yield from meant.write((form, meant.override(reason)) for form in fitting))
+    return (yield from meant.write(map(changed, fitting.values())))
 
 
 def _scalar(meant: Meant, readings: list[Reading]) -> str | float | bool | None:
     """The value as JSON would have it, to ask the schema about."""
-    if readings and "number" in meant.expectation.kinds and isinstance(number := readings[0].value, Decimal):
+    value = meant.value
+    number = None if value.quoted else json_number(value.text)
+    if readings and "number" in meant.expectation.kinds and isinstance(readings[0].value, Decimal):
+        number = readings[0].value
+    if number is not None:
         return int(number) if number == number.to_integral_value() else float(number)
-    bare = not meant.value.quoted and meant.value.text
-    scalar: float | bool | None = json.loads(bare) if bare in ("true", "false", "null") else None
-    if bare and NUMBER.fullmatch(bare.encode(errors="ignore")):
-        scalar = float(bare)
-    return meant.whole_text if scalar is None and bare != "null" else scalar
+    scalar: str | bool | None = (
+        meant.whole_text if value.quoted or value.text not in WORDS else json.loads(WORDS[value.text])
+    )
+    return scalar
 
 
 def _write_null(meant: Meant, change: Override) -> Actions[bool]:

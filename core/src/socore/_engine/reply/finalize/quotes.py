@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
 from typing import NamedTuple
 
 from attrs import field, frozen
@@ -16,6 +15,7 @@ from socore._constraints.decoding.quotes.claims import Claim, place
 from socore._constraints.decoding.quotes.matching import match, value_at
 from socore._constraints.decoding.quotes.source import Source
 from socore._constraints.decoding.scanner import Lexeme, Text, leaves
+from socore._engine.reply.coercion.forms import json_number
 from socore._engine.reply.finalize.confidence import span_confidence
 from socore._engine.reply.finalize.omission import Omissions, may_be_absent
 from socore._engine.reply.overrides import Override
@@ -58,8 +58,11 @@ def claim_of(
 ) -> Claim:
     """Unless it is `exact`, a string also claims the places that spell it in another way."""
     path, written = tuple(value.location.path()), reply.guide.text[value.start : value.end].decode()
-    said, expectation = json.loads(written) if written.startswith('"') else Decimal(written), root.at(path)
-    spans, strength = match(said, source, expectation), math.inf
+    said, expectation = (
+        json.loads(written) if written.startswith('"') else json_number(written),
+        root.at(path),
+    )
+    spans, strength = [] if said is None else match(said, source, expectation), math.inf
     if exact and isinstance(said, str):
         spans = [span for span in spans if value_at(span, said, source, expectation) == said]
     if spans and may_leave_out(path, root):

@@ -117,10 +117,8 @@ class _JsonDocument:
         return self.omissions.remaining(rated) | dict.fromkeys(nulled, 0.0)
 
     def _kept_content(self, override: Override) -> bool:
-        """Whether the model wrote the same again, only in a container or out of one."""
-        final, own = self._written.get(override.path, ""), override.model_text
-        is_regrouped = final.startswith(("[", "{")) != own.startswith(("[", "{"))
-        return is_regrouped and _words(final) == (_words(own) or None)
+        final = self._written.get(override.path, "")
+        return override.may_be_same and _words(final) == (_words(override.model_text) or None)
 
     def _is_to_go(self, override: Override) -> bool:
         final = self._written.get(override.path)

@@ -5,6 +5,7 @@ The model finishes the value in the lookahead, and `coercion.rules` says what be
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,14 +19,16 @@ from socore._engine.reply.coercion.free_value import FreeValue
 from socore._engine.reply.coercion.reader import MAX_VALUE, Meant, convertible_from
 from socore._engine.reply.coercion.rules import coerce, convert, is_cut_text, score_options
 from socore._engine.reply.finalize.omission import may_be_absent
-from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.policies.value_ends import CLOSES, END, end_value, is_ending
 from socore._engine.reply.token_sets import everything, instead_of_a_key
+from socore._engine.reply.view import ReplyView
 
+_MAX_READS = 3
+"""How often the model may read ahead from one place, to which a rewrite may lead it back."""
 _AFTER_A_VALUE = b',"/#;.)' + CLOSES  # a separator, a comment or a stray stop
 _SCHEMA_ECHO = re.compile(rb'{\s*"(?:type|enum|const|anyOf|description|title|format|properties|\$ref)"')
-_LAST_NUMBER = re.compile(rb"-?[0-9.]+\Z")
+_LAST_NUMBER = re.compile(rb"-?[0-9][-+.0-9eE]*\Z")
 
 
 class _OnlyLayout(NamedTuple):
@@ -35,6 +38,12 @@ class _OnlyLayout(NamedTuple):
 
 
 class Scalars(Policy):
+    def __init__(self, reply: ReplyView) -> None:
+        super().__init__(reply)
+        self._reads: Counter[int] = (
+            Counter()
+        )  # by the text's length. It must outlive the rollbacks it counts.
+
     def probe_mask(self, ahead: bytes) -> Mask | None:
         """A narrow mask saves most of the head's arithmetic."""
         if (place := self.reply.guide.json_place(ahead)) is None:
@@ -116,6 +125,11 @@ class Scalars(Policy):
 
     def _read_ahead(self, meant: Meant, first: Token) -> Actions[None]:
         reply, token, length = self.reply, first, len(self.reply.guide.text)
+        self._reads[length] += 1
+        if self._reads[length] > _MAX_READS:
+            if meant.place.at_value:
+                yield Resample(meant.override("The model kept writing what the schema does not allow."))
+            return
         while True:
             is_read, value = meant.read(token), meant.value
             if meant.body[:1] in (b"{", b"[") and not meant.mid_string:
@@ -163,7 +177,7 @@ class Scalars(Policy):
         meant.value = FreeValue(own, quoted=False, finished=True)
         override = meant.override(f"It does not satisfy {rule}.")
         if not (len(meant.expectation.listed) > 1 and (yield from score_options(meant, override))):
-            yield Resample(override)
+            yield Resample(override._replace(may_be_same=True))
 
     def _resume_last_value(self, place: JsonPlace, token: Token, data: bytes) -> Actions[None]:
         """The model goes on with a value that seemed finished, as in `1,234` or `"The "Blue" Room"`."""
@@ -171,21 +185,19 @@ class Scalars(Policy):
         first = data.lstrip(BLANKS)[:1]
         after_comma = data[:1].isdigit() and text[end:] == b"," and text[end - 1 : end].isdigit()
         unseparated = place.cursor.state == State.COMMA and first and first not in _AFTER_A_VALUE
-        if not (after_comma or unseparated) or text[end - 1] in b"}]" or b"\n" in text[end:] + data:
+        if (
+            not (after_comma or unseparated)
+            or text[end - 1] not in b'"0123456789'
+            or b"\n" in text[end:] + data
+        ):
             return
         *_, last = values(text, place.document_start)
         path, start = tuple(last.location.path()), self._resumable(place)
         is_decided = reply.job.decide and place.rules.expectation.at(path).listed
-        if is_decided or reply.is_overridden(place.document_start, path):
+        if start == end or is_decided or reply.is_overridden(place.document_start, path):
             return
-        if start == end:
-            own = (text[last.start :] + data).decode(errors="ignore") + "..."
-            yield Resample(Override(place.document_start, path, "The model had not finished it.", own))
-        else:
-            within = JsonPlace(place.cursor, last.start, place.rules)
-            yield from self._read_ahead(
-                Meant(reply, within, path, start, mid_string=start > last.start), token
-            )
+        within = JsonPlace(place.cursor, last.start, place.rules)
+        yield from self._read_ahead(Meant(reply, within, path, start, mid_string=start > last.start), token)
 
     def _resumable(self, place: JsonPlace) -> int:
         """The first byte that changes if the last value turns out to go on."""

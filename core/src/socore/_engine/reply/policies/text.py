@@ -10,10 +10,11 @@ from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.token_sets import end_tokens, everything
 from socore._plugins.constraint import Regex
+from socore._values import read
 
 _TERMINATORS = b',.;!?)}]"\r\n'
 _MAX_READ = 32
-_WITHIN_NUMBERS = (b".", b",")
+_JOINERS = (b".", b",", b"/", b":", b"-", b"@", b" ")
 
 
 class _Ending(NamedTuple):
@@ -41,9 +42,9 @@ class WholeText(Policy):
             return
         text, vocabulary, (token, mask, _) = self.reply.guide.text, self.reply.vocabulary, sampled
         data, complete = self._data(token), has(mask, vocabulary.end_ids[0])
-        if complete and text[-1:].isdigit():
-            yield from self._after_number(token)
-        elif text and data[:1] in _TERMINATORS and (complete or token.id in vocabulary.special_ids):
+        if complete and (text[-1:].isdigit() or (text[-1:].isalpha() and data in _JOINERS and data != b" ")):
+            yield from self._after_word(token)
+        elif text and data[:1] in _TERMINATORS and (complete or data.startswith(b"\n")):
             self._end()
             yield Resample(EXACT if complete else (yield from self._override(token)))
         elif (alike := mask & self._alike(data)).any():
@@ -53,14 +54,18 @@ class WholeText(Policy):
                 self._end()
             yield Resample((yield from self._override(token)))
 
-    def _after_number(self, token: Token) -> Actions[None]:
-        """After a point or a comma, only the next token tells whether the number went on."""
+    def _after_word(self, token: Token) -> Actions[None]:
+        """After a point or the like, only the next token tells whether the number or the word went on."""
         mark = self._data(token)
-        in_doubt = not self._is_ending and mark in _WITHIN_NUMBERS and self.reply.room > 0
+        in_doubt = not self._is_ending and mark in _JOINERS and self.reply.room > 0
         self._end()
         if in_doubt:
             token = yield Peek(token)
-        went_on = self._data(token)[:1].isalnum()
+        following, last = self._data(token), self.reply.text.rpartition(b" ")[2]
+        is_scaled = following[1:2].isalpha() and read(
+            (last + following).decode(errors="ignore")
+        )  # "2 million"
+        went_on = following[:1].isdigit() or (following[:1].isalpha() and mark != b" ") or is_scaled
         change = (yield from self._override(token, mark * in_doubt)) if went_on else EXACT
         yield Finish(change) if in_doubt else Resample(change)
 
