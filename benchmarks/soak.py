@@ -191,7 +191,7 @@ class Soak:
             return "valid" if case.valid(written) else "INVALID STOP"
         return (
             ending
-            if ending in ("length", "constraint_not_satisfied")
+            if ending in ("length", "constraint_not_satisfied", "overridden")
             else f"STATUS {status} {ending.upper()}"
         )
 

@@ -92,9 +92,18 @@ def test_overridden_and_left_out_values_are_named_and_counted(generate, tmp_path
     )
     flags = ("--json-schema", tmp_path / "schema.json")
     status, output, error = generate('Copy this JSON exactly: {"quantity": 250}', *flags)
-    assert (status, json.loads(output)) == (0, {"quantity": 25})
+    assert (status, output) == (1, "")
+    assert "where the model wrote 250. It does not satisfy `maximum: 100`." in error
+    assert " 1 failed." in error
+
+    fields["quantity"]["type"] = ["integer", "null"]
+    (tmp_path / "schema.json").write_text(
+        json.dumps({"properties": fields, "required": ["quantity"], "type": "object"})
+    )
+    status, output, error = generate('Copy this JSON exactly: {"quantity": 250}', *flags)
+    assert (status, json.loads(output)) == (0, {"quantity": None})
     assert error.splitlines() == [
-        "core: overridden: /quantity is not what the model wrote.",
+        "core: overridden: /quantity is not what the model wrote. It does not satisfy `maximum: 100`.",
         "core: 1 overridden, 0 left out, 0 failed.",
     ]
     assert (

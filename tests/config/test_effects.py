@@ -134,7 +134,8 @@ def test_a_named_backend_with_its_options_and_open_objects(favouring, caplog):
         assert "outlines" in fallen_back["structured_output"]["fallback_reason"]
         assert "outlines" in caplog.text.partition("Loaded")[2].partition("\n")[2]
 
-        assert re.search(r"(true|false)\s*,", text(ask({"json": PERSON}, logit_bias=favouring(","))))
+        open_ended = ask({"json": PERSON, "on_override": "report"}, logit_bias=favouring(","))
+        assert re.search(r"(true|false)\s*,", text(open_ended))
 
 
 def test_no_additional_properties_closes_what_a_file_opened(favouring, tmp_path):

@@ -74,6 +74,7 @@ def replies(client):
             stream=True,
             extra_body={
                 "structured_outputs": {"regex" if isinstance(constraint, str) else "json": constraint}
+                | {"on_override": "report"}  # The prompts ask for what the constraints forbid.
             },
         )
         return list(chunks)

@@ -27,6 +27,7 @@ def test_parse_returns_the_model(client):
     assert reply.choices[0].finish_reason == "stop"
     report = dict(reply.structured_output)
     assert all(pointer.startswith("/stone") for pointer in report.pop("overridden"))  # which it cannot guess
+    assert report.pop("overrides").keys() == set(reply.structured_output["overridden"])
     assert report == {"backend": "guidance", "checked_on_text": [], "repairs": 0}
 
 

@@ -86,9 +86,7 @@ class _JsonDocument:
                 one, job.on_override, omitted=omissions.covers(one.path) or one.path not in self._written
             ):
                 raise refusal(one)
-        changed = [
-            one for one in self._overrides if not (one.exact_if_omitted and omissions.covers(one.path))
-        ]
+        changed = [one for one in self._overrides if not (omissions.covers(one.path) and self._is_moot(one))]
         # `omit` and a forced ending list what they dropped, too.
         lists_absent = steered or job.on_override == "omit"
         absent = [one.path for one in changed if omissions.covers(one.path) and not lists_absent]
@@ -119,6 +117,11 @@ class _JsonDocument:
     def _kept_content(self, override: Override) -> bool:
         final = self._written.get(override.path, "")
         return override.may_be_same and _words(final) == (_words(override.model_text) or None)
+
+    def _is_moot(self, override: Override) -> bool:
+        """Whether there is nothing to report once the value is gone: it was empty, or is just no quote."""
+        is_no_quote = override.omit_from is None and override.path in self._quoted.left_out
+        return override.exact_if_omitted or is_no_quote
 
     def _is_to_go(self, override: Override) -> bool:
         final = self._written.get(override.path)

@@ -27,7 +27,9 @@ from socore._engine.reply.view import ReplyView
 _MAX_READS = 3
 """How often the model may read ahead from one place, to which a rewrite may lead it back."""
 _AFTER_A_VALUE = b',"/#;.)' + CLOSES  # a separator, a comment or a stray stop
-_SCHEMA_ECHO = re.compile(rb'{\s*"(?:type|enum|const|anyOf|description|title|format|properties|\$ref)"')
+_KEYWORDS = (b"type", b"enum", b"const", b"anyOf", b"description", b"title", b"format", b"$ref")
+_SCHEMA_ECHO = re.compile(rb'{\s*"(?:%s)"' % b"|".join(map(re.escape, _KEYWORDS)))
+_SHORT_ARRAY = 24
 _LAST_NUMBER = re.compile(rb"-?[0-9][-+.0-9eE]*\Z")
 
 
@@ -164,9 +166,7 @@ class Scalars(Policy):
         reply, bracket = self.reply, meant.body[:1].decode()
         if (yield from meant.write([(bracket, EXACT)])):
             return
-        while not (_SCHEMA_ECHO.match(meant.body) or _whole(meant.body)) and (
-            token := (yield from meant.peek())
-        ):
+        while _is_worth_reading(meant) and (token := (yield from meant.peek())):
             meant.read(token)
         if _SCHEMA_ECHO.match(meant.body):  # which says nothing of the value
             reply.note(_OnlyLayout(len(reply.guide.text)))
@@ -205,6 +205,18 @@ class Scalars(Policy):
         if number := _LAST_NUMBER.search(text, max(end - MAX_VALUE, 0), end):
             return number.start()
         return end - (place.cursor.state == State.COMMA and text[end - 1 : end] == b'"')
+
+
+def _is_worth_reading(meant: Meant) -> bool:
+    """Each token costs a forward pass. An object's first word shows an echo, and a short array its items."""
+    if _SCHEMA_ECHO.match(meant.body) or _whole(meant.body):
+        return False
+    if len(meant.expectation.listed) > 1:  # The options are scored in the light of it.
+        return True
+    if meant.body.startswith(b"["):
+        return len(meant.body) < _SHORT_ARRAY
+    key = meant.body.lstrip(b"{" + BLANKS)
+    return any((b'"%s"' % keyword).startswith(key) for keyword in _KEYWORDS)
 
 
 def _whole(text: bytes) -> bytes | None:
