@@ -142,7 +142,9 @@ def test_the_one_reading_that_fits_is_no_override(copy, schema, wrote, value):
     ("wrote", "is_override"),
     [('{"type": "string"}', False), ('["oak"]', False), ('{"name": "oak"}', True), ('["oak", "ash"]', True)],
 )
-def test_a_container_around_a_value_is_no_override_if_it_is_seen_to_hold_no_more(write, prepare, wrote, is_override):
+def test_a_container_around_a_value_is_no_override_if_it_is_seen_to_hold_no_more(
+    write, prepare, wrote, is_override
+):
     written = write(f'{{"v": {wrote}}}', '{"v": "oak"}', constraint=prepare(record(v=STRING)))
     assert (written.text, written.end.documents[0].overridden) == ('{"v": "oak"}', ("/v",) * is_override)
 

@@ -70,7 +70,7 @@ class Completion(Writer):
         if isinstance(self._wait, Scoring):
             return self._wait.draft(allowance.rows)
         rows, constrained = min(allowance.rows, self._job.max_tokens - self._position - 1), self._constrained
-        can_draft = not self.lookahead and (constrained is None or constrained.guide.can_look_ahead)
+        can_draft = constrained is None or constrained.guide.can_look_ahead
         if rows < 1 or not self._args.enable_speculation or not can_draft:
             return Draft()
         thought, answer = self._thought, self._answer
@@ -80,7 +80,9 @@ class Completion(Writer):
             precedents = self._precedents if answer else Precedents()
             self._drafter = Drafter(job, before, self._vocabulary, constrained, precedents)
         text = answer.buffer.text if answer else thought.text if thought else b""
-        return self._drafter.draft(text, evolve(allowance, rows=rows))
+        return self._drafter.draft(
+            text, evolve(allowance, rows=rows), answer.buffer.lookahead if answer else ()
+        )
 
     def masks(self, draft: Draft) -> Mask:
         masks = np.full((len(draft.stops), self._vocabulary.mask_words), -1, np.int32)
@@ -113,6 +115,7 @@ class Completion(Writer):
                 self._resume(None)
             return
         answer, attempt, start = self._answer, self._attempt, self._position
+        peeking = bool(self.lookahead)
         dead_rows, self._dead_rows = self._dead_rows, []
         reported: Mapping[int, Pick] = {}
         if self._constrained and self._job.sampling.logprobs is not None:
@@ -125,7 +128,7 @@ class Completion(Writer):
         for row, (stop, free) in enumerate(zip(draft.stops, picks, strict=True)):
             on_course = self._answer is answer and self._attempt == attempt and isinstance(self._wait, Sample)
             if not on_course or (
-                row and (self.lookahead or self.tokens[start:] != list(draft.tokens[:stop]))
+                row and (bool(self.lookahead) != peeking or self.tokens[start:] != list(draft.tokens[:stop]))
             ):
                 return
             if row in dead_rows and not self._constrained:

@@ -37,7 +37,7 @@ class StepMasks:
         for stop, row, grammatical in zip(draft.stops, masks, self.grammar, strict=True):
             ahead = b"".join(self._reply.vocabulary.tokens[token] for token in draft.tokens[:stop])
             row[:] = -1 if self._buffer.lookahead else 0
-            for policy in self._policies:
+            for policy in () if self._buffer.lookahead else self._policies:
                 if (probed := policy.probe_mask(ahead)) is not None:
                     row |= probed
             row &= self._meaningful
@@ -45,6 +45,7 @@ class StepMasks:
             row |= grammatical
 
     def needs_top_logprobs(self, ahead: Sequence[int]) -> bool:
+        ahead = () if self._buffer.lookahead else ahead
         return self._reply.job.confidence or any(
             policy.needs_top_logprobs(ahead) for policy in self._policies
         )
@@ -72,7 +73,7 @@ class StepMasks:
         reply, guide, start = self._reply, self._reply.guide, len(self._buffer.tokens)
         with guide.looking_ahead():
             for stop, row in zip(draft.stops, masks, strict=True):
-                for token in draft.tokens[len(guide.tokens) - start : stop]:
+                for token in () if self._buffer.lookahead else draft.tokens[len(guide.tokens) - start : stop]:
                     if not guide.step(token):
                         raise backend_failed(reply.prepared, token)
                 guide.fill_mask(row)

@@ -1,6 +1,6 @@
 """Turns guessed text into the tokens that the model would write, as far as they are worth their rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from socore._engine.messages import Job
 from socore._engine.reply.constrained import ConstrainedAnswer
@@ -29,13 +29,15 @@ class Drafter:
         self.predicted = 0, 0
         """The tokens from the job's prediction that were accepted, and those that were rejected."""
         self._vocabulary = vocabulary
-        self._answer = answer
+        self._constrained = self._answer = answer
         self._guesser = Guesser(job, History(prompt, vocabulary), precedents, guided=answer is not None)
         self._rates: dict[str, tuple[float, float]] = {}  # accepted, tried
         self._shared_rates = precedents.rates
 
-    def draft(self, text: bytes | bytearray, allowance: Allowance) -> Draft:
-        """Draft what follows `text`."""
+    def draft(self, text: bytes | bytearray, allowance: Allowance, lookahead: Sequence[int] = ()) -> Draft:
+        """Draft what follows `text`. In a `lookahead` the model writes freely, so no grammar is asked."""
+        self._answer = None if lookahead else self._constrained
+        text = text + b"".join(self._vocabulary.tokens[token] for token in lookahead)
         guesses = self._guess(bytes(text), allowance)
         if not guesses:
             return Draft()
