@@ -14,13 +14,14 @@ from tokenizers import Tokenizer
 from socore_extract.schema import Schema
 from socore_learn.encoders.assembly import Found, assemble
 from socore_learn.encoders.choosing import unit
-from socore_learn.encoders.network import Network
+from socore_learn.encoders.network import Network, fetch
 from socore_learn.encoders.spans import likely_spans
 from socore_learn.encoders.words import split_words, windows
 from socore_learn.learning.examples import Example
 from socore_learn.learning.heads import fit_head
 from socore_learn.learning.shaping import learn_conventions, reach, shape_of, with_places
 from socore_learn.learning.swapping import Swapper
+from socore_learn.learning.tagger import TaggerLearner
 from socore_learn.records import field_of, leaves
 
 TEXT, NUMBER, DATE = {"type": "string"}, {"type": "number"}, {"type": "string", "format": "date"}
@@ -98,6 +99,16 @@ def test_every_word_of_a_long_text_is_tagged_once_from_its_own_first_token(token
     assert max(len(window.tokens) for window in found) <= 512
     firsts = [window.tokens[at] for window in found for at in window.positions]
     assert firsts == [tokenizer.encode(text[start:end]).ids[1] for start, end in words]
+
+
+def test_an_untrained_tagger_already_knows_that_most_words_are_no_value():
+    shape, examples = prepared(record_of(a=TEXT, b=TEXT), ("so " * 50 + "x y", {"a": "x", "b": "y"}))
+    learner = TaggerLearner(fetch("sentence-transformers/all-MiniLM-L6-v2", None), shape, examples)
+    (sample,) = learner.samples(examples[0])
+    logits = learner.model.float()(
+        input_ids=torch.tensor([sample.tokens], device=learner.model.device)
+    ).logits
+    assert logits.softmax(-1)[..., 0].mean() > 0.7
 
 
 def test_labels_are_found_as_they_are_printed():

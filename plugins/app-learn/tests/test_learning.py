@@ -94,7 +94,7 @@ def test_an_adapter_learns_labels_that_are_not_in_the_text_and_is_served(kit, tm
     monkeypatch.setattr(course, "_MOST_EPOCHS", 5)
     monkeypatch.setattr(course, "_ENOUGH_VALUES", 0)
     monkeypatch.setattr(adapter.AdapterLearner, "learning_rate", 2e-3)
-    words = kit.write_inputs(tmp_path, [{"text": f"Box {n}", "shelf": f"B-{n}"} for n in range(11, 90, 7)])
+    words = kit.write_inputs(tmp_path, [{"text": f"Box {n}", "shelf": f"B-{n}"} for n in range(11, 90, 10)])
     schema = {"type": "object", "properties": {"shelf": {"type": "string"}}, "required": ["shelf"]}
     (tmp_path / "schema.json").write_text(json.dumps(schema))
     done = kit.core(*words, "-o", tmp_path / "shelves", "--model", MODEL)

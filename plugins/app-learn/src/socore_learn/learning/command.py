@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from socore import ConfigError
 from socore.app import replacing
@@ -25,7 +25,7 @@ _FOLDS = 4
 _PROMPT_ROWS, _PROMPT_SHARE = 40, 0.06
 """At most so many rows, and so much of the budget, go to scoring the model as it came."""
 _LEAST_REACH, _FULL_REACH = 0.6, 0.9
-_CLEAR_LEAD = 0.85
+_CLEAR_LEAD = 0.95
 """An adapter is slower than encoders, and has been scored on fewer rows, so it must beat them clearly."""
 
 
@@ -77,7 +77,9 @@ def _try_methods(job: Job, notes: list[str]) -> tuple[list[Trial], Trial]:
     trials = [best := try_prompt(job, job.folds[0][:_PROMPT_ROWS], _PROMPT_SHARE * workspace.budget)]
 
     def leads(trial: Trial) -> bool:
-        return chance_of_lead(job, trial, best) > (_CLEAR_LEAD if best.method == "encoders" else 0.5)
+        if best.method == "prompt":  # It is the slowest, so it loses a tie.
+            return chance_of_lead(job, best, trial) <= 0.5
+        return chance_of_lead(job, trial, best) > _CLEAR_LEAD
 
     def attempt(name: str, work: Callable[[], Trial]) -> None:
         nonlocal best
@@ -103,8 +105,11 @@ def _try_methods(job: Job, notes: list[str]) -> tuple[list[Trial], Trial]:
         attempt("encoders", encoders)
     if method != "encoders":
         attempt("adapter", lambda: try_adapter(job, end, leads, has_rival=best.method == "encoders"))
-    if best.method == "prompt":  # It has learned from no row, so all can calibrate it.
-        trials[0] = best = try_prompt(job, [row for fold in job.folds for row in fold], end - workspace.spent)
+    if best.method == "prompt":  # It has learned from no row, so all can calibrate it, and test its lead.
+        rest = [row for fold in job.folds for row in fold if row not in best.answers]
+        more = try_prompt(job, rest, end - workspace.spent).answers
+        trials[0] = best = evolve(best, answers=best.answers | more)
+        best = next(filter(leads, trials[1:]), best)
     return trials, best
 
 

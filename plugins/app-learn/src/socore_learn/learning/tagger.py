@@ -1,7 +1,7 @@
 """Teaching an encoder to tag the words of copied values."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -19,9 +19,9 @@ _RANK = 32
 
 
 class TaggerLearner:
-    learning_rate = 1e-3
+    learning_rate = 7e-4
 
-    def __init__(self, folder: Path, shape: Shape) -> None:
+    def __init__(self, folder: Path, shape: Shape, examples: Sequence[Example]) -> None:
         self._tags = {leaf.name: 1 + 2 * index for index, leaf in enumerate(shape.copied)}
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_truncation()
@@ -43,7 +43,11 @@ class TaggerLearner:
             target_modules=["query", "key", "value", "dense"],
             layers_to_transform=list(range(layers // 4, layers)),
         )
-        model.classifier.float()
+        # The head starts from how common each tag is. Left to learn that, the encoder may do it by giving
+        # every word the same state, from which it does not recover.
+        tags = [tag for each in examples for sample in self.samples(each) for tag in sample.targets]
+        counts = torch.bincount(torch.tensor(tags), minlength=model.config.num_labels) + 1
+        model.classifier.float().bias.data.copy_((counts / counts.sum()).log())
         self.model = get_peft_model(model, config).to(device()).train()
         self.weights = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
 

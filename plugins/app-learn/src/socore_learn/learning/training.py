@@ -18,7 +18,7 @@ from socore_learn.learning.swapping import Swapper
 
 _CHECKPOINT_SECONDS = 20
 _TOKENS_PER_PASS = 2048
-_WARM_UP = 0.08
+_WARM_UP, _WARM_UP_STEPS = 0.08, 24
 _PROGRESS = "progress"
 
 
@@ -71,10 +71,11 @@ def train(
     optimizer = torch.optim.AdamW(parameters, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
     steps = plan.epochs * -(-len(examples) // plan.rows_per_step)
     begun, done = restore(learner, checkpoint) if checkpoint.exists() else (0.0, 0.0)
+    warm_up = min(max(_WARM_UP, _WARM_UP_STEPS / steps), 0.3)
     progress, start = begun, time.monotonic()
     saved, batches = start, _batches(learner, examples, plan.rows_per_step, Random(int(done * steps)))
     while progress < 1:
-        rate = min((progress - begun + 1 / steps) / _WARM_UP, (1 - progress) / (1 - _WARM_UP), 1)
+        rate = min((progress - begun + 1 / steps) / warm_up, (1 - progress) / (1 - warm_up), 1)
         optimizer.param_groups[0]["lr"] = learner.learning_rate * rate
         if batch := next(batches):
             _backward(learner, batch)

@@ -66,7 +66,8 @@ def try_encoders(job: Job, end: float) -> Trial:
                 break
         return answers
 
-    course = Course(job, TAGGER, TaggerLearner(folders[arguments.tagger], shape), arguments.tagger, answer)
+    learner = TaggerLearner(folders[arguments.tagger], shape, job.examples)
+    course = Course(job, TAGGER, learner, arguments.tagger, answer)
     course.begin(end, _ANSWERING_SECONDS)
     course.finish(end)
     return Trial("encoders", course.answers, settings, files | course.files, course.trained)

@@ -36,7 +36,7 @@ def try_prompt(job: Job, rows: list[int], seconds: float) -> Trial:
     """The model as `core extract` asks it, on as many of `rows` as the time allows."""
     settings = _settings(job, make_messages(job.schema, None, "")[0]["content"], one_line=False)
     stored = job.workspace.once(
-        f"prompt-{len(rows)}", lambda: to_json(_ask(job, settings, rows, seconds, None))
+        f"prompt-{rows[0]}", lambda: to_json(_ask(job, settings, rows, seconds, None))
     )
     return Trial("prompt", from_json(stored), settings)
 
