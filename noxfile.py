@@ -51,8 +51,12 @@ def types(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the main suite. Arguments after -- go to pytest."""
-    session.run(development(session), "-m", "pytest", *session.posargs)
+    """Run the main suite. Arguments after -- go to pytest: `-m "not slow"` makes a quick run."""
+    # Each worker keeps to one thread, and a file's tests share their servers.
+    workers = ("-n", "2", "--dist", "loadfile")
+    session.run(
+        development(session), "-m", "pytest", *workers, *session.posargs, env={"OMP_NUM_THREADS": "1"}
+    )
 
 
 @nox.session
