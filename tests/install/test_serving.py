@@ -49,9 +49,7 @@ def test_it_serves_what_it_declares_and_refuses_the_rest_by_name(server, backend
         assert ability in message
 
 
-def test_the_apps_work_and_need_no_image_library(python, server):
-    if os.environ["INSTALLED_PLATFORM"] == "platform-native":  # The others bring Pillow.
-        assert "pillow" not in output(python, "-m", "pip", "list").lower()
+def test_the_apps_work(python, server):
     assert "--schema" in output(python.with_name("core"), "extract", "--help")
     assert "--minutes" in output(python.with_name("core"), "learn", "--help")
     output(python, "-c", "import socore_learn.learning.with_encoders, socore_learn.learning.with_model")

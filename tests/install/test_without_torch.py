@@ -53,3 +53,7 @@ def test_a_model_for_images_serves_text_and_says_what_images_need(python):
         error = server.request("/v1/chat/completions", body).json()["error"]
     assert error["code"] == "images_unsupported"
     assert "pip install ./plugins/platform-cpu" in error["message"]
+
+
+def test_it_needs_no_image_library(python):
+    assert "pillow" not in output(python, "-m", "pip", "list").lower()
