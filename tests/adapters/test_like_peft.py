@@ -16,7 +16,7 @@ from socore_cuda import device
 from socore_cuda import plugin as cuda
 from tests.adapters.making import logprobs, make_adapter
 
-pytestmark = pytest.mark.filterwarnings("ignore:::peft")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::peft")]
 
 ADAPTERS = {
     "whole": {"r": 5, "lora_alpha": 7, "stored": torch.bfloat16},

@@ -13,6 +13,8 @@ from tests.adapters.making import logprobs, make_adapter
 from tests.live import running_server
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 TEXT = (
     "The ferry left the north pier at 06:40 with 212 passengers and nine lorries. Fog closed the channel "
     "an hour later, so the captain anchored off the lighthouse and served breakfast."

@@ -13,6 +13,8 @@ from tests.live import PATIENCE
 from tests.server.asking import FRUIT, say, user
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 class Verdict(pydantic.BaseModel):
     fruit: Literal["apple", "quince"]

@@ -18,6 +18,8 @@ from tests.server import faulty_platform
 from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, FRUIT, chat_body
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 QUOTE = {"type": "string", "x-quote": True}
 TOOLS = [{"type": "function", "function": {"name": "note", "parameters": FRUIT}}]
 

@@ -12,6 +12,8 @@ from socore._constraints.decoding.guide import Guide
 from socore._plugins.registry import Registry
 from socore.backend import Concat, JsonSchema, Literal, SpecialToken, StructuralTag
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"type": "integer", "minimum": 1, "maximum": 9}
 NUMBER = {"type": "json_schema", "json_schema": SMALL}
 TEXT = {"type": "any_text"}

@@ -11,6 +11,8 @@ import pytest
 from socore.backend import Choice, Concat, FreeText, JsonSchema, Literal, Regex, Repeat
 from tests.backends.installed import Backend
 
+pytestmark = pytest.mark.slow
+
 
 def texts_over(alphabet, longest):
     return ["".join(text) for size in range(longest + 1) for text in itertools.product(alphabet, repeat=size)]

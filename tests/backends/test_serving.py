@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["guidance", "xgrammar", "outlines", "lm-format-enforcer"]
 CITY = {
     "type": "object",

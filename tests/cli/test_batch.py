@@ -14,6 +14,8 @@ from socore._cli.batch import job
 from tests.live import wait_until
 from tests.support import MODEL, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def request(custom_id, **body):
     line = {

@@ -10,6 +10,8 @@ import socore
 from socore._cli import main
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def loaded():

@@ -15,6 +15,8 @@ from tests.config.launch import parse
 from tests.live import running_server, serve_command
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 PERSON = {
     "type": "object",
     "properties": {"name": {"enum": ["Ada"]}, "adult": {"type": "boolean"}},

@@ -15,6 +15,8 @@ from socore.backend import Grammar, JsonSchema, Regex
 from tests.constraints.compiling import INTEGER, STRING, array, prepare, record
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def chain(length, link):
     links = {f"d{n}": link({"$ref": f"#/$defs/d{n + 1}"}) for n in range(length)}

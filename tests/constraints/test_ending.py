@@ -8,6 +8,8 @@ from socore._constraints.decoding.ending import shortest_ending
 from socore.backend import Choice, Concat, FreeText, Grammar, JsonSchema, Literal, Regex, SpecialToken
 from tests.constraints.compiling import BACKENDS, INTEGER, STRING, array, prepare, record
 
+pytestmark = pytest.mark.slow
+
 PERSON = record(
     ["name", "age", "tags"],
     name=STRING,

@@ -8,6 +8,8 @@ from socore._constraints.decoding.checks.json_text import MAX_DEPTH
 from socore.backend import Choice, Literal, Regex
 from tests.constraints.compiling import INTEGER, STRING, array, first_fault, prepare, record
 
+pytestmark = pytest.mark.slow
+
 ODD = {"type": "integer", "not": {"multipleOf": 2}}
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 json_values = st.recursive(

@@ -22,6 +22,8 @@ from socore.backend import Choice, Concat, FreeText, Grammar, JsonSchema, Litera
 from socore.testing._vocabulary import VOCABULARY
 from tests.constraints.compiling import BACKENDS, INTEGER, PATIENCE, STRING, array, prepare, record
 
+pytestmark = pytest.mark.slow
+
 END = VOCABULARY.end_ids[0]
 BOOLEAN = {"type": "boolean"}
 QUERY = record(["table", "name"], table=STRING, offset=INTEGER, name=STRING, limit=INTEGER)

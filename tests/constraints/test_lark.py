@@ -14,6 +14,8 @@ from socore._errors import ConstraintError, GenerationError
 from socore.backend import Concat, Grammar, JsonSchema, Literal, Repeat
 from tests.constraints.compiling import first_fault, prepare
 
+pytestmark = pytest.mark.slow
+
 both_backends = pytest.mark.parametrize("backend", ["guidance", "xgrammar"])
 
 

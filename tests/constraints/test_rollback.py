@@ -10,6 +10,8 @@ import pytest
 from tests.constraints.compiling import INTEGER, STRING, array, first_fault, prepare, record
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 WORD = {"type": "string", "maxLength": 24}
 FLAG = {"type": "boolean"}
 EVEN = {"multipleOf": 2}

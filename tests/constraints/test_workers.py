@@ -13,6 +13,8 @@ from tests.constraints.compiling import PATIENCE, compiler_of, eventually, prepa
 from tests.constraints.stand_ins import Serialising, StandIn, compiles
 from tests.support import ROOT, on_python_path
 
+pytestmark = pytest.mark.slow
+
 
 def gone(pid):
     try:

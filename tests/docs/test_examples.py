@@ -10,6 +10,8 @@ from socore import EngineArgs
 from tests.live import PATIENCE
 from tests.support import MODEL, ROOT
 
+pytestmark = pytest.mark.slow
+
 # Named one by one, because the examples of other pages install packages or start a cluster.
 MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "operations"]
 PAGES = ["README.md", "plugins/api-anthropic/README.md", *(f"docs/{name}.md" for name in MANUAL)]

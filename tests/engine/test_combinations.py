@@ -17,6 +17,8 @@ from socore._plugins.pointer import steps
 from socore.backend import Choice, Literal, Regex
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
+pytestmark = pytest.mark.slow
+
 TREE = {"type": "string", "maxLength": 9}
 TREES = {"type": "array", "items": TREE, "uniqueItems": True, "minItems": 2}
 WOOD = {

@@ -9,6 +9,8 @@ from attrs import evolve
 from socore.backend import Choice, Literal
 from tests.engine.simulated import TURN, SimulatedRunner, job, run, running
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = [f"{a}_{b}" for a in ("card", "cash", "top_up", "pin") for b in ("lost", "fee", "fee_twice")]
 OPTIONS += [*"abcdefghijklmnopqrstuvwxyz", "card", "é🦊"]
 CHOICE = Choice(tuple(map(Literal, OPTIONS)))

@@ -16,6 +16,8 @@ from socore.platform import Limits
 from tests.engine.simulated import SimulatedRunner, collect, job, run, running, submit
 from tests.live import PATIENCE, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 class Steps:
     """A scheduler whose sequences write a token in each step that reaches their end."""

@@ -5,6 +5,8 @@ import pytest
 from socore import LLM
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def record(**properties):
     return {"type": "object", "properties": properties, "required": list(properties)}

@@ -11,6 +11,8 @@ from socore._engine.speculation.repeats import string_guesses
 from socore._plugins.constraint import Choice, Concat, JsonSchema, Literal
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "Parcel id: PX-20931. The courier name is Harbour Freight Ltd. Weight = 12.5\nfragile: true"
 PARCEL = {"parcelId": "PX-20931", "courier": {"name": "Harbour Freight Ltd"}, "weight": 12.5, "fragile": True}
 SCHEMA = {

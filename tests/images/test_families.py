@@ -12,6 +12,8 @@ from tests.images.pictures import noise
 from tests.images.tiny import FAMILIES, TinyVisionModel
 from tests.rehearsed import Rehearsed
 
+pytestmark = pytest.mark.slow
+
 A, B, C = noise(0, (150, 70)), noise(1, (60, 120)), noise(2, (150, 70))
 
 

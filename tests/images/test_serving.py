@@ -18,6 +18,8 @@ from tests.config.launch import parse
 from tests.images.pictures import MODEL, ONE_TILE, data_url, saved, sign, user
 from tests.live import running_server
 
+pytestmark = pytest.mark.slow
+
 CHAT = "/v1/chat/completions"
 TOTAL, OTHER = sign("TOTAL 42"), sign("TOTAL 97")
 SCHEMA = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}

@@ -16,6 +16,8 @@ from socore_cpu.testing.tiny_models import TinyModel
 from tests.models.test_tokenizers import byte_fallback
 from tests.rehearsed import Rehearsed
 
+pytestmark = pytest.mark.slow
+
 
 def write_files(folder, config):
     """The tokenizer has 269 tokens."""

@@ -5,6 +5,7 @@ import random
 
 import jsonschema
 import numpy as np
+import pytest
 
 from socore._constraints.decoding.bitmask import has
 from socore._constraints.decoding.guide import Guide
@@ -12,6 +13,8 @@ from socore._errors import ConstraintError
 from tests.constraints.compiling import prepare
 from tests.constraints.stand_ins import BYTES
 from tests.schema import generating
+
+pytestmark = pytest.mark.slow
 
 END = BYTES.end_ids[0]
 # Any legal token may be drawn. These are favoured, so that replies are short and meet the schemas' keywords.

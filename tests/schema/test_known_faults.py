@@ -8,6 +8,8 @@ from tests.constraints.compiling import prepare
 from tests.schema.fitting import DRAFT_7
 from tests.schema.fitting import record as open_record
 
+pytestmark = pytest.mark.slow
+
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 DIGIT = WHOLE | {"minimum": 0, "maximum": 9}
 

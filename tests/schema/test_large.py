@@ -18,6 +18,8 @@ from tests.constraints.stand_ins import BYTES
 from tests.schema.fitting import record
 from tests.support import shared_file
 
+pytestmark = pytest.mark.slow
+
 TEXT = {"type": "string"}
 PROSE = "words " * 1000
 

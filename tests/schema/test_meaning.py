@@ -9,6 +9,8 @@ from socore._errors import ConstraintError
 from tests.schema import generating
 from tests.schema.fitting import failed_checks, lowered
 
+pytestmark = pytest.mark.slow
+
 DROPPABLE = [
     *("pattern", "allOf", "minLength", "maxLength", "minimum", "maximum", "exclusiveMinimum", "multipleOf"),
     *("prefixItems", "minItems", "maxItems", "patternProperties", "minProperties", "maxProperties", "enum"),

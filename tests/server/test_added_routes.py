@@ -7,6 +7,8 @@ import pytest
 from tests.live import running_server, wait_until
 from tests.server.asking import ENDLESS, begin
 
+pytestmark = pytest.mark.slow
+
 SAY = "/other/say"
 KEY = {"x-api-key": "secret"}
 BEARER = {"Authorization": "Bearer secret"}

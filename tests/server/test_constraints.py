@@ -8,6 +8,8 @@ import pytest
 
 from tests.server.asking import CHAT, FRUIT, ask, chat_body, json_schema, refusal, say
 
+pytestmark = pytest.mark.slow
+
 TAG = {
     "type": "structural_tag",
     "format": {

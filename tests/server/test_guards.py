@@ -12,6 +12,8 @@ from tests.live import running_server, wait_until
 from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, POSTED, begin, chat_body, connect, refusal, user
 from tests.server.faulty_platform import WORD
 
+pytestmark = pytest.mark.slow
+
 KEY = {"Authorization": "Bearer second-key"}
 ORIGIN = "https://app.example"
 FLAGS = f"""

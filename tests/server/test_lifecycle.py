@@ -16,6 +16,8 @@ from tests.live import PATIENCE, running_server, serve_command, wait_until
 from tests.server.asking import CHAT, COMPLETIONS, ENDLESS, begin, chat_body, connect, refusal
 from tests.server.faulty_platform import FATAL
 
+pytestmark = pytest.mark.slow
+
 
 def failed_start(*flags, **options):
     """The one line that a server prints when it cannot start."""

@@ -17,6 +17,8 @@ from socore._api.requests import ChatRequest, CompletionRequest, read_request
 from tests.server.asking import CHAT, COMPLETIONS, FRUIT, POSTED, chat_body, json_schema, refusal, user
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.server.asking import CHAT, FRUIT, ask, chat_body, say
 
+pytestmark = pytest.mark.slow
+
 STORY = "Tell me a story."
 
 

@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak_passes(server):

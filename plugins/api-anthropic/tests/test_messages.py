@@ -21,6 +21,8 @@ from .asking import (
     user,
 )
 
+pytestmark = pytest.mark.slow
+
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 CAPITAL = user("What is the capital of France?")
 ATTIC = user("How warm is the attic?")

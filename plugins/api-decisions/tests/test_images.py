@@ -6,6 +6,8 @@ from typesafe_sdk import Choice, Image
 from tests.images.pictures import MODEL, ONE_TILE, data_url, sign
 from tests.live import running_server
 
+pytestmark = pytest.mark.slow
+
 WORDS = ("CAT", "DOG")
 ASKED = "Which word is written?"
 

@@ -8,6 +8,8 @@ from socore_decisions import probes, prompts
 from socore_decisions.openai_api import read_inquiry
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 WET = {"type": "predicate", "instructions": "Is it raining?"}
 FRUIT = ["apple", "banana", "cherry", "lemon", "mango", "peach"]
 

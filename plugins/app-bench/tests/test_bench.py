@@ -14,6 +14,8 @@ from socore._plugins.registry import Registry
 from socore_bench.workload import read_rows
 from tests.support import ROOT, shared_file
 
+pytestmark = pytest.mark.slow
+
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
 TOOLS = [{"type": "function", "function": {"name": "move", "parameters": POINT}}]
 

@@ -7,8 +7,12 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from socore._cli import main
 from tests.support import MODEL, ROOT, shared_file
+
+pytestmark = pytest.mark.slow
 
 BASELINE = json.loads(Path(__file__).with_name("maskbench_baseline.json").read_text())
 PASSES = ("pass", "pass_by_grammar_alone", "pass_with_nothing_checked")

@@ -8,6 +8,8 @@ from reportlab.pdfgen.canvas import Canvas
 from socore._cli import main
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 TABLE = "extract in.csv --column text --schema record.json -o out.csv"
 CLEAN = 'id,text\n1,"Zoë says city=Malmö, twice"\n2,"city=Oslo\nmood=glad"\n'
 

@@ -29,6 +29,8 @@ from socore_extract.files import RowError
 from socore_extract.readers import ocr, read_file
 from socore_extract.readers.reading import Reading
 
+pytestmark = pytest.mark.slow
+
 PROSE = "Goods remain our property until they are paid for in full."
 WORD = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '

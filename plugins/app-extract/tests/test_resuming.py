@@ -15,6 +15,8 @@ from openpyxl.comments import Comment
 
 from socore_extract.outputs.delimited import DelimitedTable
 
+pytestmark = pytest.mark.slow
+
 LINE = "extract docs --schema invoice.json -o"
 FORMATS = ["out.csv", "out.jsonl", "out.xlsx"]
 

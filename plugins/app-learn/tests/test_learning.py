@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def test_bad_labels_are_named_with_their_rows_before_any_work(learned):
     before = learned.interrupted.err.partition("Learning from 47 rows.")[0]

@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from tests.live import running_server
 
+pytestmark = pytest.mark.slow
+
 TEXT = "Please send 17 wool rugs for Lima."
 RECORD = {"action": "order", "item": "wool rugs", "count": 17, "to": {"city": "Lima"}}
 MESSAGES = [{"role": "user", "content": TEXT}]

@@ -7,11 +7,14 @@ import re
 import subprocess
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from socore import EngineArgs
 from tests.live import PATIENCE, running_server, wait_until
 from tests.support import MODEL
+
+pytestmark = pytest.mark.slow
 
 CHAT = "/v1/chat/completions"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"

@@ -6,7 +6,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.usefixtures("offer_images")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("offer_images")]
 
 KEY = "core-playground"
 FIRST_FORMAT = {

@@ -5,6 +5,8 @@ import pytest
 import socore_outlines
 from socore.testing import BackendConformance
 
+pytestmark = pytest.mark.slow
+
 
 class TestConformance(BackendConformance):
     @pytest.fixture

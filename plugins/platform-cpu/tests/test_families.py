@@ -20,6 +20,8 @@ from socore_cpu.testing.tiny_models import TinyModel
 from tests.logits import TOKENS, YARN, assert_matches
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def declared(checkpoint):
     return evolve(checkpoint, abilities=DECODER_FAMILIES)

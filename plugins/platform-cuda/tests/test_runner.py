@@ -19,6 +19,8 @@ from socore_cuda.layout import Layout, graph_buckets
 from socore_cuda.runner import CudaRunner
 from tests.rehearsed import Rehearsed
 
+pytestmark = pytest.mark.slow
+
 ARGS = EngineArgs(dtype="float16", max_num_seqs=4, max_num_batched_tokens=32, kv_cache_memory_bytes=2**20)
 
 

@@ -9,6 +9,8 @@ from socore.platform import Draw
 from socore.testing import Chunk, make_batch
 from socore_native.toolkit import weights
 
+pytestmark = pytest.mark.slow
+
 WIDTH = 1001
 TEXTS = np.random.default_rng(0).integers(WIDTH, size=(3, 120)).tolist()
 TABLES = np.random.default_rng(1).permutation(24).reshape(3, 8).tolist()

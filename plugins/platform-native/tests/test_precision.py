@@ -11,6 +11,8 @@ from socore.platform import Draw, EngineArgs
 from socore.testing import Chunk, make_batch
 from tests.support import MODEL
 
+pytestmark = pytest.mark.slow
+
 REPORT = (
     "The ferry left the north pier at 06:40 with 212 passengers and nine lorries. Fog closed the channel "
     "an hour later, so the captain anchored off the lighthouse and served breakfast. Summarise this as JSON."

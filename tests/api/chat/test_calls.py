@@ -6,6 +6,8 @@ import pytest
 
 from tests.api.chat.rig import CLOCK, LAMP, NOTE, USER, json_schema, named, record, template, tool
 
+pytestmark = pytest.mark.slow
+
 HALL, ATTIC = '{"room": "hall", "on": true}', '{"room": "attic", "on": false}'
 
 

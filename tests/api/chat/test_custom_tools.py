@@ -14,6 +14,8 @@ from pydantic import TypeAdapter
 from socore._api.chat.custom import InputReader
 from tests.api.chat.rig import LAMP, USER, json_schema, record
 
+pytestmark = pytest.mark.slow
+
 CHAT, RESPONSES = "/v1/chat/completions", "/v1/responses"
 PATCH = r"""
 start: "*** Begin\n" line+ "*** End"

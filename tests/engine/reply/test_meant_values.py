@@ -16,6 +16,8 @@ from tests.engine.reply.intending import IntendingRunner
 from tests.engine.reply.test_overrides import DATE, INTEGER, NUMBER, SMALL, STRING, record
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
+pytestmark = pytest.mark.slow
+
 BACKENDS = ["guidance", "xgrammar", "outlines", "lm-format-enforcer"]
 STATUS = {"enum": ["paid", "unpaid"]}
 CODE = {"type": "string", "pattern": r"^[A-Z]{2}-\d{2}$"}

@@ -9,6 +9,8 @@ from socore.backend import Choice, Literal, Regex
 from tests.engine.reply.intending import IntendingRunner
 from tests.engine.simulated import job, run, running
 
+pytestmark = pytest.mark.slow
+
 INTEGER, NUMBER, STRING = {"type": "integer"}, {"type": "number"}, {"type": "string"}
 DATE = {"type": "string", "format": "date"}
 SMALL = {"type": "integer", "maximum": 100}

@@ -11,6 +11,8 @@ from socore._plugins.pointer import steps
 from tests.engine.reply.intending import IntendingRunner
 from tests.engine.simulated import SimulatedRunner, job, run, running
 
+pytestmark = pytest.mark.slow
+
 QUOTE = {"type": "string", "x-quote": True}
 NUMBER = {"type": "number", "x-quote": True}
 BACKENDS = ["guidance", "xgrammar", "outlines", "lm-format-enforcer"]

@@ -11,6 +11,8 @@ from socore._plugins.pointer import as_pointer
 from tests.engine.reply.intending import IntendingRunner
 from tests.engine.simulated import job, run, running
 
+pytestmark = pytest.mark.slow
+
 LEAVES = [  # a schema, valid values, and invalid ones
     ({"type": "integer", "minimum": 0, "maximum": 100}, [0, 12, 100], [250, -3, 0.75, "many", None]),
     ({"type": "number"}, [25.5, -0.125, 7], ["heavy", None, True]),
