@@ -22,7 +22,7 @@ from socore._engine.reply.limits import TokenLimits
 from socore._engine.reply.masks import StepMasks, backend_failed
 from socore._engine.reply.overrides import is_refused, refusal
 from socore._engine.reply.policies.order import policies_for
-from socore._engine.reply.policies.policy import Policy, Sampled
+from socore._engine.reply.policies.policy import Policy, Sampled, earliest_hold
 from socore._engine.reply.policies.repair import Repair
 from socore._engine.reply.scoring import Scoring
 from socore._engine.reply.view import ReplyView
@@ -87,8 +87,7 @@ class ConstrainedAnswer(Answer):
         )
 
     def _hold(self) -> int:
-        holds = (policy.hold() for policy in self._policies)
-        return self.reply.token_start(min(hold for hold in holds if hold is not None))
+        return self.reply.token_start(earliest_hold(self._policies))
 
     def _ask(self, hook: Callable[[Policy], Actions[None]]) -> Waits[bool]:
         """Carry out the actions of the first policy that has any. False if none has."""

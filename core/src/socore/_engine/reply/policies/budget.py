@@ -11,7 +11,7 @@ from socore._constraints.decoding.repair.variants import shared_length
 from socore._constraints.decoding.scanner import leaves, values
 from socore._engine.reply.actions import Actions, Background, ForceEnding
 from socore._engine.reply.overrides import Override
-from socore._engine.reply.policies.policy import Policy
+from socore._engine.reply.policies.policy import Policy, earliest_hold
 from socore._engine.reply.view import ReplyView
 
 _OUT_OF_TOKENS = "`max_tokens` was reached, and `finish_within_budget` wrote the ending."
@@ -40,8 +40,7 @@ class Budget(Policy):
         reply, guide, last = self.reply, self.reply.guide, self._last
         if not reply.job.stream:
             return
-        holds = (policy.hold() for policy in self._others)
-        count = _milestone(guide.tokens_before(min(hold for hold in holds if hold is not None)))
+        count = _milestone(guide.tokens_before(earliest_hold(self._others)))
         if count > last.searched:
             whole = self._completed(count, reply.capacity - count)
             found = _Milestone(count, count, whole) if whole else last._replace(searched=count)

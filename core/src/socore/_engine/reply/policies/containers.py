@@ -5,8 +5,8 @@ from socore._engine.reply.actions import EXACT, Actions, Resample
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.policies.value_ends import (
     CLOSES,
-    END,
     array_override,
+    bytes_or_end,
     closer,
     end_like,
     try_closing,
@@ -19,7 +19,7 @@ class Containers(Policy):
         place = reply.guide.json_place() if sampled.refused else None
         if place is None or place.container is None or place.value_start is not None:
             return
-        data = END if token in reply.vocabulary.special_ids else reply.vocabulary.tokens[token]
+        data = bytes_or_end(reply, token)
         state, first, end = place.cursor.state, data.lstrip(BLANKS)[:1], place.location.previous_end
         closes = bool(first) and first in CLOSES
         if state == State.COMMA or (closes and state in (State.FIRST_KEY, State.FIRST_VALUE)):

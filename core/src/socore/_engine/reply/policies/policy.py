@@ -1,6 +1,6 @@
 """The hooks of a policy. Each has a default that does nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from socore._constraints.decoding.bitmask import Mask
@@ -75,3 +75,8 @@ class Policy:
     def hold(self) -> int | None:
         """The first byte that this policy may still change, which a stream must not send."""
         return None
+
+
+def earliest_hold(policies: Iterable[Policy]) -> int:
+    """The first byte that any of the policies may still change. `Repair` always names one."""
+    return min(hold for policy in policies if (hold := policy.hold()) is not None)

@@ -20,7 +20,7 @@ from socore._engine.reply.coercion.reader import MAX_VALUE, Meant, convertible_f
 from socore._engine.reply.coercion.rules import coerce, convert, is_cut_text, score_options
 from socore._engine.reply.finalize.omission import may_be_absent
 from socore._engine.reply.policies.policy import Policy, Sampled
-from socore._engine.reply.policies.value_ends import CLOSES, END, end_value, is_ending
+from socore._engine.reply.policies.value_ends import CLOSES, END, bytes_or_end, end_value, is_ending
 from socore._engine.reply.token_sets import everything, instead_of_a_key
 from socore._engine.reply.view import ReplyView
 
@@ -42,9 +42,8 @@ class _OnlyLayout(NamedTuple):
 class Scalars(Policy):
     def __init__(self, reply: ReplyView) -> None:
         super().__init__(reply)
-        self._reads: Counter[int] = (
-            Counter()
-        )  # by the text's length. It must outlive the rollbacks it counts.
+        # By the text's length. It is no note, since it must outlive the rollbacks that it counts.
+        self._reads: Counter[int] = Counter()
 
     def probe_mask(self, ahead: bytes) -> Mask | None:
         """A narrow mask saves most of the head's arithmetic."""
@@ -88,7 +87,7 @@ class Scalars(Policy):
         reply, token = self.reply, sampled.token
         if not sampled.refused or (place := reply.guide.json_place()) is None:
             return
-        data = END if token.id in reply.vocabulary.special_ids else reply.vocabulary.tokens[token.id]
+        data = bytes_or_end(reply, token.id)
         first = data.lstrip(BLANKS)[:1]
         trailing_comma = (
             place.value_start is None and first and first in CLOSES and place.location.key is None

@@ -48,6 +48,10 @@ class _TriedClosing(NamedTuple):
     end: int
 
 
+def bytes_or_end(reply: ReplyView, token: int) -> bytes:
+    return END if token in reply.vocabulary.special_ids else reply.vocabulary.tokens[token]
+
+
 def closer(place: JsonPlace) -> bytes:
     return b"}" if place.container and place.container.is_object else b"]"
 
