@@ -25,11 +25,12 @@ KERNELS = sorted(set(SOURCES.glob("*.c")) - {DETECTOR})
 COMMON = "-std=c11 -O3 -ffp-contract=off -fno-math-errno -fvisibility=hidden -fPIC -shared -pthread -Wall"
 AVX2 = "-mavx2 -mfma"
 AVX512 = f"{AVX2} -mavx512f -mavx512bw -mprefer-vector-width=512 -DLANES=16"
+VNNI = f"{AVX512} -mavx512vnni -DVNNI"
 X86 = {
     "avx2": f"{AVX2} -DLANES=8",
     "avx512": AVX512,
-    "avx512vnni": f"{AVX512} -mavx512vnni -DVNNI",
-    "amx": f"{AVX512} -mamx-tile -mamx-int8 -mamx-bf16 -DAMX",
+    "avx512vnni": VNNI,
+    "amx": f"{VNNI} -mamx-tile -mamx-int8 -mamx-bf16 -DAMX",
 }
 ARM = {"neon": "-march=armv8.2-a+dotprod -DLANES=4"}
 TARGETS = {"x86_64": X86, "aarch64": ARM, "arm64": ARM}.get(platform.machine(), {})

@@ -114,7 +114,7 @@ static void attend_run(const void *job, int index) {
     const Layer *layer = &model->layers[attention->layer];
     const int size = model->head_size, padded = round_up(size, CHUNK);
     Block *block = find_tile(attention, RUN);
-    block->head_size = size, block->padded = padded, block->terms = layer->qkv.weight_bytes;
+    block->head_size = size, block->padded = padded, block->terms = layer->qkv.format == BYTES ? 1 : 2;
     float scaled[padded];
     memset(scaled, 0, sizeof scaled);
     for (int query = 0; query < run->count; query++) {

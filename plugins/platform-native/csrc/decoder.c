@@ -137,6 +137,7 @@ static void emit(const Decoder *decoder, int row) {
 }
 
 static void project(Decoder *decoder, RowWork *feed, const Matrix *matrix, Merge merge, float *result) {
+    decoder->rows.format = matrix->format;
     each_row(decoder, feed);
     multiply(decoder->pool, matrix, &decoder->rows, merge, result);
 }
@@ -239,7 +240,7 @@ EXPORT size_t decoder_bytes(Pool *pool, const Model *model) {
 
 /* Set a decoder up in `decoder_bytes` of zeros. Padding is never written, so it stays zero. */
 EXPORT void decoder_init(Decoder *decoder, Pool *pool, const Model *model) {
-    *decoder = (Decoder){.pool = pool, .model = model, .rows.weight_bytes = model->layers->qkv.weight_bytes};
+    *decoder = (Decoder){.pool = pool, .model = model};
     lay_out(decoder, (uint8_t *)decoder + round_up(sizeof(Decoder), CACHE_LINE));
     for (int row = 0; row < model->max_tokens; row++)
         decoder->every_row[row] = row;

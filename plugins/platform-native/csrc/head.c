@@ -2,7 +2,8 @@
  *
  * A greedy draw reads an 8-bit copy of the head, the screen. The rounding of the weights and of the hidden
  * state bounds the error of a screened logit (Cauchy-Schwarz again), so only the panels that could still hold
- * the best token are computed in full, and the pick is exactly the one that the full head makes.
+ * the best token are computed in full, and the pick is exactly the one that the full head makes. A head from a
+ * quantized file is as small as a screen, and has none.
  */
 #include "shorts.h"
 
@@ -11,7 +12,7 @@ typedef struct {
 } Rounding;
 
 typedef struct {
-    Matrix exact, screen;
+    Matrix exact, screen; /* The screen's memory may be NULL. */
     Rounding *roundings; /* [panel]: the most of any of its tokens */
     int32_t vocab_size;
 } Head;
@@ -53,9 +54,10 @@ INLINE float best_allowed(const float logits[PANEL], uint32_t bits) {
 }
 
 static void scan_rows(const Scan *scan, int panel, int first, int count) {
-    const Matrix *matrix = scan->logits ? &scan->head->exact : &scan->head->screen;
+    const bool exact = scan->logits || !scan->head->screen.memory;
+    const Matrix *matrix = exact ? &scan->head->exact : &scan->head->screen;
     _Alignas(CACHE_LINE) float sums[MAX_RUN][PANEL];
-    multiply_panel(matrix, panel, scan->logits ? &scan->rows : &scan->screened, first, count, sums);
+    multiply_panel(matrix, panel, exact ? &scan->rows : &scan->screened, first, count, sums);
     for (int row = first; row < first + count; row++) {
         if (scan->logits) {
             float *logits = scan->logits + (size_t)row * matrix->outputs + panel * PANEL;
@@ -121,6 +123,10 @@ static void settle_row(const void *job, int row) {
         if (allowed(scan, row, panel) && (leader < 0 || peaks[panel * stride] > peaks[leader * stride]))
             leader = panel;
     Best best = rescore(scan, row, MAX(leader, 0), (Best){-1, 0});
+    if (!head->screen.memory) {
+        scan->tokens[row] = best.token;
+        return;
+    }
 
     float exact[width], screened[width];
     rows_get(&scan->rows, row, exact, width);
@@ -139,8 +145,8 @@ static void scan_head(Pool *pool, Scan *scan) {
     const Question *question = scan->question;
     const int width = scan->head->exact.inputs;
     const size_t groups = (size_t)ceil_div(width, GROUP) * question->count;
-    scan->rows = (Rows){question->groups, question->scales, question->count, 2};
-    scan->screened = (Rows){question->groups + groups, question->scales + groups, question->count, 1};
+    scan->rows = (Rows){question->groups, question->scales, question->count, scan->head->exact.format};
+    scan->screened = (Rows){question->groups + groups, question->scales + groups, question->count, BYTES};
     for (int row = 0; row < question->count; row++) {
         rows_set(&scan->rows, row, question->hidden + (size_t)row * width, width);
         rows_set(&scan->screened, row, question->hidden + (size_t)row * width, width);

@@ -1,5 +1,6 @@
 /* Conversion to and from block floating point. */
 #include "bytes.h"
+#include "codes.h"
 #include "shorts.h"
 
 INLINE float set_bytes(ByteGroup *group, const float *values, int count) {
@@ -42,14 +43,18 @@ void rows_set(const Rows *rows, int row, const float *values, int width) {
     for (int start = 0; start < width; start += GROUP, values += GROUP) {
         const int count = MIN(GROUP, width - start);
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
-        rows->scales[place] = rows->weight_bytes == 1 ? set_bytes(bytes_of(rows) + place, values, count)
-                                                      : set_shorts(shorts_of(rows) + place, values, count);
+        if (rows->format == CODES)
+            set_code_group(codes_of(rows) + place, values, count);
+        else if (rows->format == BYTES)
+            rows->scales[place] = set_bytes(bytes_of(rows) + place, values, count);
+        else
+            rows->scales[place] = set_shorts(shorts_of(rows) + place, values, count);
     }
 }
 
 /* From a group's values as they are stored. */
-static void restore(const float *stored, float *values, int count, int weight_bytes) {
-    if (weight_bytes == 1)
+static void restore(const float *stored, float *values, int count, Format format) {
+    if (format == BYTES)
         turn(stored, values, count);
     else
         memcpy(values, stored, count * sizeof(float));
@@ -60,9 +65,9 @@ void rows_get(const Rows *rows, int row, float *values, int width) {
         const size_t place = (size_t)(start / GROUP) * rows->count + row;
         float stored[GROUP];
         for (int index = 0; index < GROUP; index++)
-            stored[index] = rows->scales[place] * (rows->weight_bytes == 1 ? bytes_of(rows)[place].bytes[index]
-                                                                           : get_short(shorts_of(rows) + place, index));
-        restore(stored, values + start, MIN(GROUP, width - start), rows->weight_bytes);
+            stored[index] = rows->scales[place] * (rows->format == BYTES ? bytes_of(rows)[place].bytes[index]
+                                                                         : get_short(shorts_of(rows) + place, index));
+        restore(stored, values + start, MIN(GROUP, width - start), rows->format);
     }
 }
 
@@ -73,7 +78,7 @@ INLINE unsigned find_weight(unsigned output, unsigned input, const unsigned held
 
 INLINE void set_weight(const Matrix *matrix, uint8_t *slab, int output, int input, int integer) {
     uint8_t *byte = slab + find_weight(output, input, 4);
-    if (matrix->weight_bytes == 1)
+    if (matrix->format == BYTES)
         *byte = integer + WEIGHT_ZERO;
     else if (SPLIT)
         byte[0] = integer >> 8, byte[DEPTH * PANEL] = integer;
@@ -83,7 +88,7 @@ INLINE void set_weight(const Matrix *matrix, uint8_t *slab, int output, int inpu
 
 INLINE int get_weight(const Matrix *matrix, const uint8_t *slab, int output, int input) {
     const uint8_t *byte = slab + find_weight(output, input, 4);
-    if (matrix->weight_bytes == 1)
+    if (matrix->format == BYTES)
         return (int8_t)(*byte - WEIGHT_ZERO);
     if (SPLIT)
         return (int8_t)byte[0] * 256 + byte[DEPTH * PANEL];
@@ -95,7 +100,7 @@ static void pack_output(const Matrix matrix, int output, const float *weights) {
         const int count = MIN(GROUP, matrix.inputs - start);
         float *scale = find_scales(&matrix, output / PANEL, start) + output % PANEL, turned[GROUP];
         int16_t integers[GROUP];
-        if (matrix.weight_bytes == 1) {
+        if (matrix.format == BYTES) {
             turn(weights, turned, count);
             *scale = round_group(turned, count, weight_scale_8(turned, count), integers);
         } else {
@@ -110,6 +115,10 @@ static void pack_output(const Matrix matrix, int output, const float *weights) {
 }
 
 void matrix_unpack(const Matrix *matrix, int output, float *weights) {
+    if (matrix->format == CODES) {
+        unpack_codes(matrix, output, weights);
+        return;
+    }
     for (int start = 0; start < matrix->inputs; start += GROUP) {
         const int count = MIN(GROUP, matrix->inputs - start);
         const float scale = find_scales(matrix, output / PANEL, start)[output % PANEL];
@@ -119,7 +128,7 @@ void matrix_unpack(const Matrix *matrix, int output, float *weights) {
             for (int input = chunk; input < chunk + CHUNK; input++)
                 stored[input] = get_weight(matrix, slab, output, input) * scale;
         }
-        restore(stored, weights + start, count, matrix->weight_bytes);
+        restore(stored, weights + start, count, matrix->format);
     }
 }
 
@@ -143,6 +152,8 @@ void matrix_pack(Pool *pool, const Matrix *matrix, const float *weights, int fir
 int matrix_panel(void) { return PANEL; }
 
 size_t matrix_bytes(const Matrix *matrix) {
+    if (matrix->format == CODES)
+        return code_bytes(matrix);
     const size_t scales = (size_t)matrix->outputs * ceil_div(matrix->inputs, GROUP);
     return STREAMS * stream_bytes(matrix) + scales * sizeof(float);
 }

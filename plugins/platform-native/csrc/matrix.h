@@ -27,13 +27,31 @@ enum { RUN_UNIT = 16, DEPTH = 64, SPLIT = true };
 enum { RUN_UNIT = 6, DEPTH = CHUNK, SPLIT = false };
 #endif
 
+typedef enum {
+    BYTES = 1, /* These two are also the size of a weight. */
+    SHORTS = 2,
+    CODES, /* A GGUF file's own integers: see codes.h. */
+} Format;
+
+typedef struct {
+    int32_t bits;  /* In a code: 2 to 6, or 8. */
+    int32_t block; /* Codes that share a scale: 16 or 32. */
+    int32_t zero;  /* A code stands for itself less this, or if `mapped` for its entry in `map`. */
+    bool nested;   /* A block's scale is a byte times its group's. Otherwise it is a float16. */
+    bool minima;   /* A nested block has a second byte, for what is taken from each weight. */
+    bool mapped;
+    int8_t map[16];
+} Coding;
+
 /* A slab is DEPTH inputs of a panel, as integers[][PANEL][one lane's worth]. The slabs, panel after panel, are
  * dealt out to STREAMS arrays. After those come float scales[panel][group][PANEL]. */
-typedef struct {
+typedef struct Matrix {
     uint8_t *memory;
-    const float *bias; /* [outputs], or NULL */
+    const float *bias;         /* [outputs], or NULL */
+    const struct Matrix *rest; /* NULL, or the last outputs, where their coding is another. */
     int32_t inputs, outputs;
-    int32_t weight_bytes; /* 2 or 1 */
+    Format format;
+    Coding coding;
 } Matrix;
 
 typedef union {
@@ -53,16 +71,16 @@ typedef struct {
 
 /* The input of a product, in the format of its matrix. */
 typedef struct {
-    void *groups;  /* [group][count] of ShortGroup, or of the smaller ByteGroup */
+    void *groups;  /* [group][count] of ShortGroup, or of the smaller ByteGroup or CodeGroup */
     float *scales; /* [group][count] */
     int count;
-    int weight_bytes;
+    Format format;
 } Rows;
 
 INLINE ShortGroup *shorts_of(const Rows *rows) { return rows->groups; }
 INLINE ByteGroup *bytes_of(const Rows *rows) { return rows->groups; }
 
-INLINE size_t slab_bytes(const Matrix *matrix) { return DEPTH * PANEL * matrix->weight_bytes; }
+INLINE size_t slab_bytes(const Matrix *matrix) { return DEPTH * PANEL * matrix->format; }
 
 INLINE size_t slab_number(const Matrix *matrix, size_t panel, unsigned input) {
     return panel * ceil_div(matrix->inputs, DEPTH) + input / DEPTH;
@@ -114,12 +132,18 @@ void matrix_unpack(const Matrix *matrix, int output, float *weights);
 /* Store values[width] as one row. */
 void rows_set(const Rows *rows, int row, const float *values, int width);
 
-/* Read a row back. */
+/* Read back a row of BYTES or SHORTS. */
 void rows_get(const Rows *rows, int row, float *values, int width);
 
 /* The panel's outputs, without bias, for up to MAX_RUN rows. A row's result depends on no other row. */
-void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
-                    float sums[][PANEL]);
+typedef void PanelProduct(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
+                          float sums[][PANEL]);
+PanelProduct multiply_integers, multiply_codes;
+
+INLINE void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
+                           float sums[][PANEL]) {
+    (matrix->format == CODES ? multiply_codes : multiply_integers)(matrix, panel, rows, first, count, sums);
+}
 
 typedef enum {
     REPLACE,

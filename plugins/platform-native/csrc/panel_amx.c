@@ -1,4 +1,4 @@
-/* multiply_panel on the matrix registers. Its sums are those of panel_simd.c, to the bit.
+/* multiply_integers on the matrix registers. Its sums are those of panel_simd.c, to the bit.
  *
  * They multiply bytes only, so a 16-bit product is four of them: high and low bytes by high and low bytes.
  */
@@ -82,11 +82,11 @@ INLINE void multiply_shorts(const uint8_t *high, const ShortGroup *rows, int sta
     _tile_dpbuud(LOWER_LEFT, LOWER, RIGHT);
 }
 
-void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
-                    float sums[][PANEL]) {
+void multiply_integers(const Matrix *matrix, int panel, const Rows *rows, int first, int count,
+                       float sums[][PANEL]) {
     const int tiles = ceil_div(count, AMX_LINES), height = ceil_div(count, tiles);
-    const int bursts = 2 * (matrix->weight_bytes == 1 ? ceil_div(tiles, 2) : 2 * tiles);
-    const int lines = ceil_div(GROUP * PANEL * matrix->weight_bytes / (STREAMS * CACHE_LINE), bursts);
+    const int bursts = 2 * (matrix->format == BYTES ? ceil_div(tiles, 2) : 2 * tiles);
+    const int lines = ceil_div(GROUP * PANEL * matrix->format / (STREAMS * CACHE_LINE), bursts);
     _Alignas(CACHE_LINE) int32_t whole[2 * AMX_LINES][PANEL];
     Part earlier[2] = {0}; /* Sums in `whole` are scaled while the next are being multiplied. */
     memset(sums, 0, count * sizeof *sums);
@@ -99,7 +99,7 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
         Fetch fetch = fetch_from(matrix, panel, start, CACHE_LINE);
         const Part all = {find_scales(matrix, panel, start), rows->scales + place, sums, 0, count};
 
-        if (matrix->weight_bytes == 1)
+        if (matrix->format == BYTES)
             for (int tile = 0; tile < tiles; tile += 2) {
                 const bool both = tile + 1 < tiles;
                 const ByteGroup *upper = bytes_of(rows) + place + top_row(all, height, tile);
@@ -132,7 +132,7 @@ void multiply_panel(const Matrix *matrix, int panel, const Rows *rows, int first
                     earlier[0] = part_of(all, height, tile, 0);
                 }
     }
-    if (matrix->weight_bytes == 1)
+    if (matrix->format == BYTES)
         scale_bytes(whole, earlier[0]), scale_bytes(whole, earlier[1]);
     else
         scale_shorts(whole, earlier[0], 1);

@@ -1,4 +1,4 @@
-/* multiply_panel on vector registers. */
+/* multiply_integers on vector registers. */
 #ifndef AMX
 #include "matrix.h"
 
@@ -103,8 +103,8 @@ static void (*const KERNELS[2][TILE])(Tile *, Fetch *, int) = {
     {shorts_1, shorts_2, shorts_3, shorts_4, shorts_5, shorts_6},
 };
 
-void multiply_panel(const Matrix *given, int panel, const Rows *rows, int first, int count,
-                    float sums[][PANEL]) {
+void multiply_integers(const Matrix *given, int panel, const Rows *rows, int first, int count,
+                       float sums[][PANEL]) {
     const Matrix matrix = *given;
     const int tiles = ceil_div(count, TILE), height = count / tiles, taller = count % tiles;
     const int step = ceil_div(CACHE_LINE, tiles);
@@ -124,8 +124,8 @@ void multiply_panel(const Matrix *given, int panel, const Rows *rows, int first,
             tile.slabs[chunk] = find_slab(&matrix, panel, start + chunk * CHUNK);
         Fetch fetch = fetch_from(&matrix, panel, start, step);
         if (taller)
-            KERNELS[matrix.weight_bytes - 1][height](&tile, &fetch, taller);
-        KERNELS[matrix.weight_bytes - 1][height - 1](&tile, &fetch, tiles - taller);
+            KERNELS[matrix.format - 1][height](&tile, &fetch, taller);
+        KERNELS[matrix.format - 1][height - 1](&tile, &fetch, tiles - taller);
     }
 }
 #endif

@@ -3,8 +3,9 @@
  * Besides the usual operations, each of them gives:
  * - PIN, which keeps a sum in its register and its additions in order. Compilers would regroup them and spill.
  * - add_pair_products, for lanes that hold two int16 each. pair_totals gives the sum in each lane.
- * - add_quad_products, for lanes that hold four bytes each. A weight is stored with WEIGHT_ZERO added.
+ * - add_quad_products, for lanes that hold four bytes each. A signed weight needs BYTE_ZERO added.
  *   Under NARROW_QUAD_SUMS a lane has two int16 sums, of two bytes each, and quad_totals adds them.
+ * - look_up, which replaces each byte by its entry in a table of 16 that is repeated across a vector.
  */
 #pragma once
 

@@ -14,6 +14,7 @@ INLINE Floats smaller(Floats a, Floats b) { return vminq_f32(a, b); }
 INLINE bool any_greater(Floats a, Floats b) { return vmaxvq_u32(vcgtq_f32(a, b)); }
 INLINE Ints nearest(Floats value) { return vcvtnq_s32_f32(value); }
 INLINE void store_shorts(int16_t *to, Ints value) { vst1_s16(to, vqmovn_s32(value)); }
+INLINE Ints look_up(Ints table, Ints indices) { return (Ints)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices); }
 
 /* Each of the eight products has a sum of its own, and neighbours are added at the end. */
 typedef struct {
@@ -30,7 +31,7 @@ INLINE PairSums add_pair_products(PairSums sums, Ints a, Ints b) {
     return sums;
 }
 
-enum { WEIGHT_ZERO = 0 };
+enum { BYTE_ZERO = 0, WEIGHT_ZERO = 0 };
 
 INLINE Ints add_quad_products(Ints sums, Ints weights, Ints inputs) {
     sums = vdotq_s32(sums, (int8x16_t)weights, (int8x16_t)inputs);

@@ -32,6 +32,7 @@ INLINE Floats smaller(Floats a, Floats b) { return WIDE(min_ps)(a, b); }
 INLINE bool any_greater(Floats a, Floats b) { return greater_bits(a, b); }
 INLINE Ints nearest(Floats value) { return (Ints)WIDE(cvtps_epi32)(value); }
 INLINE void store_shorts(int16_t *to, Ints value) { store_narrow(to, narrow_ints((Wide)value)); }
+INLINE Ints look_up(Ints table, Ints indices) { return (Ints)WIDE(shuffle_epi8)((Wide)table, (Wide)indices); }
 
 typedef Ints PairSums;
 
@@ -48,10 +49,11 @@ INLINE PairSums add_pair_products(PairSums sums, Ints a, Ints b) {
 }
 
 /* x86's vectors multiply unsigned bytes by signed ones. AMX takes either. */
+enum { BYTE_ZERO = 128 };
 #ifdef AMX
 enum { WEIGHT_ZERO = 0 };
 #else
-enum { WEIGHT_ZERO = 128 };
+enum { WEIGHT_ZERO = BYTE_ZERO };
 #endif
 
 INLINE Ints add_quad_products(Ints sums, Ints weights, Ints inputs) {

@@ -5,10 +5,12 @@
 
 #include "attention.c"
 #include "block_simd.c"
+#include "codes.c"
 #include "decoder.c"
 #include "head.c"
 #include "matrix.c"
 #include "multiply.c"
+#include "panel_codes.c"
 #include "pool.c"
 #define Tile ProductTile
 #include "panel_simd.c"
@@ -25,8 +27,8 @@ static float *randoms(size_t count, float middle, float spread) {
     return values;
 }
 
-static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, int weight_bytes) {
-    Matrix matrix = {.inputs = inputs, .outputs = outputs, .weight_bytes = weight_bytes};
+static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, Format format) {
+    Matrix matrix = {.inputs = inputs, .outputs = outputs, .format = format};
     matrix.memory = zeros(matrix_bytes(&matrix));
     matrix_pack(pool, &matrix, weights, 0, outputs);
     return matrix;

@@ -1,7 +1,7 @@
 """The compiled kernels: which of them run here, and their C interface as csrc/ declares it."""
 
 import platform
-from ctypes import CDLL, POINTER, Structure, c_bool, c_float, c_int, c_int32, c_size_t, c_void_p
+from ctypes import CDLL, POINTER, Structure, c_bool, c_float, c_int, c_int8, c_int32, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,19 @@ INSTRUCTION_SETS = ("neon",) if _ARM else ("amx", "avx512vnni", "avx512", "avx2"
 GROUP = 128
 CHUNK = 32
 PAGE = 16
+BYTES, SHORTS, CODES = 1, 2, 3
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, kind) for kind, names in groups for name in names.split()]
 
 
+class Coding(Structure):
+    _fields_ = _fields((c_int32, "bits block zero"), (c_bool, "nested minima mapped"), (c_int8 * 16, "map"))
+
+
 class Matrix(Structure):
-    _fields_ = _fields((c_void_p, "memory bias"), (c_int32, "inputs outputs weight_bytes"))
+    _fields_ = _fields((c_void_p, "memory bias rest"), (c_int32, "inputs outputs format"), (Coding, "coding"))
 
 
 class Layer(Structure):
@@ -64,6 +69,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "matrix_panel": (c_int, []),
     "matrix_bytes": (c_size_t, [POINTER(Matrix)]),
     "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p, c_int, c_int]),
+    "matrix_pack_codes": (None, [c_void_p, POINTER(Matrix), c_void_p, c_void_p, c_void_p, c_int, c_int]),
     "cache_bytes": (c_size_t, [POINTER(Model), c_int]),
     "decoder_bytes": (c_size_t, [c_void_p, POINTER(Model)]),
     "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),

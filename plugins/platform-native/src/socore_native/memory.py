@@ -31,7 +31,9 @@ class Arena:
 
     def keep(self, values: NDArray[Any]) -> int:
         """Return the address of a float32 copy of `values`."""
-        data = values.astype(np.float32).tobytes()
+        return self.keep_bytes(values.astype(np.float32).tobytes())
+
+    def keep_bytes(self, data: bytes) -> int:
         address = self.take(len(data))
         (c_char * len(data)).from_address(address).raw = data
         return address

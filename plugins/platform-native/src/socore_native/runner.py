@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from socore.platform import Batch, ConfigError, Draw, EngineArgs, Limits, Pick, load_vision
 from socore_native.library import PAGE, Step
 from socore_native.memory import Arena
+from socore_native.packing import Packer, merged_bytes, padded
 from socore_native.sampler import Sampler
 from socore_native.toolkit.fusing import fused_updates
 from socore_native.toolkit.image_inputs import ImageInputs
@@ -17,7 +18,7 @@ from socore_native.toolkit.lora import open_adapters
 from socore_native.toolkit.memory import require_host_memory, size_host_cache
 from socore_native.toolkit.spec import DecoderSpec
 from socore_native.toolkit.splitting import SwitchingRunner
-from socore_native.weights import Packer, merged_bytes
+from socore_native.weights import assemble
 
 _TOKENS = 512
 
@@ -45,13 +46,11 @@ class NativeRunner(SwitchingRunner):
         self._release = weakref.finalize(self, _release, kernels, self._pool, self._held)
         self._release.atexit = False  # a daemon thread may still be in a step
 
-        packer = Packer(kernels, self._pool, arena)
-        self._packed = self._held["models"] = packer.pack(spec, updates, weight_bytes=weight_bytes)
+        weights = Packer(kernels, self._pool, arena, weight_bytes).pack(spec, updates)
+        self._packed = self._held["models"] = assemble(spec, weights, updates, arena)
         model, head = self._packed[None]
         # The cache's scales are not counted, so that a size holds as many tokens as on other platforms.
-        token_bytes = (
-            2 * model.layer_count * model.kv_heads * packer.padded(model.head_size) * np.int16().nbytes
-        )
+        token_bytes = 2 * model.layer_count * model.kv_heads * padded(model.head_size) * np.int16().nbytes
         blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
         self._block_bytes: int = kernels.cache_bytes(model, args.block_size // PAGE)
         self._cache = model.cache = arena.take(blocks * self._block_bytes)

@@ -42,6 +42,7 @@ typedef union {
 #define _mm512_madd_epi16(a, b) HALVES(Whole, ints, _mm256_madd_epi16(INTS(a), INTS(b)))
 #define _mm512_maddubs_epi16(a, b) HALVES(Whole, ints, _mm256_maddubs_epi16(INTS(a), INTS(b)))
 #define _mm512_add_epi16(a, b) HALVES(Whole, ints, _mm256_add_epi16(INTS(a), INTS(b)))
+#define _mm512_shuffle_epi8(a, b) HALVES(Whole, ints, _mm256_shuffle_epi8(INTS(a), INTS(b)))
 #undef _mm512_cmp_ps_mask
 #define _mm512_cmp_ps_mask(a, b, test)                                                                       \
     ({                                                                                                       \
