@@ -113,7 +113,7 @@ def test_real_models(name):
         ("mamba", {}, "MambaForCausalLM"),
         ("bloom", {}, "BloomForCausalLM.*AttentionInterface"),
         ("bert", {}, "BertLMHeadModel.*not causal"),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "Lfm2ForCausalLM.*conv layers"),
+        ("lfm2", {"conv_bias": True}, "Lfm2ForCausalLM.*conv layers"),
         ("gpt_oss", {"num_local_experts": 4}, "GptOssForCausalLM.*sinks"),
     ],
 )

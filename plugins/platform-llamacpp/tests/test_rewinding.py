@@ -17,7 +17,12 @@ from .converting import convert
 
 FAMILIES = {
     "llama": {},
-    "lfm2": {"layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False, "head_dim": 16},
+    "lfm2": {
+        "layer_types": ["conv", "full_attention"],
+        "num_hidden_layers": 2,
+        "block_auto_adjust_ff_dim": False,
+        "intermediate_size": 96,
+    },
     "granitemoehybrid": {
         "layer_types": ["mamba", "attention"],
         "position_embedding_type": "nope",
@@ -29,6 +34,7 @@ FAMILIES = {
     },
     "qwen3_5_text": {
         "layer_types": ["linear_attention", "full_attention"],
+        "num_hidden_layers": 2,
         "full_attention_interval": 2,
         "linear_num_key_heads": 2,
         "linear_num_value_heads": 2,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -89,20 +90,81 @@ FAMILIES: dict[str, dict[str, Any]] = {
     },
     "phi": {"num_key_value_heads": 4, "head_dim": 24},
 }
+_GEMMA4 = {
+    "num_hidden_layers": 6,
+    "layer_types": ["sliding_attention", "full_attention"] * 3,
+    "sliding_window": 9,
+    "num_key_value_heads": 1,
+    "global_head_dim": 64,
+    "pad_token_id": 0,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "hidden_size_per_layer_input": 32,
+    "final_logit_softcapping": 5.0,
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+        "full_attention": {"rope_type": "proportional", "rope_theta": 1000.0, "partial_rotary_factor": 0.25},
+    },
+}
+_QWEN3_5 = {
+    "num_hidden_layers": 4,
+    "layer_types": ["linear_attention", "linear_attention", "full_attention", "linear_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "tie_word_embeddings": True,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 100.0,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [2, 1, 1],
+        "mrope_interleaved": True,
+    },
+}
+EXTENDED_FAMILIES: dict[str, dict[str, Any]] = {
+    "gemma4": _GEMMA4,
+    "gemma4_text": _GEMMA4  # as the larger models are
+    | {
+        "num_hidden_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "num_key_value_heads": 2,
+        "num_global_key_value_heads": 1,
+        "attention_k_eq_v": True,
+        "num_kv_shared_layers": 0,
+        "hidden_size_per_layer_input": 0,
+    },
+    "lfm2": {
+        "num_hidden_layers": 4,
+        "layer_types": ["conv", "conv", "full_attention", "conv"],
+        "head_dim": 16,
+        "intermediate_size": 130,
+        "block_multiple_of": 32,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 100.0},
+    },
+    "qwen3_5": _QWEN3_5,
+    "qwen3_5_text": _QWEN3_5 | {"linear_num_key_heads": 4, "tie_word_embeddings": False},
+}
+"""Those that a platform is given only if it declares them."""
+_TOWER = {"hidden_size": 16, "intermediate_size": 16}
+_TOWERS: dict[str, dict[str, Any]] = {
+    "gemma4": _TOWER | {"num_hidden_layers": 1, "head_dim": 4, "position_embedding_size": 4, "patch_size": 2},
+    "qwen3_5": _TOWER
+    | {"depth": 1, "num_heads": 1, "num_position_embeddings": 4, "out_hidden_size": 64, "patch_size": 2},
+}
+"""The families that are published with a vision tower."""
 
 
 class TinyModel:
     """A checkpoint written to `folder`, in shards. Its weights are exact in both 16-bit types."""
 
     def __init__(self, folder: Path, family: str, **overrides: Any) -> None:
-        config = transformers.AutoConfig.for_model(family, **_SHAPE | FAMILIES.get(family, {}) | overrides)
-        build: Any = transformers.AutoModelForCausalLM.from_config
-        self._model = build(config, attn_implementation="eager").eval().requires_grad_(False)
+        self._model = _build(family, _SHAPE | (FAMILIES | EXTENDED_FAMILIES).get(family, {}) | overrides)
         generator = torch.Generator().manual_seed(0)
-        for name, parameter in self._model.named_parameters():
-            centre = 1 if parameter.ndim == 1 and name.endswith("weight") and "gemma" not in family else 0
+        scales = [(name, each) for name, each in self._model.named_buffers() if name.endswith("layer_scalar")]
+        for name, parameter in (*self._model.named_parameters(), *scales):
             noise = torch.randn(parameter.shape, generator=generator) * 0.15
-            parameter.copy_((centre + noise).bfloat16().half())
+            parameter.copy_((_centre(family, name, parameter) + noise).bfloat16().half())
         self._model.save_pretrained(folder, max_shard_size="200KB")
         saved = json.loads((folder / "config.json").read_text())
         self.checkpoint = Checkpoint(f"tiny-{family}", folder, saved)
@@ -113,3 +175,28 @@ class TinyModel:
             self._model(torch.tensor([tokens]), use_cache=False).logits[0].double().numpy()
         )
         return logits
+
+
+def _build(family: str, settings: dict[str, Any]) -> Any:
+    auto: Any = transformers.AutoModelForCausalLM
+    if family in ("gemma4", "gemma4_text"):
+        settings = {"vocab_size_per_layer_input": settings["vocab_size"]} | settings
+    if family in _TOWERS:
+        auto, tied = transformers.AutoModelForImageTextToText, settings.get("tie_word_embeddings", True)
+        settings = {"text_config": settings, "vision_config": _TOWERS[family], "tie_word_embeddings": tied}
+    config = transformers.AutoConfig.for_model(family, **deepcopy(settings))
+    return auto.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+
+
+def _centre(family: str, name: str, parameter: torch.Tensor) -> float:
+    """What a parameter's random values lie around."""
+    if name.endswith(("A_log", "dt_bias")):
+        return -1.5  # so that a recurrent state lasts for tens of tokens
+    if family.startswith("gemma4") and name.endswith(("q_norm.weight", "k_norm.weight")):
+        return 0.4  # Its scores are not scaled.
+    if "conv" in name and parameter.ndim == 3 and family in EXTENDED_FAMILIES:
+        return 0.25
+    adds_one = ("gemma" in family and "gemma4" not in family) or (
+        family.startswith("qwen3_5") and "linear_attn" not in name
+    )
+    return float(parameter.ndim == 1 and name.endswith(("weight", "layer_scalar")) and not adds_one)

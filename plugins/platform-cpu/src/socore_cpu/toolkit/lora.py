@@ -61,6 +61,10 @@ class Adapter:
         self._check_config()
         self._files = WeightFiles(f"the adapter {name}", [folder / WEIGHTS])
 
+    def changes(self, module: str) -> bool:
+        """Whether it has a tensor for anything inside `module`."""
+        return any(name.startswith(f"{_PREFIX}{module}.") for name in self._files.names)
+
     def updates(self, checkpoint: Checkpoint, linears: Mapping[str, tuple[int, ...]]) -> dict[str, LowRank]:
         """Read what it adds to each module. `linears` gives the model's own, as [outputs, inputs]."""
         modules = set()

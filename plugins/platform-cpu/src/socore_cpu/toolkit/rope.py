@@ -31,6 +31,9 @@ def rotation(rope: Mapping[str, Any] | None, head_size: int, longest: int) -> Ro
     if rope is None:
         return Rotation.uniform(np.zeros(0), 1.0, head_size // 2)
     size = int(head_size * rope["partial_rotary_factor"])
+    if _kind(rope) == "proportional":  # the fastest of a whole head's frequencies
+        fastest = rope["rope_theta"] ** -(np.arange(size // 2) * 2 / head_size)
+        return Rotation.uniform(fastest / rope.get("factor", 1), 1.0, head_size // 2 - size // 2)
     frequencies, scale = rope["rope_theta"] ** -(np.arange(0, size, 2) / size), 1.0
     original = rope["original_max_position_embeddings"]
     rope = {**rope, "factor": rope.get("factor") or longest / original}
