@@ -72,6 +72,8 @@ class GatedDelta:
     key_size: int
     value_size: int
     width: int
+    tiled: bool = False
+    """Value head `h` reads key head `h % key_heads` instead, as in GGUF files."""
 
     @property
     def channels(self) -> int:

@@ -44,6 +44,7 @@ class Qwen35(Family):
             key_size=config["linear_key_head_dim"],
             value_size=config["linear_value_head_dim"],
             width=config["linear_conv_kernel_dim"],
+            tiled=bool(config.get("linear_value_heads_tiled")),
         )
 
     def attention(self, index: int) -> AttentionLayer:
