@@ -11,7 +11,7 @@ import aiohttp
 from attrs import define, field, frozen
 
 from socore import ConfigError
-from socore.app import HttpError, Remote
+from socore_bench.common.remote import HttpError, Remote
 
 
 @frozen

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from socore.app import comparable, compare
+from socore_bench.common.scoring import comparable, compare
 
 _CURRENCY = re.compile(r"\A(?:\$|RM)\s*(?=\d)")
 

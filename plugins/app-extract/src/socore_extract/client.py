@@ -13,7 +13,7 @@ from attrs import frozen
 
 import socore
 from socore import ConfigError, CoreError, EngineArgs, UnavailableError
-from socore.app import HttpError, Remote
+from socore_extract.common.remote import HttpError, Remote
 from socore_extract.files import RowError, logger
 from socore_extract.learned import task_fingerprint, task_folder
 from socore_extract.schema import Json

@@ -9,7 +9,8 @@ from typing import Any
 
 from attrs import define, field
 
-from socore.app import Comparison, Conventions, comparable, compare
+from socore.app import Conventions
+from socore_extract.common.scoring import Comparison, comparable, compare
 from socore_extract.extractor import Extraction
 from socore_extract.files import RowError
 from socore_extract.labels import Labels, typed

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from socore.app import pair_up
+from socore_extract.common.scoring import pair_up
 from socore_extract.layout import Draft, Layout, Mark
 from socore_extract.outputs import Row, Table
 from socore_extract.outputs.table import ABSENT, ERROR, ID, RECORD, REVIEW, WRITTEN

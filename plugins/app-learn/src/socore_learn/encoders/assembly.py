@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import inf, prod
 from typing import Any, NamedTuple
 
-from socore.app import comparable
+from socore_learn.common.scoring import comparable
 from socore_learn.encoders.shape import Shape
 from socore_learn.records import Answer, Json, Location, pointer
 

@@ -9,10 +9,10 @@ from typing import Any
 from attrs import frozen
 
 from socore import ConfigError
-from socore.app import comparable, compare
 from socore_extract.files import RowError
 from socore_extract.labels import read_examples
 from socore_extract.schema import Schema, types_of
+from socore_learn.common.scoring import comparable, compare
 from socore_learn.learning.placing import Place
 from socore_learn.records import field_of, leaves
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.app import comparable
 from socore_learn.calibration import fit_logistic
+from socore_learn.common.scoring import comparable
 from socore_learn.encoders.choosing import Head, probabilities, unit
 from socore_learn.encoders.network import Floats
 from socore_learn.encoders.shape import Shape

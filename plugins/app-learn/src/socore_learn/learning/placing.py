@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import regex
 
-from socore.app import Conventions, comparable, find_values
+from socore.app import Conventions, find_values
+from socore_learn.common.scoring import comparable
 from socore_learn.encoders.shape import Shape
 from socore_learn.encoders.words import Word, split_words
 from socore_learn.records import Location, field_of, leaves

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from socore.app import comparable, compare
 from socore_learn.calibration import Calibration
+from socore_learn.common.scoring import comparable, compare
 from socore_learn.learning.job import Job, Trial
 from socore_learn.records import Json, field_of, pointer
 

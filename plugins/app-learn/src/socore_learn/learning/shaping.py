@@ -7,8 +7,9 @@ from typing import Any
 
 from attrs import evolve
 
-from socore.app import Conventions, comparable
+from socore.app import Conventions
 from socore_extract.schema import Schema, types_of
+from socore_learn.common.scoring import comparable
 from socore_learn.encoders.shape import Shape
 from socore_learn.encoders.words import split_words
 from socore_learn.learning.examples import Example

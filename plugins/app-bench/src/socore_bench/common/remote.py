@@ -6,7 +6,7 @@ from typing import Any
 
 import aiohttp
 
-from socore._errors import CoreError
+from socore import CoreError
 
 
 class HttpError(CoreError):
