@@ -7,7 +7,7 @@ its callers. A call in last position needs no frame, so recursion on the right t
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from attrs import define, field, frozen
@@ -152,11 +152,6 @@ def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: V
             entries[rule] = later(rule.body, end)
         return entries[rule]
 
-    def chain(parts: Iterable[Expression], then: int) -> _Instruction:
-        for part in reversed([*parts]):
-            then = later(part, then)
-        return _Instruction(_BRANCH, (then,))
-
     def first(expression: Expression, at: int, then: int) -> _Instruction:
         match expression:
             case str() if len(expression) == 1:
@@ -168,7 +163,9 @@ def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: V
             case Characters(ranges):
                 return _Instruction(_READ, tuple(e for low, high in ranges for e in (low, high + 1)), then)
             case Series(parts):
-                return chain(parts, then)
+                for part in reversed(parts):
+                    then = later(part, then)
+                return _Instruction(_BRANCH, (then,))
             case Either(options):
                 return _Instruction(_BRANCH, tuple(later(option, then) for option in options))
             case Times(part, 0, 1 | None as most):

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 from attrs import define, field, frozen
 
-from socore._constraints.analysis import regex
-from socore._constraints.analysis.schema.node import IN_PLACE, INSIDE, KINDS, Clause, Node
+from socore._constraints.analysis.schema.members import MEMBER_KEYWORDS, Members
+from socore._constraints.analysis.schema.node import IN_PLACE, INSIDE, KINDS, TRUE, Clause, Node
 from socore._constraints.analysis.schema.reader import Graph
 from socore._constraints.analysis.schema.solver import Solver
-
-_FOLLOWED = ("properties", "patternProperties", "additionalProperties", "prefixItems", "items")
 
 
 class Check(NamedTuple):
@@ -29,22 +27,12 @@ class Check(NamedTuple):
 
 @define
 class _Place:
-    """A subschema with something to check in it or below it. Numbers stand for others, and -1 for none."""
+    """A subschema with something to check in it or below it. Numbers stand for others."""
 
+    members: Members
     checks: list[Check] = field(factory=list)
     also: list[tuple[str, int]] = field(factory=list)
     """Subschemas that a value of the given kind must satisfy as well."""
-    properties: dict[str, int] = field(factory=dict)
-    patterns: dict[str, int] = field(factory=dict)
-    other: int = -1
-    prefix: list[int] = field(factory=list)
-    items: int = -1
-
-    def below(self, step: str | int) -> list[int]:
-        if isinstance(step, int):
-            return [self.prefix[step] if step < len(self.prefix) else self.items]
-        found = [n for pattern, n in self.patterns.items() if regex.matches(pattern, step, search=True)]
-        return [*found, self.properties[step]] if step in self.properties else found or [self.other]
 
 
 @frozen(eq=False, slots=False)
@@ -66,7 +54,7 @@ class CheckTree:
     def child(self, step: str | int) -> CheckTree | None:
         """Go to the value under a key or an index. None means that nothing there is checked."""
         places = self._applying["array" if isinstance(step, int) else "object"]
-        there = frozenset(number for place in places for number in place.below(step)) - {-1}
+        there = frozenset(number for place in places for number in place.members.below(step))
         if there and there not in self._known:
             self._known[there] = CheckTree(self._places, there, self._known)
         return self._known.get(there)
@@ -91,7 +79,8 @@ def build_check_tree(graph: Graph, loose: Iterable[Clause], solver: Solver) -> C
         return None
     if graph.dynamic:  # A subschema cannot be checked apart from the way that led to it.
         keyword, pointer = origins[0].node.place(origins[0].keyword)
-        return CheckTree([_Place([Check(keyword, pointer, "", kind) for kind in KINDS])], frozenset((0,)))
+        checks = [Check(keyword, pointer, "", kind) for kind in KINDS]
+        return CheckTree([_Place(Members(TRUE, {}), checks)], frozenset((0,)))
     kinds = _affected(graph, origins)
     numbers = {node: number for number, node in enumerate(kinds)}
     places = [_place(node, kinds, numbers, solver) for node in kinds]
@@ -119,21 +108,9 @@ def _affected(graph: Graph, origins: list[Clause]) -> dict[Node, set[str]]:
 
 
 def _place(node: Node, kinds: dict[Node, set[str]], numbers: dict[Node, int], solver: Solver) -> _Place:
-    def numbered(keyword: str) -> list[int]:
-        return [numbers.get(child, -1) for child in node.under(keyword)]
-
-    def by_name(keyword: str) -> dict[str, int]:
-        return dict(zip(node.keywords.get(keyword, ()), numbered(keyword), strict=True))
-
-    place = _Place(
-        properties=by_name("properties"),
-        patterns=by_name("patternProperties"),
-        other=max(numbered("additionalProperties"), default=-1),
-        prefix=numbered("prefixItems"),
-        items=max(numbered("items"), default=-1),
-    )
+    place = _Place(Members(node, numbers))
     for keyword in node.keywords:
-        if keyword in _FOLLOWED or not (keyword in IN_PLACE or keyword in INSIDE):
+        if keyword in MEMBER_KEYWORDS or not (keyword in IN_PLACE or keyword in INSIDE):
             continue
         children = node.under(keyword)
         for kind in sorted(

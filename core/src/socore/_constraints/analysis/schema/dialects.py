@@ -102,6 +102,8 @@ KEYWORDS = {
     **dict.fromkeys(("allOf", "anyOf", "oneOf"), Keyword(SCHEMAS)),
     "prefixItems": Keyword(SCHEMAS, 2020),
 }
+NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+"""Keywords that count only beside another, and are enforced with it."""
 STRUCTURE = frozenset(
     {"$schema", "$vocabulary", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor"}
     | {"$defs", "definitions", "x-quote"}

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
-from socore._constraints.analysis import regex
 from socore._constraints.analysis.schema.alternatives import Alternative, Table, tabulate
 from socore._constraints.analysis.schema.forms import Place
+from socore._constraints.analysis.schema.members import Members
 from socore._constraints.analysis.schema.node import IN_PLACE, Node, identity, kind_of
 from socore._constraints.analysis.schema.validation import plain_validator
 
@@ -20,22 +20,18 @@ _MAX_REMEMBERED = 1024
 """Children of one place. A model may make up any number of keys."""
 
 
+class BrokenRule(NamedTuple):
+    keyword: str
+    words: str
+    """How a message names it."""
+
+
 class _Subschema(NamedTuple):
     """One of the caller's subschemas, as far as `x-quote` goes. Numbers stand for others."""
 
     quote: bool | str
     also: list[int]
-    properties: dict[str, int]
-    patterns: dict[str, int]
-    other: list[int]
-    prefix: list[int]
-    items: list[int]
-
-    def below(self, step: str | int) -> list[int]:
-        if isinstance(step, int):
-            return self.prefix[step : step + 1] or self.items
-        found = [n for pattern, n in self.patterns.items() if regex.matches(pattern, step, search=True)]
-        return [*found, self.properties[step]] if step in self.properties else found or self.other
+    members: Members
 
 
 @frozen(eq=False)
@@ -124,15 +120,16 @@ class Expectation:
         kind = kind_of(scalar)
         return any(each.accepts(scalar) for each in self._alternatives if each.kind == kind)
 
-    def broken_rule(self, value: Any) -> str:
-        """Name what a value that is not accepted breaks, for a message."""
+    def broken_rule(self, value: Any) -> BrokenRule:
+        """Find what a value that is not accepted breaks."""
         kind = kind_of(value)
         for keywords in (each.keywords for each in self._alternatives if each.kind == kind):
             for name, setting in keywords.items():
                 if not plain_validator({name: setting}).is_valid(value):
-                    return _RULE_NAMES.get(name, f"`{name}: {setting}`")
+                    return BrokenRule(name, _RULE_NAMES.get(name, f"`{name}: {setting}`"))
         types = sorted({each.keywords.get("type", each.kind) for each in self._alternatives})
-        return f"`type: {' or '.join(types)}`" if types else "the schema, which has no place for it"
+        words = f"`type: {' or '.join(types)}`" if types else "the schema, which has no place for it"
+        return BrokenRule("type", words)
 
     def is_only_too_long(self, text: str) -> bool:
         """Whether `text` is past a `maxLength`, and no format or pattern says what it should look like."""
@@ -156,7 +153,7 @@ class Expectation:
             kind, subschemas = "array" if isinstance(step, int) else "object", self._document.subschemas
             child = self._document.at(
                 (each.member(step) for each in self._alternatives if each.kind == kind),
-                (below for number in self._applying for below in subschemas[number].below(step)),
+                (below for number in self._applying for below in subschemas[number].members.below(step)),
                 self._quotes if kind == "array" else (),
             )
             if len(self._children) < _MAX_REMEMBERED:
@@ -178,18 +175,5 @@ def build_expectation(root: Place, nodes: list[Node]) -> Expectation:
 
 
 def _subschema(node: Node, numbers: Mapping[Node, int]) -> _Subschema:
-    def under(*keywords: str) -> list[int]:
-        return [numbers[child] for keyword in keywords for child in node.under(keyword)]
-
-    def named(keyword: str) -> dict[str, int]:
-        return dict(zip(node.keywords.get(keyword, ()), under(keyword), strict=True))
-
-    return _Subschema(
-        node.quote,
-        under(*_APPLYING),
-        named("properties"),
-        named("patternProperties"),
-        under("additionalProperties"),
-        under("prefixItems"),
-        under("items"),
-    )
+    also = [numbers[child] for keyword in _APPLYING for child in node.under(keyword)]
+    return _Subschema(node.quote, also, Members(node, numbers))

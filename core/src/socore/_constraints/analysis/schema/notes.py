@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
+from socore._constraints.analysis.schema.dialects import NEEDS
 from socore._constraints.analysis.schema.node import Clause, Node
 
 Tier: TypeAlias = Literal["enforced", "rewritten", "checked", "refused"]
@@ -21,8 +22,6 @@ _REWRITES = {
     **dict.fromkeys(("if", "then", "else", "dependentRequired", "dependentSchemas", "uniqueItems"), _CASES),
     **dict.fromkeys(("contains", "minContains", "maxContains"), _CASES),
 }
-_LEADS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
-"""Keywords that get the same tier as another."""
 
 
 @frozen
@@ -45,6 +44,6 @@ def notes(nodes: Iterable[Node], tiers: Mapping[Tier, Mapping[Clause, str]]) -> 
                 )
     for tier, origins in tiers.items():
         for (node, keyword, _), reason in origins.items():
-            followers = [each for each in node.keywords if _LEADS.get(each) == keyword]
+            followers = [each for each in node.keywords if NEEDS.get(each) == keyword]
             fates |= {node.place(each): (tier, reason) for each in (keyword, *followers)}
     return tuple(Note(*place, *fate) for place, fate in fates.items())

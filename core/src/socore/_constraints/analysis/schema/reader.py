@@ -28,7 +28,6 @@ MAX_CHAIN = 128
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BOUND_OF_FLAG = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
-NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
 _ASSERTING: dict[str, Container[Any]] = {
     "format": FORMATS,
     "uniqueItems": (True,),
@@ -142,7 +141,7 @@ def _modernised(target: Target) -> dict[str, tuple[str, Any]]:
     found: dict[str, tuple[str, Any]] = {}
     for name, value in schema.items():
         known = KEYWORDS.get(name)
-        if not (known and known.since <= dialect <= known.until and NEEDS.get(name, name) in schema):
+        if not (known and known.since <= dialect <= known.until and dialects.NEEDS.get(name, name) in schema):
             continue
         if name == "items" and is_tuple and dialect != 2020:
             found |= {"prefixItems": (name, value)} if value else {}

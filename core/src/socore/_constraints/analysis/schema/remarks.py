@@ -5,12 +5,12 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from socore._constraints.analysis.schema.dialects import ANNOTATIONS, KEYWORDS, STRUCTURE, UNDECLARED
+from socore._constraints.analysis.schema.dialects import ANNOTATIONS, KEYWORDS, NEEDS, STRUCTURE, UNDECLARED
 from socore._constraints.analysis.schema.formats import FORMATS
 from socore._constraints.analysis.schema.leniency import readings
 from socore._constraints.analysis.schema.node import Node
 from socore._constraints.analysis.schema.own_keywords import OWN_KEYWORDS
-from socore._constraints.analysis.schema.reader import NEEDS, read
+from socore._constraints.analysis.schema.reader import read
 from socore._constraints.analysis.schema.references import Target
 from socore._plugins.pointer import joined, steps
 from socore._regex.parser import POSIX_CLASS

@@ -16,7 +16,7 @@ from socore._values import Form, Reading, find, forms, read
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
 _JOINER = re.compile(r"(?<=[^\W\d_])[ _-]")
 _NEGATION = re.compile(r"^(?:not |non ?|un)(?=\w)")
-NOT = "\u00ac"
+_NOT = "\u00ac"
 _UNIT = re.compile(r" ?[^\W\d]+(?: [^\W\d]+)?\.?")
 
 
@@ -26,7 +26,7 @@ def json_number(text: str) -> Decimal | None:
     return Decimal(text) if found and len(found[3] or b"") <= 3 else None
 
 
-def literal_forms(value: FreeValue, expectation: Expectation) -> Iterator[Form]:
+def literal_forms(value: FreeValue, expectation: Expectation) -> Iterator[str]:
     """Yield the value itself, then the option or boolean that it spells, then the JSON that it holds."""
     text, found = value.text, list[object]()
     if not value.quoted and text in WORDS:
@@ -36,11 +36,11 @@ def literal_forms(value: FreeValue, expectation: Expectation) -> Iterator[Form]:
     found += options_spelt(text, (option for option in expectation.options if isinstance(option, str)))
     if word := _BOOLEANS.get(text.lower()):
         found.append(json.loads(word))
-    yield from (Form(json.dumps(each, ensure_ascii=False)) for each in found if expectation.accepts(each))
+    yield from (json.dumps(each, ensure_ascii=False) for each in found if expectation.accepts(each))
     with suppress(ValueError):
         if text.startswith(("[", "{")):
             json.loads(text)
-            yield Form(text)
+            yield text
 
 
 def options_spelt(text: str, options: Iterable[str]) -> list[str]:
@@ -51,7 +51,12 @@ def options_spelt(text: str, options: Iterable[str]) -> list[str]:
 
 def folded(text: str) -> str:
     """Give "Not paid", "non-paid" and "unpaid" one form."""
-    return _NEGATION.sub(NOT, _JOINER.sub(" ", text.casefold()))
+    return _NEGATION.sub(_NOT, _JOINER.sub(" ", text.casefold()))
+
+
+def denies(text: str, option: object) -> bool:
+    """Whether the model's words rule the option out, as "not paid" does "paid"."""
+    return isinstance(option, str) and folded(text) == _NOT + folded(option)
 
 
 def readings_of(value: FreeValue, expectation: Expectation, prompt: Source) -> list[Reading]:

@@ -97,16 +97,16 @@ class Meant:
         return any("\udc80" <= character <= "\udcff" for character in self.value.text)
 
     @property
+    def is_whole(self) -> bool:
+        """Whether all of the value is known, and may still change."""
+        return self.value.finished and not (self.mid_string or self.is_broken)
+
+    @property
     def is_all_written(self) -> bool:
         """Whether the reply has all the characters of the string, so that any more would be the mask's."""
         written = self.reply.text[self.start + (not self.mid_string) :].decode(errors="ignore")
-        return self.value.finished and read_string(written, '"', ended=True) == (
-            self.value.text,
-            True,
-            True,
-            "",
-            False,
-        )
+        as_written = FreeValue(self.value.text, quoted=True, finished=True)
+        return self.value.finished and read_string(written, '"', ended=True) == as_written
 
     def override(self, reason: str) -> Override:
         text = self.whole_text + "..." * (not self.value.finished)

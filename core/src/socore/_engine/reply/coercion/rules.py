@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterable
 from decimal import Decimal
 
-from socore._engine.reply.actions import EXACT, Actions, Background, Change
+from socore._engine.reply.actions import EXACT, Actions, Background
 from socore._engine.reply.choosing import choose, value_ending
 from socore._engine.reply.coercion.forms import (
-    NOT,
-    folded,
+    denies,
     is_copied,
     json_number,
     literal_forms,
@@ -19,7 +18,7 @@ from socore._engine.reply.coercion.free_value import WORDS
 from socore._engine.reply.coercion.reader import Meant
 from socore._engine.reply.finalize.omission import may_be_absent
 from socore._engine.reply.overrides import Override
-from socore._values import Form, Reading, means_nothing
+from socore._values import Reading, means_nothing
 
 _EMPTY = ('""', "[]")
 _PLACEHOLDERS = (*_EMPTY, "{}", "0", "false")
@@ -31,23 +30,28 @@ def coerce(meant: Meant, fault: str | None = None) -> Actions[Override | None]:
     `fault` says why a value that the grammar took is invalid all the same.
     """
     yield Background()  # Reading the prompt's values takes a while.
-    value, expectation, prompt = meant.value, meant.expectation, meant.reply.job.prompt_text
-    is_whole = value.finished and not (meant.mid_string or meant.is_broken)
-    readings = readings_of(value, expectation, prompt) if is_whole else []
+    value, expectation = meant.value, meant.expectation
+    readings = readings_of(value, expectation, meant.reply.job.prompt_text) if meant.is_whole else []
     scalar = _scalar(meant, readings)
-    only_in_context = fault is not None and expectation.accepts(scalar)  # as under `not` or `oneOf`
-    if value.finished and not only_in_context and (yield from convert(meant, readings)):
+    if fault and expectation.accepts(scalar):  # Only its context rules it out, as under `not` or `oneOf`.
+        return (yield from _substitute(meant, meant.override(fault), readings, fits_alone=True))
+    if value.finished and (yield from convert(meant, readings)):
         return None
+    override = meant.override(f"It does not satisfy {expectation.broken_rule(scalar).words}.")
+    return (yield from _substitute(meant, override, readings, fits_alone=False))
 
-    rule = expectation.broken_rule(scalar)
-    override = meant.override(fault if fault and only_in_context else f"It does not satisfy {rule}.")
-    if is_cut_text(meant) or not (
-        meant.place.container or value.quoted or readings or means_nothing(value.text)
-    ):
-        return override  # The second is prose before a lone value.
-    copied = is_copied(meant.whole_text, prompt, finished=value.finished)
-    is_option = len(expectation.listed) > 1 and not (only_in_context or (copied and readings))
-    if is_whole and means_nothing(value.text) and not only_in_context:
+
+def _substitute(
+    meant: Meant, override: Override, readings: list[Reading], *, fits_alone: bool
+) -> Actions[Override | None]:
+    """No form of the value can stand here. Write nothing, an option or null in its place, if one will do."""
+    value, expectation, scalar = meant.value, meant.expectation, _scalar(meant, readings)
+    is_prose = not (meant.place.container or value.quoted or readings or means_nothing(value.text))
+    if is_prose or is_cut_text(meant):
+        return override
+    copied = is_copied(meant.whole_text, meant.reply.job.prompt_text, finished=value.finished)
+    is_option = len(expectation.listed) > 1 and not (fits_alone or (copied and readings))
+    if meant.is_whole and means_nothing(value.text) and not fits_alone:
         said_so = value.quoted or bool(value.text)  # and did not just break off
         left = yield from _leave_empty(meant, override._replace(misleading=said_so, exact_if_omitted=True))
         if left is None or left.omit_from is not None or copied or not is_option:
@@ -58,7 +62,7 @@ def coerce(meant: Meant, fault: str | None = None) -> Actions[Override | None]:
     if is_option and (yield from score_options(meant, override)):
         return None
     override = override._replace(misleading=copied)
-    if not (readings or only_in_context or meant.mid_string):
+    if not (readings or fits_alone or meant.mid_string):
         return (yield from _leave_empty(meant, override))
     is_null = copied and not meant.mid_string and (yield from _write_null(meant, override))
     return None if is_null else override
@@ -70,25 +74,22 @@ def is_cut_text(meant: Meant) -> bool:
     return meant.value.quoted and not expectation.options and expectation.is_only_too_long(meant.whole_text)
 
 
-def convert(meant: Meant, readings: list[Reading], *, literal: bool = True) -> Actions[bool]:
-    """Write the one reading that fits. Of several, write the model's likeliest, and report it."""
+def convert(meant: Meant, readings: list[Reading]) -> Actions[bool]:
+    """Write the value in another spelling, or else as one of its readings. False if none fits."""
     value, expectation = meant.value, meant.expectation
-
-    def changed(form: Form) -> tuple[str, Change]:
-        return form.json, meant.override(form.loss) if form.loss else EXACT
-
     if meant.mid_string:
         return (yield from meant.write([(json.dumps(value.text, ensure_ascii=False)[1:], EXACT)]))
-    if literal and not meant.is_broken:
-        same = [*literal_forms(value, expectation)]
-        if (
-            not (value.quoted or readings)
-            and json_number(value.text) is not None
-            and expectation.accepts(value.text)
-        ):
-            same.append(Form(f'"{value.text}"'))
-        if (yield from meant.write(map(changed, same))):
-            return True
+    spellings = [] if meant.is_broken else [*literal_forms(value, expectation)]
+    is_bare_number = not (value.quoted or readings) and json_number(value.text) is not None
+    if is_bare_number and expectation.accepts(value.text):
+        spellings.append(f'"{value.text}"')
+    respelt = yield from meant.write((spelling, EXACT) for spelling in spellings)
+    return respelt or (yield from write_reading(meant, readings))
+
+
+def write_reading(meant: Meant, readings: list[Reading]) -> Actions[bool]:
+    """Write the one reading that fits. Of several, write the model's likeliest, and report it."""
+    expectation = meant.expectation
     writable = [
         [form for form in reading_forms(each, expectation) if meant.text_with(form.json)] for each in readings
     ]
@@ -99,14 +100,12 @@ def convert(meant: Meant, readings: list[Reading], *, literal: bool = True) -> A
             f"It can be read as {' or '.join(fitting)}, and the model found the one in the reply likelier."
         )
         return (yield from meant.write([(best, meant.override(reason))]))
-    if (
-        fitting
-        and not writable[0]
-        and "`type" not in (rule := expectation.broken_rule(_scalar(meant, readings)))
-    ):
-        reason = f"Its likeliest reading does not satisfy {rule}."
-        return (yield from meant.write((form, meant.override(reason)) for form in fitting))
-    return (yield from meant.write(map(changed, fitting.values())))
+    if not fitting:
+        return False
+    ((form, loss),) = fitting.values()
+    if not writable[0] and (rule := expectation.broken_rule(_scalar(meant, readings))).keyword != "type":
+        loss = f"Its likeliest reading does not satisfy {rule.words}."
+    return (yield from meant.write([(form, meant.override(loss) if loss else EXACT)]))
 
 
 def _scalar(meant: Meant, readings: list[Reading]) -> str | float | bool | None:
@@ -157,12 +156,7 @@ def _leave_empty(meant: Meant, override: Override) -> Actions[Override | None]:
 
 def score_options(meant: Meant, override: Override) -> Actions[bool]:
     """An option that the model's own words deny is no candidate."""
-    said = folded(meant.value.text)
-    options = (
-        each
-        for each in meant.expectation.listed
-        if not (isinstance(each, str) and said == NOT + folded(each))
-    )
+    options = (each for each in meant.expectation.listed if not denies(meant.value.text, each))
     forms = [form for each in options if meant.text_with(form := json.dumps(each, ensure_ascii=False))]
     if not forms or meant.mid_string:
         return False

@@ -8,7 +8,7 @@ from socore._constraints.decoding.bitmask import Mask, pack
 from socore._engine.messages import Token
 from socore._engine.reply.actions import EXACT, Actions, Change, Finish, Peek, Resample
 from socore._engine.reply.choosing import choose, word_ending
-from socore._engine.reply.coercion.forms import NOT, folded, options_spelt
+from socore._engine.reply.coercion.forms import denies, folded, options_spelt
 from socore._engine.reply.overrides import Override
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.token_sets import everything
@@ -74,9 +74,8 @@ class Choices(Policy):
         if spelt := [option for words in beginnings for option in options_spelt(words, texts)]:
             best = spelt[-1]
         else:
-            denied = {folded(words) for words in beginnings}
-            left = {name: text for name, text in texts.items() if NOT + folded(name) not in denied} or texts
-            best = yield from choose(reply, place.start, left, word_ending)
+            left = {name: texts[name] for name in texts if not any(denies(each, name) for each in beginnings)}
+            best = yield from choose(reply, place.start, left or texts, word_ending)
             change = _none_of_them(place.start, said + "..." * (not finished))
         if (yield reply.rewrite(texts[best], change)):
             reply.note(_Chosen(place.start), len(texts[best]))

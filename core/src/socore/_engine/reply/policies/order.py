@@ -1,5 +1,6 @@
 """Which policies a reply has, and in which order they are asked."""
 
+from socore._engine.reply.policies.amounts import Amounts
 from socore._engine.reply.policies.budget import Budget
 from socore._engine.reply.policies.calls import CallOrAnswer
 from socore._engine.reply.policies.choices import Choices
@@ -23,15 +24,10 @@ def policies_for(reply: ReplyView, repair: Repair) -> list[Policy]:
     if job.decide or job.confidence:
         policies.append(Options(reply))
     if reply.prepared.route.expectations:
-        quotes = [Quotes(reply, job.source)] if job.source else []
-        policies += [
-            Escapes(reply),
-            *quotes,
-            ValueEnds(reply),
-            Scalars(reply),
-            Containers(reply),
-            Omission(reply),
-        ]
+        policies.append(Escapes(reply))
+        if job.source:
+            policies.append(Quotes(reply, job.source))
+        policies += [ValueEnds(reply), Scalars(reply), Amounts(reply), Containers(reply), Omission(reply)]
     if isinstance(constraint, Regex | Grammar):
         policies.append(WholeText(reply))
     elif any(choice_options(node) for node in nodes(constraint)):

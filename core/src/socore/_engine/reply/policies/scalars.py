@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from socore._constraints.decoding.bitmask import Mask
 from socore._constraints.decoding.json_place import JsonPlace
-from socore._constraints.decoding.scanner import BLANKS, NUMBER, State, values
+from socore._constraints.decoding.scanner import BLANKS, State, values
 from socore._engine.messages import Token
 from socore._engine.reply.actions import EXACT, Actions, Resample
-from socore._engine.reply.coercion.forms import readings_of
 from socore._engine.reply.coercion.free_value import FreeValue
 from socore._engine.reply.coercion.reader import MAX_VALUE, Meant, convertible_from
-from socore._engine.reply.coercion.rules import coerce, convert, is_cut_text, score_options
+from socore._engine.reply.coercion.rules import coerce, is_cut_text, score_options
 from socore._engine.reply.finalize.omission import may_be_absent
 from socore._engine.reply.policies.policy import Policy, Sampled
 from socore._engine.reply.policies.value_ends import CLOSES, END, bytes_or_end, end_value, is_ending
@@ -63,8 +62,8 @@ class Scalars(Policy):
                 before = before or guide.json_place()
                 ahead += self.reply.vocabulary.tokens[token]
                 after = guide.json_place(ahead)
-                begins_value = after and after.value_start is not None and self._observes(after)
-                if begins_value or (before and self._observes(before)):
+                begins_value = after and after.value_start is not None and is_observed(self.reply, after)
+                if begins_value or (before and is_observed(self.reply, before)):
                     return
                 before = after
             yield token
@@ -72,7 +71,7 @@ class Scalars(Policy):
     def awaits_next_token(self) -> bool:
         """A number that the grammar ends takes one more step, to see whether the model ends it too."""
         place = self.reply.guide.json_place()
-        return place is not None and self._observes(place)
+        return place is not None and is_observed(self.reply, place)
 
     def hold(self) -> int | None:
         if (place := self.reply.guide.json_place()) is None:
@@ -98,31 +97,10 @@ class Scalars(Policy):
             yield from self._resume_last_value(place, token, data)
         elif trailing_comma:
             return
-        elif self._observes(place):
+        elif is_observed(reply, place):
             yield from self._read_ahead(Meant.at(reply, place), token)
         elif place.cursor.state != State.IN_VALUE or any(byte in data for byte in b'"\n' + END):
             end_value(reply, place)
-
-    def on_token(self, before: JsonPlace | None) -> Actions[None]:
-        """Where a number or any string will do, as for Pydantic's `Decimal`, an amount becomes a number."""
-        reply = self.reply
-        if not (before and before.at_value and before.expectation.free_text and self._observes(before)):
-            return
-        if "number" not in before.expectation.kinds or before.expectation.quote:
-            return
-        for leaf in reply.finished_since(before)[:1]:
-            meant = Meant.finished(reply, before, leaf)
-            text = meant.value.text.encode()
-            if meant.value.quoted and leaf.end - leaf.start <= MAX_VALUE and not NUMBER.fullmatch(text):
-                readings = readings_of(meant.value, meant.expectation, reply.job.prompt_text)
-                yield from convert(meant, [each for each in readings if not each.guess], literal=False)
-
-    def _observes(self, place: JsonPlace) -> bool:
-        """Whether the model's own choice of the next token says something about a value."""
-        if not place.at_value:
-            return bool(place.container and not place.container.is_object)
-        overridden = self.reply.is_overridden(place.document_start, place.path)
-        return not (is_ending(self.reply, place) or overridden or place.expectation.is_constant)
 
     def _read_ahead(self, meant: Meant, first: Token) -> Actions[None]:
         reply, token, length = self.reply, first, len(self.reply.guide.text)
@@ -174,7 +152,7 @@ class Scalars(Policy):
         rule = meant.expectation.broken_rule([] if bracket == "[" else {})
         own = (_whole(meant.body) or meant.body + b"...").decode(errors="ignore")
         meant.value = FreeValue(own, quoted=False, finished=True)
-        override = meant.override(f"It does not satisfy {rule}.")
+        override = meant.override(f"It does not satisfy {rule.words}.")
         if not (len(meant.expectation.listed) > 1 and (yield from score_options(meant, override))):
             yield Resample(override._replace(may_be_same=True))
 
@@ -184,11 +162,8 @@ class Scalars(Policy):
         first = data.lstrip(BLANKS)[:1]
         after_comma = data[:1].isdigit() and text[end:] == b"," and text[end - 1 : end].isdigit()
         unseparated = place.cursor.state == State.COMMA and first and first not in _AFTER_A_VALUE
-        if (
-            not (after_comma or unseparated)
-            or text[end - 1] not in b'"0123456789'
-            or b"\n" in text[end:] + data
-        ):
+        may_go_on = (after_comma or unseparated) and text[end - 1] in b'"0123456789'
+        if not may_go_on or b"\n" in text[end:] + data:
             return
         *_, last = values(text, place.document_start)
         path, start = tuple(last.location.path()), self._resumable(place)
@@ -204,6 +179,14 @@ class Scalars(Policy):
         if number := _LAST_NUMBER.search(text, max(end - MAX_VALUE, 0), end):
             return number.start()
         return end - (place.cursor.state == State.COMMA and text[end - 1 : end] == b'"')
+
+
+def is_observed(reply: ReplyView, place: JsonPlace) -> bool:
+    """Whether the model's own choice of the next token says something about a value."""
+    if not place.at_value:
+        return bool(place.container and not place.container.is_object)
+    overridden = reply.is_overridden(place.document_start, place.path)
+    return not (is_ending(reply, place) or overridden or place.expectation.is_constant)
 
 
 def _is_worth_reading(meant: Meant) -> bool:
