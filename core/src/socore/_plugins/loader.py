@@ -35,22 +35,16 @@ class _BrokenPlugin(Exception):
 
 
 def load_plugins(extra: Mapping[str, object], *, installed: bool) -> list[Plugin]:
-    manager = pluggy.PluginManager("socore")
-    manager.add_hookspecs(hooks)
-    specs = frozenset(vars(manager.hook))
     plugins: list[Plugin] = []
     for plugin, load in _candidates(extra, installed_entry_points() if installed else ()):
         if rival := next((other for other in plugins if other.name == plugin.name and other.hooks), None):
             plugins.append(plugin.failed(f"the name {plugin.name!r} is taken by {rival.distribution}"))
             continue
         try:
-            plugins.append(_register(plugin, load(), manager, specs))
+            plugins.append(_described(_registered(plugin, load())))
         except (Exception, SystemExit) as error:
-            if manager.has_plugin(plugin.name):
-                manager.unregister(name=plugin.name)
             plugins.append(plugin.failed(str(error) if isinstance(error, _BrokenPlugin) else error))
-    # Only now is it known which other plugins each caller has to leave out.
-    return [_described(_addressed(plugin, manager)) if plugin.hooks else plugin for plugin in plugins]
+    return plugins
 
 
 def installed_entry_points() -> list[EntryPoint]:
@@ -82,26 +76,22 @@ def _candidates(
             yield plugin, point.load
 
 
-def _register(plugin: Plugin, module: object, manager: pluggy.PluginManager, specs: frozenset[str]) -> Plugin:
+def _registered(plugin: Plugin, module: object) -> Plugin:
+    """Each plugin has a manager of its own, since the core never calls several at once."""
+    manager = pluggy.PluginManager("socore")
+    manager.add_hookspecs(hooks)
+    specs = frozenset(vars(manager.hook))
     manager.register(module, plugin.name)
     callers = {caller.name: caller for caller in manager.get_hookcallers(module) or ()}
-    try:
-        manager.check_pending()
-    except pluggy.PluginValidationError:
-        unknown = min(callers.keys() - specs)
-        raise _BrokenPlugin(f"unknown hook {unknown!r}. {nearest(unknown, specs)}") from None
-    for caller in callers.values():
-        _check_defaults(caller, module)
-    return evolve(plugin, kind=_kind(callers), hooks=callers)
-
-
-def _check_defaults(caller: pluggy.HookCaller, module: object) -> None:
-    passed = caller.spec.argnames if caller.spec else ()
-    for implementation in caller.get_hookimpls():
-        if implementation.plugin is module and (lost := set(implementation.kwargnames) & set(passed)):
+    for name, caller in callers.items():
+        implementation = caller.get_hookimpls()[0]
+        if caller.spec is None and not implementation.optionalhook:
+            raise _BrokenPlugin(f"unknown hook {name!r}. {nearest(name, specs)}")
+        if caller.spec and (lost := set(implementation.kwargnames) & set(caller.spec.argnames)):
             raise _BrokenPlugin(
-                f"hook {caller.name!r} gives {min(lost)!r} a default, so it would never receive its value"
+                f"hook {name!r} gives {min(lost)!r} a default, so it would never receive its value"
             )
+    return evolve(plugin, kind=_kind(callers), hooks=callers)
 
 
 def _kind(implemented: Mapping[str, object]) -> PluginKind:
@@ -111,11 +101,6 @@ def _kind(implemented: Mapping[str, object]) -> PluginKind:
                 raise _BrokenPlugin(f"a {kind} must implement the hook {missing[0]!r}")
             return kind
     raise _BrokenPlugin("implements no backend, platform, format or app hook. Is @hookimpl missing?")
-
-
-def _addressed(plugin: Plugin, manager: pluggy.PluginManager) -> Plugin:
-    others = [module for name, module in manager.list_name_plugin() if name != plugin.name]
-    return evolve(plugin, hooks={name: manager.subset_hook_caller(name, others) for name in plugin.hooks})
 
 
 def _described(plugin: Plugin) -> Plugin:
