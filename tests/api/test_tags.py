@@ -81,7 +81,7 @@ def taken(compiler, vocabulary):
         prepared = compiler.prepare(constraint, ConstraintOptions(**options)).result()
 
         def allows(text):
-            guide = Guide(prepared, vocabulary)
+            guide = Guide(prepared)
             walked = all(guide.advance(token) and not guide.fault for token in vocabulary.encode(text))
             return walked and guide.complete() and not guide.finish()
 

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from socore._plugins.options import read_options
 from socore._plugins.registry import Registry
 from socore.backend import JsonSchema
 from socore.testing._vocabulary import VOCABULARY
@@ -18,7 +19,7 @@ class Backend:
         registry = _registry()
         self.plugin = registry.backend(name)
         self.vocabulary = vocabulary
-        self.options = registry.options(self.plugin, options)
+        self.options = read_options(self.plugin, options)
 
     def findings(self, constraint):
         return self.plugin.call("validate_grammar", constraint=constraint, options=self.options)

@@ -6,6 +6,8 @@ from contextlib import closing
 from socore._config import StructuredOutputsConfig
 from socore._constraints.compiling.compiler import Compiler
 from socore._constraints.compiling.options import ConstraintOptions
+from socore._constraints.decoding.inspector import Inspector
+from socore._constraints.decoding.walk import Probe
 from socore._plugins.registry import Registry
 from socore.backend import JsonSchema
 from tests.constraints.stand_ins import BYTES
@@ -37,6 +39,17 @@ def compiler_of(backends, observe=None, **settings):
 def prepare(compiler, constraint, **options):
     constraint = JsonSchema(constraint) if isinstance(constraint, dict | bool) else constraint
     return compiler.prepare(constraint, ConstraintOptions(**options)).result(PATIENCE)
+
+
+class Inspecting(Inspector):
+    """An inspector with no guide around it."""
+
+    def __init__(self, prepared):
+        super().__init__(prepared.route, Probe(prepared).writable)
+
+    def feed(self, data):
+        self.append(data)
+        return self.fault()
 
 
 def first_fault(inspector, text):

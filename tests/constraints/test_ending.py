@@ -23,7 +23,7 @@ PERSON = record(
 def complete(compiler, vocabulary):
     def complete(constraint, head="", limit=200, **options):
         tokens = vocabulary.encode(head) if isinstance(head, str) else head
-        ending = shortest_ending(prepare(compiler, constraint, **options), vocabulary, tokens, limit)
+        ending = shortest_ending(prepare(compiler, constraint, **options), tokens, limit)
         if ending is None:
             return None
         assert len(ending) <= limit

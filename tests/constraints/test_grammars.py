@@ -29,7 +29,7 @@ def test_a_grammars_language_is_told_by_its_first_rule(source, syntax):
     ],
 )
 def test_a_bom_crlf_and_lark_priorities_change_nothing(compiler, vocabulary, source):
-    guide = Guide(prepare(compiler, Grammar(source, grammar_syntax(source))), vocabulary)
+    guide = Guide(prepare(compiler, Grammar(source, grammar_syntax(source))))
     assert all(map(guide.advance, vocabulary.encode("b.2:"))) and guide.complete()
 
 
@@ -71,7 +71,7 @@ def test_a_mistake_is_reported_at_its_place(source, message):
 @pytest.mark.parametrize("backend", ["guidance", "xgrammar"])
 def test_gbnf_is_served(compiler, vocabulary, source, text, backend):
     prepared = prepare(compiler, Grammar(source, "gbnf"), backend=backend, disable_fallback=True)
-    guide = Guide(prepared, vocabulary)
+    guide = Guide(prepared)
     assert all(map(guide.advance, vocabulary.encode(text))) and guide.complete()
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from socore._constraints.decoding.checks.json_text import MAX_DEPTH
 from socore.backend import Choice, Literal, Regex
-from tests.constraints.compiling import INTEGER, STRING, array, first_fault, prepare, record
+from tests.constraints.compiling import INTEGER, STRING, Inspecting, array, first_fault, prepare, record
 
 pytestmark = pytest.mark.slow
 
@@ -24,11 +24,11 @@ json_values = st.recursive(
 
 
 def fault_in(compiler, constraint, text, **options):
-    return first_fault(prepare(compiler, constraint, **options).inspector(), text)
+    return first_fault(Inspecting(prepare(compiler, constraint, **options)), text)
 
 
 def held_back(compiler, constraint, text):
-    inspector = prepare(compiler, constraint).inspector()
+    inspector = Inspecting(prepare(compiler, constraint))
     assert inspector.feed(text.encode()) is None
     return text[inspector.settled :]
 
@@ -37,7 +37,7 @@ def held_back(compiler, constraint, text):
 @given(json_values, st.booleans(), st.sampled_from([None, 1]), st.randoms(use_true_random=True))
 def test_any_json_passes_however_it_is_cut_up_and_rewound(compiler, value, ascii_only, indent, random):
     text = json.dumps(value, ensure_ascii=ascii_only, indent=indent).encode()
-    inspector, at = prepare(compiler, {}).inspector(), 0
+    inspector, at = Inspecting(prepare(compiler, {})), 0
     while at < len(text):
         size = random.randint(1, 6)
         assert inspector.feed(text[at : at + size]) is None
@@ -101,7 +101,7 @@ def test_what_no_schema_allows(compiler, text, keyword, kept, excluded):
 
 
 def test_an_unfinished_text_may_only_not_end_yet(compiler):
-    inspector = prepare(compiler, {}).inspector()
+    inspector = Inspecting(prepare(compiler, {}))
     inspector.feed(b"[1")
     fault = inspector.finish()
     assert (fault.start, fault.excluded, fault.replacements) == (2, (), ())
@@ -127,7 +127,7 @@ def test_the_limits_follow_the_request(compiler):
     ],
 )
 def test_a_number_must_be_valid_both_as_written_and_as_a_double(compiler, schema, text, keyword):
-    inspector = prepare(compiler, {"type": "number", **schema}).inspector()
+    inspector = Inspecting(prepare(compiler, {"type": "number", **schema}))
     fault = inspector.feed(text.encode()) or inspector.finish()
     assert (fault and fault.keyword) == keyword
 
@@ -144,7 +144,7 @@ def test_a_number_must_be_valid_both_as_written_and_as_a_double(compiler, schema
     ],
 )
 def test_the_final_check_catches_what_a_grammar_should_have(compiler, constraint, text, keyword, pointer):
-    inspector = prepare(compiler, constraint).inspector()
+    inspector = Inspecting(prepare(compiler, constraint))
     fault = inspector.feed(text.encode()) or inspector.finish()
     assert (fault.keyword, fault.pointer) == (keyword, pointer)
 
@@ -169,7 +169,7 @@ def test_items_are_equal_by_value(compiler, items, repeats):
 
 
 def test_a_value_is_checked_as_soon_as_it_closes(compiler):
-    inspector = prepare(compiler, record(n=array(ODD), rest=STRING)).inspector()
+    inspector = Inspecting(prepare(compiler, record(n=array(ODD), rest=STRING)))
     fault = inspector.feed(b'{"n": [1, 4,')
     assert (fault.keyword, fault.pointer, fault.start) == (
         "not",
@@ -217,7 +217,7 @@ BRANCHING = {"anyOf": [record(a={"$ref": "#"}), record(["a"], a={"$ref": "#"}, b
     ids=["references", "recursion"],
 )
 def test_a_failure_that_would_take_for_ever_to_explain_is_still_reported(compiler, schema, text):
-    inspector = prepare(compiler, schema).inspector()
+    inspector = Inspecting(prepare(compiler, schema))
     fault = inspector.feed(text.encode()) or inspector.finish()
     assert fault.excluded or fault.replacements
 

@@ -67,7 +67,7 @@ def allowed(guide):
 
 def written(prepared, text):
     """Return as much of the text as can be written, with `$` after it if the reply can end there."""
-    guide = Guide(prepared, VOCABULARY)
+    guide = Guide(prepared)
     whole = all(guide.advance(byte) and not guide.fault for byte in text.encode())
     assert not guide.fault
     return guide.text.decode() + "$" * (whole and guide.complete() and not guide.finish())
@@ -113,7 +113,7 @@ def test_exactly_the_promised_orders_can_be_written(on_backend, order):
 def test_shuffled_keys_are_written_as_they_come(on_backend, schema, value):
     prepared = on_backend(schema, key_order="any")
     for seed in range(6):
-        rng, guide = random.Random(seed), Guide(prepared, VOCABULARY)
+        rng, guide = random.Random(seed), Guide(prepared)
         text = json.dumps(shuffled(value, rng), ensure_ascii=False, indent=rng.choice([None, 1]))
         for token in VOCABULARY.encode(text):
             assert token in allowed(guide), (text, bytes(guide.text))
@@ -134,7 +134,7 @@ def test_random_tokens_reach_a_valid_reply_with_no_repair(on_backend, schema, or
     prepared, judge = on_backend(schema, key_order=order), jsonschema.Draft202012Validator(schema)
     weights = [300 if set(data) & set(b'"]},') else 1 for data in VOCABULARY.tokens]
     for seed in range(8):
-        rng, guide = random.Random(seed), Guide(prepared, VOCABULARY)
+        rng, guide = random.Random(seed), Guide(prepared)
         while END not in (tokens := allowed(guide)):
             plain = [t for t in tokens if not VOCABULARY.tokens[t].isspace() and t not in [*b"E\\"]] or tokens
             plain = [t for t in plain if not repeats_a_made_up_key(guide.text + VOCABULARY.tokens[t])]
@@ -177,7 +177,7 @@ def test_the_rules_hold_in_each_call_among_free_text(on_backend):
 def test_a_barred_answer_does_not_come_back_through_a_call_that_begins_alike(on_backend):
     call = Concat((Literal('{"name": "cat", "arguments": '), JsonSchema(QUERY)))
     prepared = on_backend(Choice((call, JsonSchema(QUERY))))
-    guide = Guide(prepared, VOCABULARY)
+    guide = Guide(prepared)
     assert all(map(guide.advance, b'{"name": "'))
     assert {VOCABULARY.tokens[token] for token in allowed(guide)} == {b"c", b"cat"}
 
@@ -185,12 +185,12 @@ def test_a_barred_answer_does_not_come_back_through_a_call_that_begins_alike(on_
 def test_drafts_repairs_and_endings_keep_to_the_rules(on_backend):
     prepared, encode = on_backend(QUERY, key_order="any"), VOCABULARY.encode
     head = '{"limit": 1, "name": "a", "'
-    guide = Guide(prepared, VOCABULARY)
+    guide = Guide(prepared)
     assert all(map(guide.step, encode(head)))
     assert [guide.fits(encode(key)) for key in ('table"', 'name"')] == [True, False]
     guide.rewind(1)
     assert guide.fits(encode('name"'))
-    ending = shortest_ending(prepared, VOCABULARY, encode(head), 50)
+    ending = shortest_ending(prepared, encode(head), 50)
     assert b"".join(VOCABULARY.tokens[token] for token in ending) == b'table":""}'
 
 

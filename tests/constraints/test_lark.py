@@ -12,7 +12,7 @@ from socore._constraints.decoding.bitmask import has
 from socore._constraints.decoding.guide import Guide
 from socore._errors import ConstraintError, GenerationError
 from socore.backend import Concat, Grammar, JsonSchema, Literal, Repeat
-from tests.constraints.compiling import first_fault, prepare
+from tests.constraints.compiling import Inspecting, first_fault, prepare
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +26,7 @@ def served(compiler, source, backend):
 
 
 def finishes(prepared, tokens):
-    guide, row = Guide(prepared, prepared.vocabulary), np.empty(prepared.vocabulary.mask_words, np.int32)
+    guide, row = Guide(prepared), np.empty(prepared.vocabulary.mask_words, np.int32)
     for token in tokens:
         guide.fill_mask(row)
         if not (has(row, token) and guide.advance(token)) or guide.fault:
@@ -87,9 +87,9 @@ def test_random_grammars_agree_with_lark(compiler, vocabulary, seed):
             valid = bool(judge.parse(text))
         except lark.LarkError:
             valid = False
-        assert (first_fault(backends[0].inspector(), text) is None) == valid, (source, text)
+        assert (first_fault(Inspecting(backends[0]), text) is None) == valid, (source, text)
         for prepared in backends:
-            guide = Guide(prepared, vocabulary)
+            guide = Guide(prepared)
             assert (all(map(guide.step, vocabulary.encode(text))) and guide.complete()) == valid, (
                 source,
                 text,
@@ -125,16 +125,16 @@ def test_a_mistake_is_refused_at_its_place(compiler, source, message):
 
 def test_the_second_check_finds_what_a_backend_should_not_have_let_through(compiler):
     prepared = prepare(compiler, Grammar('root ::= "(" root ")" | "a"', "gbnf"))
-    assert first_fault(prepared.inspector(), "((a))") is None
-    assert first_fault(prepared.inspector(), "((b))").start == 2
-    assert first_fault(prepared.inspector(), "((a)") is not None
+    assert first_fault(Inspecting(prepared), "((a))") is None
+    assert first_fault(Inspecting(prepared), "((b))").start == 2
+    assert first_fault(Inspecting(prepared), "((a)") is not None
 
 
 AMBIGUOUS = Grammar('root ::= root root | "a"', "gbnf")
 
 
 def test_the_second_check_says_when_it_ran_out_of_steps(compiler):
-    inspector = prepare(compiler, Concat((AMBIGUOUS, Literal("!")))).inspector()
+    inspector = Inspecting(prepare(compiler, Concat((AMBIGUOUS, Literal("!")))))
     assert first_fault(inspector, "a" * 3000 + "!") is None
     assert inspector.unchecked
     inspector.rewind(5)
@@ -145,6 +145,6 @@ def test_the_second_check_says_when_it_ran_out_of_steps(compiler):
 def test_running_out_of_steps_is_refused_where_the_backend_does_not_enforce_everything(compiler):
     unique = JsonSchema({"type": "array", "uniqueItems": True})
     prepared = prepare(compiler, Concat((AMBIGUOUS, Repeat(unique, 0, 1))))
-    assert first_fault(prepared.inspector(), "aaa[1,1]").keyword == "uniqueItems"
+    assert first_fault(Inspecting(prepared), "aaa[1,1]").keyword == "uniqueItems"
     with pytest.raises(GenerationError, match="too ambiguous"):
-        first_fault(prepared.inspector(), "a" * 3000 + "[1,1]")
+        first_fault(Inspecting(prepared), "a" * 3000 + "[1,1]")

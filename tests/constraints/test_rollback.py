@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jsonschema
 import pytest
 
-from tests.constraints.compiling import INTEGER, STRING, array, first_fault, prepare, record
+from tests.constraints.compiling import INTEGER, STRING, Inspecting, array, first_fault, prepare, record
 from tests.support import MODEL
 
 pytestmark = pytest.mark.slow
@@ -99,7 +99,7 @@ def test_a_greedy_stream_is_repaired(replies, name):
 
 def cure(prepared, text, times=1):
     """The texts that the inspector wants once it has seen `text` this many times."""
-    inspector = prepared.inspector()
+    inspector = Inspecting(prepared)
     for _ in range(times):
         inspector.rewind(0)
         inspector.feed(b"?")  # so that the same text counts as a new try

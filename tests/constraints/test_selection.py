@@ -4,7 +4,7 @@ import pytest
 
 from socore._errors import ConstraintError, RequestError
 from socore.backend import Choice, Concat, Grammar, JsonSchema, Literal, Regex, StructuralTag
-from tests.constraints.compiling import STRING, array, compiler_of, first_fault, prepare, record
+from tests.constraints.compiling import STRING, Inspecting, array, compiler_of, first_fault, prepare, record
 from tests.constraints.stand_ins import StandIn
 
 FAULTS = ("crash", "raise", "panic", "empty", "error")
@@ -173,8 +173,8 @@ def test_a_malformed_constraint_is_refused_in_its_own_words(compiler, constraint
 def test_text_checks_hold_beside_a_grammar(compiler):
     tree = Concat((JsonSchema(array(STRING, uniqueItems=True)), Grammar('root ::= "a" | "b"', "gbnf")))
     prepared = prepare(compiler, tree, backend="xgrammar")
-    assert first_fault(prepared.inspector(), '["x", "y"]a') is None
-    assert first_fault(prepared.inspector(), '["x", "x"]a').keyword == "uniqueItems"
+    assert first_fault(Inspecting(prepared), '["x", "y"]a') is None
+    assert first_fault(Inspecting(prepared), '["x", "x"]a').keyword == "uniqueItems"
 
 
 def test_text_checks_are_refused_where_a_tag_hides_the_place_of_the_text(compiler):

@@ -3,7 +3,7 @@
 import pytest
 
 from socore.backend import Choice, Concat, FreeText, JsonSchema, Literal, Regex, Repeat, SpecialToken
-from tests.constraints.compiling import INTEGER, array, first_fault, prepare
+from tests.constraints.compiling import INTEGER, Inspecting, array, first_fault, prepare
 
 SET = JsonSchema(array(INTEGER, uniqueItems=True))
 LIST = JsonSchema(array(INTEGER))
@@ -51,21 +51,21 @@ TREES = {
 )
 def test_the_text_is_judged_by_the_leaves_that_it_reaches(compiler, tree, text, keyword):
     prepared = prepare(compiler, TREES[tree])
-    fault = first_fault(prepared.inspector(), text)
+    fault = first_fault(Inspecting(prepared), text)
     assert (fault and fault.keyword) == keyword
-    at_once = prepared.inspector()
+    at_once = Inspecting(prepared)
     assert (at_once.feed(text.encode()) or at_once.finish()) == fault
 
 
 def test_prose_and_unwatched_calls_are_not_held_back(compiler):
-    inspector = prepare(compiler, TREES["tags"]).inspector()
+    inspector = Inspecting(prepare(compiler, TREES["tags"]))
     for length, byte in enumerate(b"Sure. <call setup>[1, 1]</call> Done.", 1):
         inspector.feed(bytes([byte]))
         assert inspector.settled == length
 
 
 def test_a_rollback_can_cross_into_another_leaf(compiler):
-    inspector = prepare(compiler, TREES["tags"]).inspector()
+    inspector = Inspecting(prepare(compiler, TREES["tags"]))
     assert inspector.feed(b"<call set>[1, 1]").keyword == "uniqueItems"
     inspector.rewind(len("<call set"))
     assert inspector.feed(b"up>[1, 1]</call>") is None

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from socore._config import StructuredOutputsConfig
+from socore._constraints.decoding.checks.fault import Fault
 from socore._constraints.decoding.guide import Guide
-from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.token_text import TokenText
 from socore._engine.messages import Sampling, Token
 from socore._engine.reply.buffer import ReplyBuffer
@@ -66,7 +66,7 @@ def test_a_repair_leaves_cached_blocks_as_they_were(vocabulary, prepare):
 
 @pytest.mark.parametrize(("pattern", "kept"), [("(Old|New|New York);", b"New"), ("(Old|New) *;", b"")])
 def test_whitespace_is_a_way_on_only_where_it_leads_to_another_choice(prepare, vocabulary, pattern, kept):
-    guide = Guide(prepare(Regex(pattern)), vocabulary)
+    guide = Guide(prepare(Regex(pattern)))
     assert all(map(guide.advance, vocabulary.encode("New;")))
     guide.apply_fault(Fault("not", "", "").at(0, excluded=(b"New;",)))
     assert guide.retreat(0)

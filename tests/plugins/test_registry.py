@@ -5,6 +5,7 @@ import pytest
 
 from socore import ConfigError, Description, EngineArgs, Route, hookimpl
 from socore._plugins import loader
+from socore._plugins.options import read_options
 from socore._plugins.registry import Registry
 
 OPTIONS = {
@@ -131,9 +132,9 @@ def test_every_name_and_option_is_checked(discover, settings, message):
 def test_text_is_read_as_the_schema_says(discover):
     registry = discover(a=backend(options_schema=lambda: OPTIONS))
     plugin = registry.backend("a")
-    assert registry.options(plugin, {}) == {"max_threads": 1}
+    assert read_options(plugin, {}) == {"max_threads": 1}
     given = {"max-threads": "4", "fast": "False", "blank_pattern": "[ ]", "buckets": ["1", "2"]}
-    assert registry.options(plugin, given) == {
+    assert read_options(plugin, given) == {
         "max_threads": 4,
         "fast": False,
         "blank-pattern": "[ ]",

@@ -23,7 +23,7 @@ WEIGHTS = {END: 400} | dict.fromkeys(b'"]}', 60) | dict.fromkeys(b"ab,[{", 40) |
 
 def random_reply(prepared, rng):
     """Return a reply that the guide lets end, or None if a check fails or it goes on too long."""
-    guide, row = Guide(prepared, BYTES), np.empty(BYTES.mask_words, np.int32)
+    guide, row = Guide(prepared), np.empty(BYTES.mask_words, np.int32)
     for _ in range(80):
         guide.fill_mask(row)
         guide.narrow(row)

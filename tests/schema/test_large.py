@@ -13,7 +13,7 @@ from socore._constraints.compiling.fingerprint import fingerprint
 from socore._errors import ConstraintError
 from socore._plugins.registry import Registry
 from socore.backend import Concat, JsonSchema, Literal, Repeat
-from tests.constraints.compiling import PATIENCE, first_fault, prepare
+from tests.constraints.compiling import PATIENCE, Inspecting, first_fault, prepare
 from tests.constraints.stand_ins import BYTES
 from tests.schema.fitting import record
 from tests.support import shared_file
@@ -33,7 +33,7 @@ def compiler():
 
 def writes(prepared, value):
     text, matcher = json.dumps(value), prepared.grammar.matcher()
-    return all(map(matcher.accept, text.encode())) and not first_fault(prepared.inspector(), text)
+    return all(map(matcher.accept, text.encode())) and not first_fault(Inspecting(prepared), text)
 
 
 def test_annotations_do_not_count_towards_the_size_limit():

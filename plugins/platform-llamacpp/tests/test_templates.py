@@ -95,7 +95,7 @@ def test_own_calls_are_allowed_and_read_back(chats, monkeypatch):
             text = rendered_calls(chat._template, 1, ["<|im_end|>"]).replace("'", '"')
             prepared = chat.prepare([QUESTION], tools=TOOLS)
             guide, reader = (
-                Guide(compiler.prepare(prepared.constraint).result(), vocabulary),
+                Guide(compiler.prepare(prepared.constraint).result()),
                 prepared.reader(),
             )
             for token in vocabulary.encode(text):

@@ -50,7 +50,7 @@ def _walk(prepared: Prepared, value: Any, masks: bool) -> _Stop | None:
     vocabulary = prepared.vocabulary
     text = json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
     row = np.empty(vocabulary.mask_words, np.int32)
-    guide, fault = Guide(prepared, vocabulary), None
+    guide, fault = Guide(prepared), None
     try:
         for token in vocabulary.encode(text):
             if masks:

@@ -7,6 +7,7 @@ from attrs import evolve
 from socore._config import EngineArgs
 from socore._errors import ConfigError
 from socore._plugins.cpu import INSTALL_CPU, has_cpu_platform
+from socore._plugins.options import read_options
 from socore._plugins.registry import Plugin, Registry
 from socore._plugins.runner import Checkpoint, Runner
 
@@ -24,7 +25,7 @@ def load_runner(registry: Registry, checkpoint: Checkpoint, args: EngineArgs) ->
             tried.append(f"{platform.name}, which does not declare {missing}")
             continue
         offered = evolve(checkpoint, abilities=abilities)
-        options = registry.options(platform, args.platform_options.get(platform.name, {}))
+        options = read_options(platform, args.platform_options.get(platform.name, {}))
         runner = platform.call("make_runner", checkpoint=offered, args=args, options=options)
         if runner is not None:
             return platform, runner

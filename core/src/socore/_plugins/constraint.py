@@ -115,6 +115,12 @@ Constraint: TypeAlias = (
 )
 
 
+ABILITIES = frozenset(
+    {"choice", "compose", "gbnf", "json_schema", "lark", "regex", "special_token", "structural_tag"}
+)
+"""Those of a backend that are about constraints."""
+
+
 def nodes(constraint: Constraint) -> Iterator[Constraint]:
     """Yield every node of the tree, parents first."""
     yield constraint
@@ -143,3 +149,25 @@ def choice_options(constraint: Constraint | None) -> list[str]:
     options = constraint.options if isinstance(constraint, Choice) else ()
     texts = [node.text for node in options if isinstance(node, Literal)]
     return texts if len(texts) == len(options) else []
+
+
+def abilities_needed(constraint: Constraint) -> Iterator[tuple[str, str]]:
+    """Yield an ability for each node, with what needs it where the name alone does not tell."""
+    options = constraint.options if isinstance(constraint, Choice) else [constraint]
+    if all(isinstance(one, Literal) for one in options):
+        yield "choice", ""
+        return
+    for node in nodes(constraint):
+        match node:
+            case JsonSchema():
+                yield "json_schema", ""
+            case Regex():
+                yield "regex", ""
+            case Grammar():
+                yield node.syntax, ""
+            case SpecialToken():
+                yield "special_token", ""
+            case StructuralTag():
+                yield "structural_tag", f"needed for the format {node.format.get('type')!r}"
+            case _:
+                yield "compose", "needed for tool calls and tags"

@@ -15,7 +15,7 @@ def declared_options(plugin: Plugin) -> dict[str, Mapping[str, Any]]:
 
 
 def read_options(plugin: Plugin, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `given` under the plugin's own spelling of each name, with the defaults filled in."""
+    """Check `given`, and return it under the plugin's own spelling of each name, with the defaults."""
     declared = declared_options(plugin)
     options = {name: schema["default"] for name, schema in declared.items() if "default" in schema}
     names = {name.replace("-", "_"): name for name in declared}

@@ -64,10 +64,6 @@ class Registry:
             else:
                 logger.warning("Passing over the platform %s: %s", plugin.name, plugin.reason)
 
-    def options(self, plugin: Plugin, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Check one plugin's options against its schema, and fill in the defaults."""
-        return read_options(plugin, given)
-
     def tool_formats(self) -> dict[str, ToolFormat]:
         return self._by_name("tool_formats")
 

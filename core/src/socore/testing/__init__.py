@@ -31,7 +31,7 @@ _NAME = "plugin-under-test"
 
 def load_plugin(module: object) -> Plugin:
     """Load a module or an object as the core would if it were installed."""
-    return next(one for one in Registry.discover({_NAME: module}).plugins if one.name == _NAME)
+    return Registry.discover({_NAME: module}, installed=False).plugins[0]
 
 
 def __getattr__(name: str) -> Any:

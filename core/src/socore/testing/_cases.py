@@ -17,6 +17,7 @@ from socore._plugins.constraint import (
     Repeat,
     SpecialToken,
     StructuralTag,
+    abilities_needed,
 )
 from socore.testing._vocabulary import TOOL, USER
 
@@ -27,13 +28,15 @@ Text = str | tuple[str | int, ...]
 @frozen
 class Case:
     name: str
-    needs: str
-    """The abilities, with spaces between them."""
     constraint: Constraint
     good: list[Text]
     bad: list[Text]
     may_report: bool = False
     """Whether a backend that has the abilities may still report the constraint."""
+
+    @property
+    def needs(self) -> set[str]:
+        return {ability for ability, _ in abilities_needed(self.constraint)}
 
 
 def _record(**properties: Any) -> dict[str, Any]:
@@ -54,7 +57,7 @@ def _keyword(name: str, schema: Any, good: list[Any], bad: list[Any], **root: An
     key = "pattern/~"
     written: list[list[Text]] = [[json.dumps({key: v}, ensure_ascii=False) for v in vs] for vs in (good, bad)]
     constraint = JsonSchema(_record(**{key: schema}) | root)
-    return Case(name, "json_schema", constraint, written[0], written[1], may_report=True)
+    return Case(name, constraint, written[0], written[1], may_report=True)
 
 
 _STRING, _INTEGER, _NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
@@ -74,7 +77,6 @@ def _referring(definition: Any) -> JsonSchema:
 CASES = [
     Case(
         "keys with values of different types",
-        "json_schema",
         JsonSchema({"anyOf": [_record(town=_STRING), _record(tags=_ARRAY | {"items": _STRING})]}),
         ['{"town": "a"}', '{"tags": ["a"]}'],
         ['{"town": ["a"]}', '{"tags": "a"}'],
@@ -82,7 +84,6 @@ CASES = [
     ),
     Case(
         "record",
-        "json_schema",
         JsonSchema(_PERSON),
         [_ADA, '{"name":"é😀\\n\\"","age":-1}', '{\n  "name": "<|end|>",\n  "age": 0\n}'],
         [
@@ -102,14 +103,12 @@ CASES = [
     ),
     Case(
         "bounded whitespace",
-        "json_schema",
         JsonSchema(_PERSON, max_whitespace=2),
         [_ADA.replace(" ", "  ")],
         [_ADA.replace(at, at + "   ", 1) for at in ("{", ":", ",", "36", '"name"')],
     ),
     Case(
         "one line",
-        "json_schema",
         JsonSchema(_PERSON, max_whitespace=0),
         [_ADA],
         [_ADA.replace(", ", ","), _ADA.replace(": ", ":"), _ADA.replace("{", "{ ")],
@@ -117,7 +116,6 @@ CASES = [
     ),
     Case(
         "whitespace pattern",
-        "json_schema",
         JsonSchema(_PERSON, whitespace_pattern="\\t?"),
         [_ADA.replace(" ", "\t")],
         [_ADA, _ADA.replace(" ", "\t\t")],
@@ -125,7 +123,6 @@ CASES = [
     ),
     Case(
         "any value",
-        "json_schema",
         JsonSchema({}),
         ["1.5e3", '"a"', "null", '{"a": true}', '[1, "b"]', "[]"],
         ["[1,]", "{1: 2}", "1.", "tru", "{]"],
@@ -224,29 +221,25 @@ CASES = [
     ),
     Case(
         "regex",
-        "regex",
         Regex("[0-9]{2,3}(\\.[a-c]+)?"),
         ["10", "100.abc"],
         ["1", "1000", "10.", "10xa", "a10"],
     ),
-    Case("regex with a short option first", "regex", Regex("a|ab|"), ["", "a", "ab"], ["b", "abc"]),
+    Case("regex with a short option first", Regex("a|ab|"), ["", "a", "ab"], ["b", "abc"]),
     Case(
         "regex beyond ASCII",
-        "regex",
         Regex("[^a\\n]😀[é-ü]/"),
         ["😀😀é/", "b😀ü/"],
         ["a😀é/", "\n😀é/", "b😀e/"],
     ),
     Case(
         "choice",
-        "choice",
         Choice(tuple(map(Literal, ["cat", "cats", "a.b", '"😀\\', "<|end|>"]))),
         ["cat", "cats", "a.b", '"😀\\', "<|end|>"],
         ["ca", "axb", "catscat", ""],
     ),
-    Case("literal", "choice", Literal("name the cats"), ["name the cats"], ["name the cat"]),
+    Case("literal", Literal("name the cats"), ["name the cats"], ["name the cat"]),
     Case(
-        "gbnf",
         "gbnf",
         Grammar('root ::= word "s" end\nword ::= [a-z]+ # greedy\nend ::= | "\\u0041" .', "gbnf"),
         ["cats", "ssA\n"],
@@ -254,13 +247,11 @@ CASES = [
     ),
     Case(
         "recursive gbnf",
-        "gbnf",
         Grammar('root ::= "(" root ")" | "ab" | "a" "bc"', "gbnf"),
         ["((ab))", "(abc)"],
         ["((ab)", "(a)"],
     ),
     Case(
-        "lark",
         "lark",
         Grammar('start: "#" list\nlist: "[" (list | WORD) "]"\nWORD: /[a-z]+/', "lark"),
         ["#[[tea]]"],
@@ -268,59 +259,49 @@ CASES = [
     ),
     Case(
         "tokens across nodes",
-        "compose",
         _concat(Choice((Literal("a"), Literal("ab"))), "bc", Repeat(Literal("0"), 1, 3)),
         ["abc0", "abbc000"],
         ["abc", "abc0000", "ac0"],
     ),
     Case(
         "free text",
-        "compose",
         _concat(FreeText(("</a>",)), "</a>"),
         ["</a>", "é </b> <</</a>"],
         ["x", "</a></a>", "</a>x</a>"],
     ),
-    Case(
-        "marker that overlaps itself", "compose", _concat(FreeText(("```",)), "```"), ["a``b```"], ["a````"]
-    ),
+    Case("marker that overlaps itself", _concat(FreeText(("```",)), "```"), ["a``b```"], ["a````"]),
     Case(
         "regex before text",
-        "compose regex",
         _concat(Regex("[a-z]+"), "s", Regex("0*")),
         ["cats", "ss00"],
         ["cat", "s"],
     ),
     Case(
         "calls among text",
-        "compose json_schema",
         _concat(Repeat(_concat(_PROSE, _CALL)), _PROSE),
         ["", "a <cal", 'so <call>{"name": "x"}</call> <call>{"name":"y"}</call> end'],
         ["<call>", "<call>{}</call>", '<call> {"name": "x"}</call>', '<call>{"name": "x"} </call>'],
     ),
     Case(
         "counted calls",
-        "compose json_schema",
         Repeat(_CALL, 1, 2),
         ['<call>{"name": "x"}</call>' * n for n in (1, 2)],
         ['<call>{"name": "x"}</call>' * n for n in (0, 3)],
     ),
     Case(
         "call or answer",
-        "compose json_schema",
         Choice((_concat('{"nap": ', _NAME, "}"), _NAME)),
         ['{"nap": {"name": "x"}}', '{"name": "x"}'],
         ['{ "nap": {"name": "x"}}', '{"nap": "x"}'],
     ),
     Case(
         "references stay in their node",
-        "compose json_schema",
         _concat(_referring(_STRING), ";", _referring(_INTEGER)),
         ['"a";1'],
         ['"a";"a"', "1;1"],
     ),
     Case(
         "adjacent values",
-        "compose json_schema",
         _concat(_NAME, _NAME),
         ['{"name": "x"}{"name": "y"}'],
         ['{"name": "x"} {"name": "y"}'],
@@ -328,21 +309,18 @@ CASES = [
     ),
     Case(
         "grammar in a tree",
-        "compose gbnf",
         Repeat(_concat("<", Grammar('root ::= "a" root? "b"', "gbnf"), ">"), 1),
         ["<ab><aabb>"],
         ["<aab>", ""],
     ),
     Case(
         "special token",
-        "compose special_token",
         _concat(FreeText(), SpecialToken(TOOL), "name the", SpecialToken(USER)),
         [("hi", TOOL, "name the", USER)],
         [("<|tool|>name the", USER), ("hi", USER), (TOOL, "name the")],
     ),
     Case(
         "structural tag",
-        "structural_tag",
         StructuralTag({"type": "plus", "content": {"type": "const_string", "value": "ab"}}),
         ["ab", "abab"],
         ["", "aba"],

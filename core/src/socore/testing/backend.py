@@ -13,8 +13,9 @@ import pytest
 from attrs import frozen
 
 from socore._constraints.decoding.repair.variants import shared_length
-from socore._plugins.constraint import JsonSchema, Regex
+from socore._plugins.constraint import ABILITIES, JsonSchema, Regex
 from socore._plugins.matcher import CompiledGrammar, Matcher, Unsupported
+from socore._plugins.options import read_options
 from socore._plugins.registry import Plugin, Registry
 from socore._plugins.subschemas import subschemas
 from socore.testing._cases import CASES, Case, Text
@@ -26,7 +27,6 @@ _METHODS: dict[str, tuple[Any, ...]] = {
     "rollback": (0,),
     "forced_tokens": (),
 }
-_CONSTRAINTS = frozenset(ability for case in CASES for ability in case.needs.split())
 _ENDS = frozenset(VOCABULARY.end_ids)
 _WALKS, _STEPS, _JUMPS = 6, 40, 300
 
@@ -36,8 +36,8 @@ class _Backend:
     plugin: Plugin
     options: Mapping[str, Any]
 
-    def declares(self, abilities: str) -> bool:
-        return self.plugin.description.abilities.issuperset(abilities.split())
+    def declares(self, *abilities: str) -> bool:
+        return self.plugin.description.abilities.issuperset(abilities)
 
     def findings(self, case: Case) -> Sequence[Unsupported]:
         return self.plugin.call("validate_grammar", constraint=case.constraint, options=self.options) or ()
@@ -158,17 +158,12 @@ class BackendConformance:
 
     @pytest.fixture
     def backend(self, plugin: object, options: Mapping[str, Any]) -> _Backend:
-        cached = type(self).__dict__.get("_loaded")
-        if cached is None or cached[0] is not plugin:  # discovery reads every installed distribution
-            cached = (plugin, Registry.discover({_NAME: plugin}))
-            type(self)._loaded = cached  # type: ignore[attr-defined]
-        registry: Registry = cached[1]
-        loaded = registry.backend(_NAME)
-        return _Backend(loaded, registry.options(loaded, options))
+        loaded = Registry.discover({_NAME: plugin}, installed=False).backend(_NAME)
+        return _Backend(loaded, read_options(loaded, options))
 
     def test_its_abilities_have_known_names(self, backend: _Backend) -> None:
         declared = backend.plugin.description.abilities - {"fork"}  # The engine has no use for that one.
-        assert declared <= _CONSTRAINTS | _METHODS.keys() | {"recursion"}
+        assert declared <= ABILITIES | _METHODS.keys() | {"recursion"}
 
     def test_its_options_are_described_and_their_defaults_valid(self, backend: _Backend) -> None:
         schema = dict(backend.plugin.options_schema)
@@ -179,10 +174,10 @@ class BackendConformance:
     def test_a_constraint_is_enforced_or_refused(self, backend: _Backend, case: Case) -> None:
         findings = backend.findings(case)
         assert all(isinstance(finding, Unsupported) and finding.feature for finding in findings)
-        if backend.declares(case.needs):
-            assert case.may_report or not findings, f"declares {case.needs}, but reports {findings}"
+        if backend.declares(*case.needs):
+            assert case.may_report or not findings, f"declares {sorted(case.needs)}, but reports {findings}"
         elif backend.plugin.implements("describe"):
-            assert findings, f"does not declare {case.needs}, and does not refuse it"
+            assert findings, f"does not declare {sorted(case.needs)}, and does not refuse it"
         if not findings:
             grammar = backend.load("compile", constraint=case.constraint)
             _check_texts(case, grammar)

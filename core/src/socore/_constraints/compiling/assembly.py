@@ -16,7 +16,6 @@ from socore._constraints.decoding.checks.leaves import (
 )
 from socore._constraints.decoding.checks.original import Original
 from socore._constraints.decoding.checks.route import LeafRoute
-from socore._constraints.decoding.checks.rules import Rules
 from socore._plugins.constraint import (
     Choice,
     Constraint,
@@ -53,17 +52,9 @@ def assemble(
 def _reader(leaf: Constraint, checks: Mapping[int, LeafChecks], named: Mapping[int, bytes]) -> Reader:
     match leaf:
         case JsonSchema(schema):
-            enforcement = checks[id(leaf)]
-            assert enforcement.expectation is not None
-            rules = Rules(
-                original=Original(schema),
-                check_tree=enforcement.check_tree,
-                expectation=enforcement.expectation,
-                max_blanks=enforcement.max_blanks,
-                max_digits=enforcement.max_digits,
-                open_keys=enforcement.open_keys,
-            )
-            return JsonReader(rules)
+            rules = checks[id(leaf)].rules
+            assert rules is not None
+            return JsonReader(rules(original=Original(schema)))
         case Regex(pattern):
             return RegexReader(pattern, exact=not checks[id(leaf)].notes)
         case Grammar():

@@ -29,6 +29,7 @@ from socore._constraints.decoding.key_order import KeyRules
 from socore._constraints.decoding.prepared import Prepared
 from socore._errors import ConstraintError, CoreError
 from socore._plugins.constraint import Constraint, JsonSchema, Regex, nodes
+from socore._plugins.options import read_options
 from socore._plugins.registry import Registry
 from socore._plugins.vocabulary import Vocabulary
 from socore._threads import large_stacks
@@ -73,7 +74,7 @@ class Compiler:
         observe: Callable[[CompileEvent], None] | None = None,
     ) -> None:
         given = {registry.backend(name).name: one for name, one in config.backend_options.items()}
-        options = {one.name: registry.options(one, given.get(one.name, {})) for one in registry.backends()}
+        options = {one.name: read_options(one, given.get(one.name, {})) for one in registry.backends()}
         self._context = CompileContext(registry, vocabulary, options)
         self._config = config
         self._observe = observe or (lambda _: None)

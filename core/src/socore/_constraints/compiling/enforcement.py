@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -14,25 +15,26 @@ from attrs import evolve, field, frozen
 from socore._constraints.analysis import regex
 from socore._constraints.analysis.grammar import analyse
 from socore._constraints.analysis.grammar.parser import Parser
-from socore._constraints.analysis.schema import Expectation, validator
+from socore._constraints.analysis.schema import validator
 from socore._constraints.analysis.schema.alternatives import Table
-from socore._constraints.analysis.schema.check_tree import CheckTree
 from socore._constraints.analysis.schema.key_order import Unordered, kept_in_order, unorder
 from socore._constraints.analysis.schema.lowering import Lowered, lower
 from socore._constraints.analysis.schema.notes import Note
 from socore._constraints.analysis.whitespace import whitespace_only
 from socore._constraints.compiling.options import Policy
 from socore._constraints.compiling.refusal import Refusal
+from socore._constraints.decoding.checks.rules import Rules
 from socore._errors import ConstraintError
 from socore._plugins.constraint import (
+    ABILITIES,
     Choice,
     Constraint,
     Grammar,
     JsonSchema,
-    Literal,
     Regex,
     SpecialToken,
     StructuralTag,
+    abilities_needed,
     map_children,
     nodes,
 )
@@ -45,9 +47,6 @@ from socore._regex.tree import Chars, descendants
 MAX_DIGITS = 32
 """Before the point of a number, and again after it, unless the schema itself mentions a longer one."""
 
-_CONSTRAINT_ABILITIES = frozenset(
-    {"choice", "compose", "gbnf", "json_schema", "lark", "regex", "special_token", "structural_tag"}
-)
 _LONG_NUMBER = re.compile(r"(?<=[ \[-])([0-9.]{20,})|(?<=[0-9]e[-+])([0-9]{2,3})(?=[,\]}])")
 
 
@@ -56,14 +55,11 @@ class LeafChecks:
     """What the checks need to know of a leaf."""
 
     notes: tuple[Note, ...] = ()
-    check_tree: CheckTree | None = None
-    expectation: Expectation | None = None
+    rules: Callable[..., Rules] | None = None
+    """For JSON. It lacks only `original`, whose validators cannot leave the worker."""
     keys: tuple[Table, int] | None = None
     """What the key rules follow, if the grammar leaves any object of the constraint to them."""
     parser: Parser | None = None
-    open_keys: bool = False
-    max_blanks: int = 0
-    max_digits: int = MAX_DIGITS
 
 
 @frozen
@@ -225,14 +221,15 @@ class _Lowering:
                 reason = cannot_enforce(note.keyword, note.pointer, note.reason)
                 raise Refusal(reason, note.pointer, node, notes=lowered.notes)
         validator(leaf.schema)  # the server builds this too, and cannot be killed
-        self.leaves[node] = LeafChecks(
-            notes=lowered.notes,
+        rules = partial(
+            Rules,
             check_tree=lowered.check_tree,
             expectation=lowered.expectation,
             open_keys=any(_has_open_keys(one) for _, one in subschemas(lowered.written.schema)),
             max_blanks=max(blanks, 1) if pattern is None else sys.maxsize,
             max_digits=max(_digits_mentioned(leaf.schema)),
         )
+        self.leaves[node] = LeafChecks(notes=lowered.notes, rules=rules)
         result = evolve(shaped, schema=lowered.written.schema)
         self._schemas[node] = (result, lowered)
         return result
@@ -260,32 +257,10 @@ def _with_schemas(node: Constraint, schemas: Mapping[int, Mapping[str, Any]]) ->
 
 def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:
     """A backend that declares no constraints is taken at the word of its `validate_grammar`."""
-    declared = plugin.description.abilities & _CONSTRAINT_ABILITIES
-    for node, (ability, use) in enumerate(_abilities_needed(constraint)):
+    declared = plugin.description.abilities & ABILITIES
+    for node, (ability, use) in enumerate(abilities_needed(constraint)):
         if declared and ability not in declared:
             raise Refusal(cannot_enforce(ability, None, use), node=node)
-
-
-def _abilities_needed(constraint: Constraint) -> Iterator[tuple[str, str]]:
-    """Yield an ability for each node, with what needs it where the name alone does not tell."""
-    options = constraint.options if isinstance(constraint, Choice) else [constraint]
-    if all(isinstance(one, Literal) for one in options):
-        yield "choice", ""
-        return
-    for node in nodes(constraint):
-        match node:
-            case JsonSchema():
-                yield "json_schema", ""
-            case Regex():
-                yield "regex", ""
-            case Grammar():
-                yield node.syntax, ""
-            case SpecialToken():
-                yield "special_token", ""
-            case StructuralTag():
-                yield "structural_tag", f"needed for the format {node.format.get('type')!r}"
-            case _:
-                yield "compose", "needed for tool calls and tags"
 
 
 def _has_open_keys(schema: Mapping[str, Any]) -> bool:

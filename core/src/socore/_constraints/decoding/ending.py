@@ -19,10 +19,10 @@ from typing import NamedTuple
 import numpy as np
 
 from socore._constraints.decoding.bitmask import pack
+from socore._constraints.decoding.checks.fault import Fault
 from socore._constraints.decoding.checks.original import constants
 from socore._constraints.decoding.checks.spans import as_json
 from socore._constraints.decoding.guide import Guide
-from socore._constraints.decoding.inspector import Fault
 from socore._constraints.decoding.prepared import Prepared, encode_bytes, single_bytes
 from socore._constraints.decoding.repair.variants import words
 from socore._errors import ConstraintError
@@ -59,27 +59,21 @@ class _Choices(NamedTuple):
 
 
 def shortest_ending(
-    prepared: Prepared,
-    vocabulary: Vocabulary,
-    tokens: Sequence[int],
-    limit: int,
-    abandoned: threading.Event | None = None,
+    prepared: Prepared, tokens: Sequence[int], limit: int, abandoned: threading.Event | None = None
 ) -> tuple[int, ...] | None:
     """Return at most `limit` tokens that make `tokens` a whole and valid reply, if any can be found."""
     with _searching:
-        return None if abandoned and abandoned.is_set() else _search(prepared, vocabulary, tokens, limit)
+        return None if abandoned and abandoned.is_set() else _search(prepared, tokens, limit)
 
 
-def _search(
-    prepared: Prepared, vocabulary: Vocabulary, tokens: Sequence[int], limit: int
-) -> tuple[int, ...] | None:
-    guide = Guide(prepared, vocabulary)
+def _search(prepared: Prepared, tokens: Sequence[int], limit: int) -> tuple[int, ...] | None:
+    guide = Guide(prepared)
     if limit < 0 or not _takes(guide, tokens):
         return None
-    if not _Walk(guide, prepared, vocabulary).reach_end(len(guide.text) + limit * _MAX_BYTES_PER_TOKEN):
+    if not _Walk(guide, prepared).reach_end(len(guide.text) + limit * _MAX_BYTES_PER_TOKEN):
         return None
     ending = guide.tokens[len(tokens) :]
-    merged = list(_merged(ending, vocabulary))
+    merged = list(_merged(ending, prepared.vocabulary))
     guide.rewind(len(tokens))
     if _takes(guide, merged) and guide.complete() and not guide.finish():
         ending = merged
@@ -91,8 +85,9 @@ def _takes(guide: Guide, tokens: Sequence[int]) -> bool:
 
 
 class _Walk:
-    def __init__(self, guide: Guide, prepared: Prepared, vocabulary: Vocabulary) -> None:
-        self._guide, self._vocabulary = guide, vocabulary
+    def __init__(self, guide: Guide, prepared: Prepared) -> None:
+        self._guide = guide
+        self._vocabulary = vocabulary = prepared.vocabulary
         self._floor = len(guide.text)
         self._singles = single_bytes(vocabulary)
         self._named = sorted(prepared.special_ids)

@@ -7,40 +7,33 @@ from functools import lru_cache
 import numpy as np
 
 from socore._constraints.decoding.bitmask import Mask, has, pack
+from socore._constraints.decoding.checks.fault import Fault
 from socore._constraints.decoding.checks.json_text import JsonReader
-from socore._constraints.decoding.inspector import ChoicePlace, Fault
+from socore._constraints.decoding.inspector import ChoicePlace, Inspector
 from socore._constraints.decoding.json_place import JsonPlace
-from socore._constraints.decoding.prepared import Prepared, Probe, encode_bytes, single_bytes
+from socore._constraints.decoding.prepared import Prepared, encode_bytes, single_bytes
 from socore._constraints.decoding.scanner import Cursor
-from socore._constraints.decoding.token_text import TokenText
+from socore._constraints.decoding.walk import GrammarWalk, Probe
 from socore._plugins.vocabulary import Vocabulary
 
 
-class Guide(TokenText):
-    """Gives every backend the same abilities, replaying the text where a matcher cannot roll back."""
+class Guide(GrammarWalk):
+    """The masks and the text of one reply, which its inspector checks as it grows."""
 
-    def __init__(self, prepared: Prepared, vocabulary: Vocabulary) -> None:
-        super().__init__()
+    def __init__(self, prepared: Prepared) -> None:
+        super().__init__(prepared)
         reader = prepared.route.only_reader
         self.root_rules = reader.rules if isinstance(reader, JsonReader) else None
         """The checks of a constraint that is just a JSON schema."""
-        self._prepared = prepared
         self._probe = Probe(prepared)
-        self._vocabulary = vocabulary
-        self._matcher = prepared.grammar.matcher()
-        self._keys = prepared.key_matcher()
-        self._inspector = prepared.inspector()
+        self._inspector = Inspector(prepared.route, self._probe.writable)
         self._inspected = 0
-        self._unnamed = vocabulary.special_ids - prepared.special_ids
-        self._usable = _usable(vocabulary, prepared.special_ids)
+        self._unnamed = self._vocabulary.special_ids - prepared.special_ids
+        self._usable = _usable(self._vocabulary, prepared.special_ids)
         # Exclusions are bytes, not tokens, or the model would tokenise the same value another way.
         self._bad_starts: set[bytes] = set()
         self._bad_endings: set[bytes] = set()
         self._replacements: tuple[bytes, ...] = ()  # the text must begin with one of these
-
-    @property
-    def can_look_ahead(self) -> bool:
-        return "rollback" in self._prepared.abilities
 
     @property
     def at_fault(self) -> bool:
@@ -147,14 +140,7 @@ class Guide(TokenText):
             return False
         if self._replacing and not any(_agree(good, self.text + data) for good in self._replacements):
             return False
-        if self._keys and not self._keys.accept(token):
-            return False
-        if not self._matcher.accept(token):
-            if self._keys:
-                self._keys.rewind(len(self.tokens))
-            return False
-        self.append(token, data)
-        return True
+        return super().step(token)
 
     def advance(self, token: int) -> bool:
         """Advance in the grammar and inspect the new text."""
@@ -183,18 +169,7 @@ class Guide(TokenText):
         self.rewind(count)
 
     def rewind(self, count: int) -> None:
-        extra = len(self.tokens) - count
-        if extra <= 0:
-            return
         super().rewind(count)
-        if self._keys:
-            self._keys.rewind(count)
-        if self.can_look_ahead:
-            self._matcher.rollback(extra)
-        else:
-            self._matcher = self._prepared.grammar.matcher()
-            for token in self.tokens:
-                self._matcher.accept(token)
         if self._inspected > len(self.text):
             self._inspected = len(self.text)
             self._inspector.rewind(self._inspected)

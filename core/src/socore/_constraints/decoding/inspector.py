@@ -3,8 +3,6 @@
 The text is at fault when no reading of it is left.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,8 +13,6 @@ from socore._constraints.decoding.checks.leaves import Reader, WordsReader
 from socore._constraints.decoding.checks.readings import START, Progress, Readings
 from socore._constraints.decoding.checks.route import Junction, LeafRoute
 from socore._constraints.decoding.json_place import JsonPlace
-
-__all__ = ["Fault", "Inspector"]
 
 
 class ChoicePlace(NamedTuple):
@@ -82,10 +78,6 @@ class Inspector:
             found += [(reader, state.length) for reader in onward if len(onward) == 1 and _is_choice(reader)]
         reader, start = found[-1] if found else (None, 0)
         return ChoicePlace(start, reader.words) if isinstance(reader, WordsReader) else None
-
-    def feed(self, data: bytes) -> Fault | None:
-        self.append(data)
-        return self.fault()
 
     @property
     def at_fault(self) -> bool:

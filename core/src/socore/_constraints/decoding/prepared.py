@@ -6,11 +6,9 @@ from functools import lru_cache
 from attrs import field, frozen
 
 from socore._constraints.decoding.checks.route import LeafRoute
-from socore._constraints.decoding.inspector import Inspector
-from socore._constraints.decoding.key_order import KeyMatcher, KeyRules
-from socore._constraints.decoding.repair.variants import shared_length
+from socore._constraints.decoding.key_order import KeyRules
 from socore._plugins.constraint import Constraint
-from socore._plugins.matcher import CompiledGrammar, Matcher
+from socore._plugins.matcher import CompiledGrammar
 from socore._plugins.vocabulary import Vocabulary
 
 _BROKEN = re.compile("([\udc80-\udcff])")
@@ -38,50 +36,6 @@ class Prepared:
     """What the grammar leaves to the core of keys and their order. It is part of the mask."""
     kept_in_order: str | None = None
     """Why some object keeps the schema's order of keys, though `key_order` would free it."""
-
-    def key_matcher(self) -> KeyMatcher | None:
-        return KeyMatcher(self.key_rules) if self.key_rules else None
-
-    def inspector(self) -> Inspector:
-        return Inspector(self.route, Probe(self).writable)
-
-
-class Probe:
-    """Asks the grammar about one text after another, going back only as far as they differ."""
-
-    def __init__(self, prepared: Prepared) -> None:
-        self._prepared = prepared
-        self._matcher: Matcher | None = None
-        self._keys = prepared.key_matcher()
-        self._tokens: list[int] = []
-
-    def writable(self, text: bytes) -> bool:
-        """Whether a reply may begin with `text`."""
-        tokens = self._encode(text)
-        matcher = self._rewound(shared_length(self._tokens, tokens))
-        if self._keys:
-            self._keys.rewind(len(self._tokens))
-        for token in tokens[len(self._tokens) :]:
-            if (self._keys and not self._keys.accept(token)) or not matcher.accept(token):
-                return False
-            self._tokens.append(token)
-        return True
-
-    def _rewound(self, count: int) -> Matcher:
-        extra = len(self._tokens) - count
-        if self._matcher is None or (extra and "rollback" not in self._prepared.abilities):
-            self._matcher, self._tokens = self._prepared.grammar.matcher(), []
-        elif extra:
-            self._matcher.rollback(extra)
-            del self._tokens[count:]
-        return self._matcher
-
-    def _encode(self, text: bytes) -> list[int]:
-        vocabulary = self._prepared.vocabulary
-        named = {vocabulary.tokens[token]: token for token in self._prepared.special_ids}
-        parts = re.split(b"(%s)" % b"|".join(map(re.escape, named)), text) if named else [text]
-        encoded = ([named[part]] if part in named else encode_bytes(vocabulary, part) for part in parts)
-        return [token for tokens in encoded for token in tokens]
 
 
 def encode_bytes(vocabulary: Vocabulary, data: bytes) -> list[int]:

@@ -234,9 +234,6 @@ class ConstrainedAnswer(Answer):
 
 def _guide_after_prefill(job: Job, prepared: Prepared) -> Guide:
     """Go on from the job's prefill if it begins a valid answer."""
-    guide, tokens = (
-        Guide(prepared, prepared.vocabulary),
-        encode_bytes(prepared.vocabulary, job.prefill.encode()),
-    )
+    guide, tokens = Guide(prepared), encode_bytes(prepared.vocabulary, job.prefill.encode())
     fits = all(guide.advance(token) and not guide.at_fault for token in tokens)
-    return guide if fits else Guide(prepared, prepared.vocabulary)
+    return guide if fits else Guide(prepared)

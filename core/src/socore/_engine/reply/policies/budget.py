@@ -75,7 +75,7 @@ class Budget(Policy):
     def _completed(self, count: int, limit: int) -> list[int] | None:
         """The first `count` tokens and their shortest valid ending, if that has at most `limit` tokens."""
         reply, head, allowed = self.reply, self.reply.guide.tokens[:count], self.reply.limits.allowed
-        ending = shortest_ending(reply.prepared, reply.vocabulary, head, limit, reply.abandoned)
+        ending = shortest_ending(reply.prepared, head, limit, reply.abandoned)
         if ending is None or not (allowed is None or all(has(allowed, token) for token in ending)):
             return None
         return [*head, *ending]

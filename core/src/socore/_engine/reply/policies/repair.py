@@ -1,6 +1,6 @@
 """Rolls back a text that the grammar allowed but the caller's own constraint does not."""
 
-from socore._constraints.decoding.inspector import Fault
+from socore._constraints.decoding.checks.fault import Fault
 from socore._constraints.decoding.json_place import JsonPlace
 from socore._constraints.decoding.scanner import BLANKS, State, leaves
 from socore._engine.reply.actions import EXACT, Actions, Background, Change, Retreat

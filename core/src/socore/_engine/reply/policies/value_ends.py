@@ -134,9 +134,7 @@ class ValueEnds(Policy):
     def _shortest_closing(self, place: JsonPlace) -> Sequence[int]:
         """The few tokens that close the unfinished value, if a few are enough."""
         reply, ahead = self.reply, b""
-        ending = shortest_ending(
-            reply.prepared, reply.vocabulary, reply.guide.tokens, reply.capacity, reply.abandoned
-        )
+        ending = shortest_ending(reply.prepared, reply.guide.tokens, reply.capacity, reply.abandoned)
         for count, token in enumerate((ending or [])[: max(reply.capacity - len(reply.tokens) - 1, 0)], 1):
             ahead += reply.vocabulary.tokens[token]
             after = reply.guide.json_place(ahead)
