@@ -31,10 +31,10 @@ def test_a_package_without_torch_carries_the_toolkit(platform):
 
 
 def test_the_toolkit_imports_neither_torch_nor_the_package_around_it():
-    outside = re.compile(r"^\s*(?:from|import) (torch|transformers|\.\.)", re.MULTILINE)
-    assert [
-        path.name for path in (SOURCE / "toolkit").rglob("*.py") if outside.search(path.read_text())
-    ] == []
+    for path in (SOURCE / "toolkit").rglob("*.py"):
+        outside = r"\." * len(path.relative_to(SOURCE).parts)
+        pattern = rf"^\s*(?:from|import) (torch|transformers|{outside})"
+        assert not re.search(pattern, path.read_text(), re.MULTILINE), path
 
 
 def test_with_none_of_our_platforms_the_tools_say_what_to_install(monkeypatch):

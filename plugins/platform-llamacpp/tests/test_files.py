@@ -6,18 +6,17 @@ import shutil
 import tomllib
 from importlib.metadata import version
 
+import llama_cpp
 import pytest
 from huggingface_hub import cached_assets_path
 
 import socore_llamacpp
 from socore import ConfigError, EngineArgs
-from socore._models.checkpoint import open_checkpoint
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
+from tests import gguf_writing
 from tests.live import running_server
 from tests.support import MODEL, ROOT
-
-from . import writing
 
 
 def opened(model, **settings):
@@ -32,7 +31,7 @@ def test_a_split_file_serves_as_the_original_does(real_gguf, server):
     }
     messages = [{"role": "user", "content": "As JSON: the city is Lisbon, in 2024."}]
     body = {"messages": messages, "temperature": 0, "guided_json": schema, "logprobs": True}
-    with running_server(model=real_gguf) as ours:
+    with running_server("--platform", "llamacpp", model=real_gguf) as ours:
         prompts = [
             each.request("/tokenize", {"messages": messages}).json()["tokens"] for each in (ours, server)
         ]
@@ -51,14 +50,14 @@ def test_a_model_in_another_format_is_left_to_other_platforms():
 def test_the_files_sampling_defaults_are_the_servers(tmp_path):
     stored = {"temp": 0.7, "top_p": 0.95, "top_k": 20, "min_p": 0.05, "penalty_repeat": 1.1}
     metadata = {f"general.sampling.{key}": value for key, value in stored.items()}
-    tokenizer = load_tokenizer(EngineArgs(), opened(writing.llama(tmp_path / "model.gguf", metadata)))
+    tokenizer = load_tokenizer(EngineArgs(), opened(gguf_writing.llama(tmp_path / "model.gguf", metadata)))
     assert tokenizer.generation_defaults == pytest.approx(
         {"temperature": 0.7, "top_p": 0.95, "top_k": 20, "min_p": 0.05, "repetition_penalty": 1.1}
     )
 
 
 def test_what_an_earlier_release_unpacked_is_not_used(tmp_path):
-    path = writing.llama(tmp_path / "model.gguf")
+    path = gguf_writing.llama(tmp_path / "model.gguf")
     identity = (path.resolve(), path.stat().st_size, path.stat().st_mtime_ns, "0.1.0")
     old = cached_assets_path("socore", "gguf") / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
     old.mkdir()
@@ -75,7 +74,11 @@ def test_only_the_tested_libllama_is_allowed():
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(slice(5_000_000), "corrupted or incomplete"), (slice(900), "cannot load"), (slice(9, 9999), "magic")],
+    [
+        (slice(5_000_000), "corrupted or incomplete"),
+        (slice(900), "corrupted or incomplete"),
+        (slice(9, 9999), "magic"),
+    ],
     ids=["cut in its weights", "cut in its header", "foreign"],
 )
 def test_a_bad_file_is_one_line(real_gguf, tmp_path, content, words):
@@ -91,7 +94,12 @@ def test_a_missing_part_is_named(real_gguf, tmp_path):
         opened(shutil.copy(real_gguf, tmp_path))
 
 
-@pytest.mark.parametrize("name", ["model.gguf", "owner/repo:Q4_K_M"])
-def test_without_the_plugin_the_error_says_to_install_it(name):
-    with pytest.raises(ConfigError, match="Install platform-llamacpp"):
-        open_checkpoint(EngineArgs(model=name), Registry.discover({"llamacpp": None}))
+def test_a_build_for_a_gpu_comes_before_native(tmp_path, monkeypatch):
+    def first():
+        return next(each.name for each in Registry.discover().platforms() if each.name != "cuda")
+
+    assert first() == "native"
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libggml-metal.dylib").touch()
+    monkeypatch.setattr(llama_cpp.__spec__, "submodule_search_locations", [tmp_path])
+    assert first() == "llamacpp"

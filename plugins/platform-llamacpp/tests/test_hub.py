@@ -10,7 +10,7 @@ import pytest
 from huggingface_hub import constants
 
 from socore import ConfigError, EngineArgs
-from socore_llamacpp.files import find_gguf
+from socore_llamacpp.toolkit.gguf.files import find_gguf
 
 COMMIT = "a" * 40
 FILES = [

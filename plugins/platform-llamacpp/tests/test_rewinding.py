@@ -98,7 +98,7 @@ def test_replies_are_the_same_with_drafts_and_prefixes_as_without(tiny, family):
     prompts = [f"Say three different words, and then three more, as record number {n}." for n in range(6)]
 
     def generate(**settings):
-        with LLM(tiny(family)[1], max_model_len=256, **settings) as llm:
+        with LLM(tiny(family)[1], platform="llamacpp", max_model_len=256, **settings) as llm:
             options = {
                 "schema": schema,
                 "temperature": 0,

@@ -14,6 +14,7 @@ from socore.platform import Draw
 from socore.testing import Chunk, make_batch
 from socore_cpu.testing.tiny_models import TinyModel
 from socore_llamacpp.runner import _NO_SHARED_PREFIX
+from tests import gguf_writing
 
 from . import writing
 from .converting import SOURCE, convert
@@ -128,7 +129,7 @@ def test_longrope_takes_its_factors_from_the_context(tmp_path, max_model_len, co
 
 
 def test_tokens_that_the_file_suppresses_are_not_drawn(tmp_path):
-    path = writing.llama(tmp_path / "model.gguf", {"tokenizer.ggml.suppress_tokens": list(range(250))})
+    path = gguf_writing.llama(tmp_path / "model.gguf", {"tokenizer.ggml.suppress_tokens": list(range(250))})
     with started(path) as runner:
         logits = runner.forward(make_batch([Chunk(list(range(16)), [0], rows=16)], 16))
         assert min(pick.token for pick in runner.sample(logits, None, [Draw()] * 16)) >= 250
@@ -140,7 +141,7 @@ def test_tokens_that_the_file_suppresses_are_not_drawn(tmp_path):
 @pytest.mark.parametrize(
     ("write", "options", "settings"),
     [
-        (writing.llama, {}, {"max_model_len": 16, "kv_cache_memory_bytes": 16 * 512}),
+        (gguf_writing.llama, {}, {"max_model_len": 16, "kv_cache_memory_bytes": 16 * 512}),
         (writing.deepseek4, {"idle_sequences": 0}, {"max_num_seqs": 1, "max_num_batched_tokens": 3}),
     ],
     ids=["more sequences than cells", "a step shorter than a rollback"],
@@ -153,7 +154,7 @@ def test_the_smallest_limits_do_not_abort(tmp_path, write, options, settings):
 @pytest.fixture
 def with_gpus(tmp_path, monkeypatch):
     """A model of two layers and 512 bytes of KV for a token, beside GPUs of 10 MiB with so many free."""
-    path = writing.llama(tmp_path / "model.gguf", {".context_length": 2**15})
+    path = gguf_writing.llama(tmp_path / "model.gguf", {".context_length": 2**15})
 
     def with_gpus(free, layers=-1, **settings):
         sizes = [(each * MIB, 10 * MIB) for each in free]

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from random import Random
 
 import pytest
 import tokenizers
@@ -12,9 +13,12 @@ from socore import ConfigError, EngineArgs
 from socore._api.chat import Chat
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
+from socore_llamacpp.tokenizer import probe_tokenization
+from socore_llamacpp.toolkit.gguf.header import read_header
+from socore_llamacpp.toolkit.gguf.names import BYTE_LEVEL, named_tokenization
+from tests import gguf_writing
 from tests.support import ROOT
 
-from . import writing
 from .converting import SOURCE
 from .reference import Reference
 
@@ -35,6 +39,7 @@ MESSAGES = [
     {"role": "assistant", "content": '{"total": 1204.94}'},
     {"role": "user", "content": "And in words? 🦊"},
 ]
+FRAGMENTS = [*"aB7 \n/.'é東", "'s", "'LL", "12345", "  ", "\r\n", "e\u0301", "Word", "नमस्ते"]
 
 
 def opened(path):
@@ -108,11 +113,11 @@ def test_whole_words_are_looked_up_wherever_libllama_does_so(tmp_path):
     names = set(re.findall(r'tokenizer_pre == "(.+?)"', (SOURCE / "src/llama-vocab.cpp").read_text()))
     whole = set()
     for name in names:
-        path = writing.write(
+        path = gguf_writing.write(
             tmp_path / f"{name}.gguf",
             "llama",
-            writing.SHAPE
-            | writing.VOCABULARY
+            gguf_writing.SHAPE
+            | gguf_writing.VOCABULARY
             | {"tokenizer.ggml.pre": name, "tokenizer.ggml.add_bos_token": False},
             {},
         )
@@ -124,5 +129,47 @@ def test_whole_words_are_looked_up_wherever_libllama_does_so(tmp_path):
 
 
 def test_an_end_token_that_libllama_appends_is_not_taken_for_a_start(tmp_path):
-    path = writing.llama(tmp_path / "model.gguf", {"tokenizer.ggml.add_eos_token": True})
+    path = gguf_writing.llama(tmp_path / "model.gguf", {"tokenizer.ggml.add_eos_token": True})
     assert backend(path).encode("ab").ids == [256]
+
+
+def check_by_name(path):
+    """The tokenizer that native makes from the file's names is the one that agrees with libllama."""
+    header = read_header(path, vocabulary=True)
+    named, probed = named_tokenization(header), probe_tokenization(header)
+    assert (named.start_id, named.end_ids) == (probed.start_id, probed.end_ids)
+    assert repr(named.tokenizer.get_added_tokens_decoder()) == repr(
+        probed.tokenizer.get_added_tokens_decoder()
+    )
+    theirs, random = Reference(path), Random(0)
+    for text in ("xyz", (ROOT / "README.md").read_text(), "".join(random.choices(FRAGMENTS, k=3000))):
+        assert [named.start_id] * theirs.adds_bos + named.tokenizer.encode(text).ids == theirs.tokenize(text)
+
+
+@pytest.mark.parametrize("name", sorted(VOCABULARIES.keys() - {"command-r", "mpt"}))
+def test_names_give_libllamas_tokenizer_for_a_real_vocabulary(name):
+    check_by_name(real(name))
+
+
+def test_names_give_libllamas_tokenizer_for_a_converted_model(real_gguf):
+    check_by_name(real_gguf)
+
+
+@cache
+def every_pair():
+    """Any two bytes merge, so that each place where a text is split shows in its tokens."""
+    letters = gguf_writing.VOCABULARY["tokenizer.ggml.tokens"][:256]
+    pairs = [(left, right) for left in letters for right in letters]
+    tokens = [*letters, *map("".join, pairs), "xyz", "<end>"]
+    return {
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": [1] * (len(tokens) - 1) + [3],
+        "tokenizer.ggml.merges": list(map(" ".join, pairs)),
+        **{f"tokenizer.ggml.{name}_token_id": len(tokens) - 1 for name in ("bos", "eos")},
+    }
+
+
+@pytest.mark.parametrize("name", BYTE_LEVEL)
+def test_each_known_name_splits_text_as_libllama_does(tmp_path, name):
+    metadata = gguf_writing.SHAPE | gguf_writing.VOCABULARY | every_pair() | {"tokenizer.ggml.pre": name}
+    check_by_name(gguf_writing.write(tmp_path / "model.gguf", "llama", metadata, {}))

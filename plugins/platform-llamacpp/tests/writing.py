@@ -1,78 +1,11 @@
-"""Writes tiny GGUF files with random weights, for what the converter cannot make from a tiny model."""
+"""Tiny GGUF files of architectures that the converter cannot make from a tiny model."""
 
-import numpy as np
-from gguf import GGUFWriter
-from tokenizers.pre_tokenizers import ByteLevel
-
-WIDTH = 64
-_BYTES = sorted(ByteLevel.alphabet())
-_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
-VOCABULARY = {
-    "tokenizer.ggml.model": "gpt2",
-    "tokenizer.ggml.pre": "gpt-2",
-    # No merge leads to "xyz".
-    "tokenizer.ggml.tokens": [*_BYTES, "ab", "xyz", "<end>"],
-    "tokenizer.ggml.token_type": [1] * 258 + [3],
-    "tokenizer.ggml.merges": ["a b"],
-    "tokenizer.ggml.bos_token_id": 258,
-    "tokenizer.ggml.eos_token_id": 258,
-    "tokenizer.chat_template": _TEMPLATE,
-}
-SHAPE = {
-    ".context_length": 4096,
-    ".embedding_length": WIDTH,
-    ".feed_forward_length": WIDTH,
-    ".block_count": 1,
-    ".attention.head_count": 2,
-    ".attention.layer_norm_rms_epsilon": 1e-5,
-    ".rope.freq_base": 100.0,
-}
-_TOKENS = len(VOCABULARY["tokenizer.ggml.tokens"])
-
-
-def write(path, architecture, metadata, shapes):
-    """`shapes` are in numpy's order. A key that begins with a dot is one of the architecture's own."""
-    writer, rng = GGUFWriter(path, architecture), np.random.default_rng(0)
-    setters = {
-        bool: writer.add_bool,
-        int: writer.add_uint32,
-        float: writer.add_float32,
-        str: writer.add_string,
-        list: writer.add_array,
-    }
-    for key, value in metadata.items():
-        setters[type(value)](architecture + key if key.startswith(".") else key, value)
-    for name, shape in shapes.items():
-        weights = rng.normal("norm" in name or ".ln" in name, 0.15, shape)
-        writer.add_tensor(name, weights.astype(np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
-def _decoder(path, architecture, metadata, layers, others=None):
-    shapes = {"token_embd.weight": (_TOKENS, WIDTH), "output.weight": (_TOKENS, WIDTH)}
-    shapes |= {"output_norm.weight": WIDTH, **(others or {})}
-    for index, layer in enumerate(layers):
-        for name, shape in (layer | {"attn_norm": WIDTH, "ffn_norm": WIDTH}).items():
-            shapes[f"blk.{index}.{name}" + ("" if name.endswith(".bias") else ".weight")] = shape
-    return write(path, architecture, SHAPE | VOCABULARY | {".block_count": len(layers)} | metadata, shapes)
-
-
-_DENSE = dict.fromkeys(
-    ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"), (WIDTH, WIDTH)
-)
-
-
-def llama(path, metadata=None):
-    return _decoder(path, "llama", metadata or {}, [_DENSE] * 2)
+from tests.gguf_writing import DENSE, WIDTH, decoder, write
 
 
 def hunyuan_vl(path):
-    layer = _DENSE | {"attn_q_norm": 32, "attn_k_norm": 32}
-    return _decoder(path, "hunyuan_vl", {".rope.dimension_sections": [4, 4, 4, 4]}, [layer] * 2)
+    layer = DENSE | {"attn_q_norm": 32, "attn_k_norm": 32}
+    return decoder(path, "hunyuan_vl", {".rope.dimension_sections": [4, 4, 4, 4]}, [layer] * 2)
 
 
 def hunyuan_projector(path):
@@ -166,4 +99,4 @@ def deepseek4(path):
         layer | compressor("attn_compressor", 128),
     ]
     others = {f"{name}.weight": shape for name, shape in connection("output_hc", 4, 1).items()}
-    return _decoder(path, "deepseek4", metadata, layers, others)
+    return decoder(path, "deepseek4", metadata, layers, others)

@@ -36,11 +36,18 @@ _WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 
 def open_checkpoint(args: EngineArgs, registry: Registry, *, weights: bool = True) -> Checkpoint:
     """Fetch a model in a platform's own format, or else in Hugging Face's."""
+    refusal = None
     for platform in registry.platforms():
-        if isinstance(checkpoint := platform.call("open_checkpoint", args=args), Checkpoint):
+        try:
+            checkpoint = platform.call("open_checkpoint", args=args)
+        except ConfigError as error:  # Another platform may read the same format.
+            checkpoint, refusal = None, error
+        if isinstance(checkpoint, Checkpoint):
             if args.hf_overrides:
                 raise ConfigError(f"--hf-overrides is for a config.json, and {args.model} has none.")
             return checkpoint
+    if refusal:
+        raise refusal
     abilities = {name for platform in registry.platforms() for name in platform.description.abilities}
     return fetch_checkpoint(args, weights=weights, abilities=abilities)
 
@@ -57,7 +64,9 @@ def fetch_checkpoint(
         return (folder / "config.json").is_file() and (bool(args.tokenizer) or _has_vocabulary(folder))
 
     if _GGUF_NAME.fullmatch(args.model) and not os.path.isdir(args.model):  # noqa: PTH112
-        raise ConfigError(f"{args.model} is in the GGUF format. Install platform-llamacpp to run it.")
+        raise ConfigError(
+            f"{args.model} is in the GGUF format, which needs platform-native or platform-llamacpp."
+        )
     folder = _fetch(args.model, args.revision, args, _SMALL_FILES, described)
     if not (folder / "config.json").is_file():
         raise ConfigError(
@@ -73,8 +82,7 @@ def fetch_checkpoint(
         if stored and stored not in abilities:
             raise ConfigError(
                 f"{args.model} is stored quantized, and no platform declares `{stored}`. Use the model that "
-                "it was made from, with --quantization int8 if memory is short, or a GGUF file of it on "
-                "platform-llamacpp."
+                "it was made from, with --quantization int8 if memory is short, or a GGUF file of it."
             )
         folder = _fetch(args.model, args.revision, args, _SMALL_FILES + _WEIGHT_FILES, _has_weights)
         if not _has_weights(folder):

@@ -87,6 +87,7 @@ def open_checkpoint(args: EngineArgs) -> Checkpoint | None:
 
     The checkpoint's folder holds the tokenizer's files in Hugging Face's format. Its config has `vocab_size`,
     `eos_token_id`, and a `quantization_config` whose `quant_method` the platform declares as `stored:METHOD`.
+    A `ConfigError` is shown unless a later platform opens the model.
     """
 
 

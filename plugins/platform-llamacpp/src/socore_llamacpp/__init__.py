@@ -1,17 +1,21 @@
 """A platform that runs GGUF files through libllama. This module is cheap: the library loads on first use."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
+
+_GPU_BACKENDS = ("cann", "cuda", "hip", "metal", "musa", "opencl", "sycl", "vulkan")
 
 
 @hookimpl
 def describe() -> Description:
     return Description(
         summary="GGUF files through libllama, with its architectures, quantisations and devices",
-        priority=5,
+        priority=15 if _is_built_for_a_gpu() else 5,  # native has 10
         abilities={"stored:gguf", "lora"},
     )
 
@@ -38,13 +42,14 @@ def options_schema() -> Mapping[str, Any]:
 
 @hookimpl
 def open_checkpoint(args: EngineArgs) -> Checkpoint | None:
-    from socore_llamacpp.files import find_gguf
+    from socore_llamacpp.toolkit.gguf.files import find_gguf
 
     if (path := find_gguf(args)) is None:
         return None
-    from socore_llamacpp.unpacking import unpack
+    from socore_llamacpp.tokenizer import probe_tokenization
+    from socore_llamacpp.toolkit.gguf.unpacking import unpack
 
-    return unpack(path, args)
+    return unpack(path, args, probe_tokenization, source=f"libllama {version('llama-cpp-python')}")
 
 
 @hookimpl
@@ -62,3 +67,10 @@ def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, 
 @hookimpl
 def supports_structured_output() -> bool:
     return True
+
+
+def _is_built_for_a_gpu() -> bool:
+    """Told by the libraries that were installed, since to load them takes long."""
+    spec = find_spec("llama_cpp")
+    folders = [Path(folder, "lib") for folder in (spec and spec.submodule_search_locations) or ()]
+    return any(any(folder.glob(f"*ggml-{name}.*")) for folder in folders for name in _GPU_BACKENDS)

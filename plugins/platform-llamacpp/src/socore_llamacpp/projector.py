@@ -12,9 +12,9 @@ from llama_cpp import mtmd_cpp
 from numpy.typing import NDArray
 
 from socore.platform import ConfigError, Patches, Picture, Vision
-from socore_llamacpp.ggml import read_metadata
 from socore_llamacpp.library import Model, log_callback, made
 from socore_llamacpp.tiles import Tile
+from socore_llamacpp.toolkit.gguf.header import read_header
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -56,7 +56,7 @@ class Projector(Vision):
             raise ConfigError(f"{path} is not a projector for images.")
         self.token = model.end_ids()[0]
         self.is_bidirectional: bool = _lib.mtmd_decode_use_non_causal(self._pointer, None)
-        metadata = read_metadata(path)
+        metadata = read_header(path).metadata
         self._counts_images = "hunyuanvl" in (metadata.get(key) for key in _TYPE_KEYS)
 
     def read(self, image: "Image") -> Picture:

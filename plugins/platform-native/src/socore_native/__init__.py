@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
@@ -10,13 +11,15 @@ from socore_native.toolkit.families import DECODER_FAMILIES
 
 logger = logging.getLogger("socore.native")
 
+_USE_LLAMACPP = "platform-llamacpp runs other GGUF files: pip install ./plugins/platform-llamacpp"
+
 
 @hookimpl
 def describe() -> Description:
     return Description(
         summary="Fused AVX2, AVX-512, AMX and NEON kernels for dense decoders",
         priority=10,
-        abilities={*DECODER_FAMILIES, "lora"},
+        abilities={*DECODER_FAMILIES, "lora", "stored:gguf"},
     )
 
 
@@ -47,27 +50,49 @@ def options_schema() -> Mapping[str, Any]:
 
 
 @hookimpl
+def open_checkpoint(args: EngineArgs) -> Checkpoint | None:
+    from socore_native.toolkit.gguf.files import find_gguf
+
+    if args.platform not in ("auto", "native") or (path := find_gguf(args)) is None:
+        return None
+    from socore_native.gguf_files import obstacle, tokenizer_obstacle
+    from socore_native.toolkit.gguf.names import named_tokenization
+    from socore_native.toolkit.gguf.unpacking import unpack
+
+    abilities = describe().abilities
+    if (
+        reason := obstacle(path, args, abilities)
+        or _unsupported_setting(args)
+        or tokenizer_obstacle(path, args)
+    ):
+        raise ConfigError(f"The native platform cannot be used: {reason}. {_USE_LLAMACPP}")
+    return unpack(path, args, named_tokenization, source="names")
+
+
+@hookimpl
 def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner | None:
     from socore_native.runner import NativeRunner
     from socore_native.threads import default_threads
     from socore_native.toolkit.spec import DecoderSpec
     from socore_native.toolkit.splitting import SplittingRunner
 
-    spec = DecoderSpec.from_checkpoint(checkpoint)
-    if spec is None:
-        kind = (checkpoint.config.get("architectures") or ["this architecture"])[0]
-        reason = f"it has no kernels for {kind} as {checkpoint.name} configures it"
-    elif args.dtype == "float32":
-        reason = "it has 16-bit weights and no --dtype float32"
-    elif args.block_size % library.PAGE:
-        reason = f"--block-size {args.block_size} is not a multiple of {library.PAGE}"
-    else:
+    reason, remedy = _unsupported_setting(args), "Try --platform cpu."
+    if "gguf_file" in checkpoint.config:  # Another platform may have opened it.
+        from socore_native.gguf_files import obstacle
+
+        reason = obstacle(Path(checkpoint.config["gguf_file"]), args, checkpoint.abilities) or reason
+        remedy = _USE_LLAMACPP
+    elif checkpoint.config.get("quantization_config"):
+        reason = "it reads quantized weights from a GGUF file only"
+    if not reason and (spec := DecoderSpec.from_checkpoint(checkpoint)):
         name, threads = library.choose(options["instructions"]), options["threads"] or default_threads()
         logger.info("Running the %s kernels on %d threads.", name, threads)
         runner = NativeRunner(spec, args, library.load(library.FOLDER / f"{name}.so"), threads)
         return SplittingRunner(runner) if args.adapters else runner
+    kind = (checkpoint.config.get("architectures") or ["this architecture"])[0]
+    reason = reason or f"it has no kernels for {kind} as {checkpoint.name} configures it"
     if args.platform != "auto":
-        raise ConfigError(f"The native platform cannot be used: {reason}. Try --platform cpu.")
+        raise ConfigError(f"The native platform cannot be used: {reason}. {remedy}")
     logger.info("The native platform is passed over: %s.", reason)
     return None
 
@@ -75,3 +100,11 @@ def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, 
 @hookimpl
 def supports_structured_output() -> bool:
     return True
+
+
+def _unsupported_setting(args: EngineArgs) -> str | None:
+    if args.dtype == "float32":
+        return "it has 16-bit weights and no --dtype float32"
+    if args.block_size % library.PAGE:
+        return f"--block-size {args.block_size} is not a multiple of {library.PAGE}"
+    return None

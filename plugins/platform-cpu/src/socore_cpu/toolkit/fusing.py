@@ -3,7 +3,7 @@
 Matrices are only stacked by rows and indexed by rows, so quantized ones can pass through as they are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -15,7 +15,7 @@ from .families.base import Family
 from .layout import Fused, projection, table, vector
 from .lora import Adapter, LowRank
 from .shape import DecoderShape
-from .weights import WeightFiles, widened
+from .weights import WeightFiles, stacked, widened
 
 EMBEDDING, HEAD = "embed_tokens.weight", "lm_head.weight"
 PROJECTIONS = ("qkv", "output", "gate_up", "down")
@@ -40,7 +40,8 @@ def layout(spec: DecoderShape, prefix: str) -> dict[str, Fused]:
     return {name: fused.under(prefix) for name, fused in weights.items()} | head
 
 
-def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
+def check_tensors(spec: DecoderShape) -> dict[str, Fused]:
+    """Return the weights to read. Raise `ConfigError` unless the files have their tensors and no others."""
     files, family = WeightFiles.of(spec.checkpoint), family_of(spec.checkpoint.config)
     prefix = text_prefix(family, files)
     weights = layout(spec, prefix)
@@ -53,9 +54,16 @@ def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
     files.refuse_others(used, (*family.other_tensors, *stale))
     if spec.tied_head:
         del weights["head"]
+    for fused in weights.values():
+        for key, shape in fused.parts:
+            files.require(key, shape)
+    return weights
 
-    for name, fused in weights.items():
-        array = _stacked([files.read(key, shape) for key, shape in fused.parts])
+
+def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
+    files, family = WeightFiles.of(spec.checkpoint), family_of(spec.checkpoint.config)
+    for name, fused in check_tensors(spec).items():
+        array = stacked([files.read_stored(key, shape) for key, shape in fused.parts])
         if fused.order is not None:
             array = array[fused.order]
         if len(array.shape) == 1:
@@ -63,12 +71,6 @@ def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
         elif len(array.shape) == 3:
             array = widened(array[:, 0]).astype(np.float32)
         yield name, array
-
-
-def _stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    if len({array.dtype for array in arrays}) > 1:
-        arrays = [widened(array) for array in arrays]
-    return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
 
 
 def fused_updates(spec: DecoderShape, adapter: Adapter) -> dict[str, LowRank]:

@@ -66,11 +66,13 @@ def size_host_cache(args: EngineArgs, *, context: int, token_bytes: int) -> tupl
 
 def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int, adapter_bytes: int = 0) -> None:
     """Refuse weights that main memory cannot hold, before the system kills the process for loading them."""
-    needed, free = parameter_count(checkpoint) * bytes_per_parameter + adapter_bytes, _free_memory()
+    needed, free = (
+        WeightFiles.of(checkpoint).loaded_bytes(bytes_per_parameter) + adapter_bytes,
+        _free_memory(),
+    )
     if needed > free:
-        remedy = (
-            "--quantization int8 or a smaller --model" if bytes_per_parameter > 1 else "a smaller --model"
-        )
+        can_shrink = bytes_per_parameter > 1 and "gguf_file" not in checkpoint.config
+        remedy = "--quantization int8 or a smaller --model" if can_shrink else "a smaller --model"
         weights = checkpoint.name
         if adapter_bytes:
             weights, remedy = f"{weights} and its adapters", f"fewer --lora-modules, {remedy}"

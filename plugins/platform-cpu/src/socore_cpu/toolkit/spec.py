@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class DecoderSpec(DecoderShape):
 
         So does one that is not `is_plain`, unless the platform has its family among its abilities.
         """
+        if "gguf_file" in checkpoint.config:
+            from .gguf.config import translated
+
+            if (original := translated(checkpoint)) is None:
+                return None
+            checkpoint = original
         if not is_known(checkpoint.config):
             return None
         try:
@@ -81,7 +88,7 @@ class DecoderSpec(DecoderShape):
         """Read the fused weights one at a time, in float32 or float16.
 
         bfloat16 ones are widened to float32, or with `widen` false come as their bits in uint16. Vectors
-        and convolutions are always float32.
+        and convolutions are always float32. A matrix that a GGUF file has quantized comes as a `Quantized`.
 
         Matrices are [outputs, inputs]. The names are `embedding`, `norm` and, unless it is tied, `head`;
         and for layer N: `N.attention_norm`, `N.qkv`, `N.output`, `N.mlp_norm`, `N.gate_up` and `N.down`,
@@ -103,7 +110,7 @@ class DecoderSpec(DecoderShape):
 
 def _has_own_head(checkpoint: Checkpoint, family: Family) -> bool:
     """A head that is stored, and differs, counts even where the config calls it tied, as in transformers."""
-    if not all(path.is_file() for path in weight_paths(checkpoint.folder)):
+    if "gguf_file" in checkpoint.config or not all(map(Path.is_file, weight_paths(checkpoint.folder))):
         return False
     files = WeightFiles.of(checkpoint)
     if (shape := files.shape(HEAD)) is None:

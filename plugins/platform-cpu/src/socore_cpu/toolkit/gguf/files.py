@@ -8,9 +8,9 @@ from pathlib import Path
 
 from huggingface_hub import HfApi, errors, snapshot_download
 
-from socore.platform import ConfigError, EngineArgs
+from socore.platform import Checkpoint, ConfigError, EngineArgs
 
-logger = logging.getLogger("socore.llamacpp")
+logger = logging.getLogger("socore.gguf")
 
 _ON_THE_HUB = re.compile(r"([\w.-]+/[\w.-]+):([\w.-]+)")
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf\Z")
@@ -33,11 +33,20 @@ def find_gguf(args: EngineArgs) -> Path | None:
     return parts[0]
 
 
+def gguf_path(checkpoint: Checkpoint) -> Path:
+    return Path(checkpoint.config["gguf_file"])
+
+
 def parts_of(path: Path) -> list[Path]:
     if not (part := _PART.search(path.name)):
         return [path]
     stem = path.name[: part.start()]
     return [path.with_name(f"{stem}-{number:05}-of-{part[2]}.gguf") for number in range(1, int(part[2]) + 1)]
+
+
+def stamp(path: Path) -> tuple[object, ...]:
+    """What changes when any part of the file is replaced."""
+    return tuple((part.resolve(), part.stat().st_size, part.stat().st_mtime_ns) for part in parts_of(path))
 
 
 def _from_hub(repository: str, quantization: str, args: EngineArgs) -> Path:
