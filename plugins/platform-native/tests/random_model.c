@@ -7,6 +7,7 @@
 #include "block_simd.c"
 #include "codes.c"
 #include "decoder.c"
+#include "draw.c"
 #include "head.c"
 #include "matrix.c"
 #include "multiply.c"
@@ -72,7 +73,11 @@ int main(int count, char **arguments) {
     const Head head = {model.embedding, packed(pool, table, OUTPUTS, WIDTH, 1), zeros(1 << 16), VOCABULARY};
     const Question question = {hidden, NULL, zeros(1 << 16), zeros(1 << 16), ROWS};
     head_measure(pool, &head);
-    head_logits(pool, &head, &question, logits);
+    RowDraw draws[ROWS];
+    for (int row = 0; row < ROWS; row++)
+        draws[row] = (RowDraw){.penalty = 1, .logprobs = VOCABULARY, .token = -1};
+    const DrawScratch scratch = {logits, zeros(1 << 20), zeros(1 << 16), zeros(1 << 16), zeros(1 << 16)};
+    head_draw(pool, &head, &question, &scratch, draws);
     head_argmax(pool, &head, &question, zeros(1 << 16), picks);
     for (int row = 0; row < ROWS; row++) {
         for (int token = 0; token < VOCABULARY; token++)

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
+from socore.platform import Draw
 from socore_native.blocks import CODINGS
-from socore_native.library import CODES, SHORTS, Head, Question
+from socore_native.library import CODES, SHORTS, Head
 from socore_native.memory import Arena
 from socore_native.packing import Packer, joined
+from socore_native.sampler import Sampler
 from socore_native.toolkit.quantized import Quantized, StoredRows
 
 # Where each type keeps its float16 numbers.
@@ -33,11 +35,13 @@ class Product:
         self.head = Head(exact=joined(self.parts, self.arena), vocab_size=len(weights))
 
     def __call__(self, rows):
-        rows = np.ascontiguousarray(rows, np.float32)
+        """A draw leaves its row of logits in the sampler's scratch."""
+        sampler = Sampler(self.kernels, self.pool, self.arena, self.head)
         result = np.empty((len(rows), self.head.exact.outputs), np.float32)
-        scratch = [self.arena.take(rows.nbytes * 2) for _ in range(2)]
-        question = Question(rows.ctypes.data, None, *scratch, len(rows))
-        self.kernels.head_logits(self.pool, self.head, question, result.ctypes.data)
+        for start in range(0, len(rows), 96):
+            some = np.array(rows[start : start + 96], np.float32)
+            sampler._scratch.logits = result[start:].ctypes.data
+            sampler.sample(some, None, [Draw(token=0)] * len(some))
         return result[:, : self.head.vocab_size]
 
 

@@ -1,7 +1,19 @@
 """The compiled kernels: which of them run here, and their C interface as csrc/ declares it."""
 
 import platform
-from ctypes import CDLL, POINTER, Structure, c_bool, c_float, c_int, c_int8, c_int32, c_size_t, c_void_p
+from ctypes import (
+    CDLL,
+    POINTER,
+    Structure,
+    c_bool,
+    c_double,
+    c_float,
+    c_int,
+    c_int8,
+    c_int32,
+    c_size_t,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +67,27 @@ class Step(Structure):
 
 
 class Head(Structure):
-    _fields_ = _fields((Matrix, "exact screen"), (c_void_p, "roundings"), (c_int32, "vocab_size"))
+    _fields_ = _fields(
+        (Matrix, "exact screen"), (c_void_p, "roundings"), (c_int32, "vocab_size"), (c_float, "soft_cap")
+    )
 
 
 class Question(Structure):
     _fields_ = _fields((c_void_p, "hidden masks groups scales"), (c_int32, "count"))
+
+
+class RowDraw(Structure):
+    _fields_ = _fields(
+        (c_double, "temperature uniform top_p min_p penalty"),
+        (c_void_p, "repeated biased biases"),
+        (c_int32, "repeated_count bias_count top_k logprobs token"),
+        (c_float, "logprob"),
+        (c_int32, "top_count exact_panels"),
+    )
+
+
+class DrawScratch(Structure):
+    _fields_ = _fields((c_void_p, "logits ranked peaks bounds states"))
 
 
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
@@ -75,7 +103,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),
     "decoder_start": (None, [c_void_p, POINTER(Step)]),
     "head_measure": (None, [c_void_p, POINTER(Head)]),
-    "head_logits": (None, [c_void_p, POINTER(Head), POINTER(Question), c_void_p]),
+    "head_draw": (None, [c_void_p, POINTER(Head), POINTER(Question), POINTER(DrawScratch), c_void_p]),
     "head_argmax": (None, [c_void_p, POINTER(Head), POINTER(Question), c_void_p, c_void_p]),
 }
 
