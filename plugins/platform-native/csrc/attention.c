@@ -9,28 +9,24 @@
 
 enum { HEADROOM = 12 }; /* A score may pass its query's reference by this much, in bits. */
 
-INLINE size_t tile_bytes(const Model *model) {
-    return sizeof(Tile) + 2 * QUERIES * round_up(model->head_size, CHUNK) * sizeof(float);
+INLINE size_t tile_bytes(const Layer *layer) {
+    return sizeof(Tile) + 2 * QUERIES * round_up(layer->head_size, CHUNK) * sizeof(float);
 }
 
-size_t attention_bytes(const Model *model) { return RUN / QUERIES * tile_bytes(model) + block_bytes(model); }
+size_t attention_bytes(const Layer *layer) { return RUN / QUERIES * tile_bytes(layer) + block_bytes(layer); }
 
-size_t cache_bytes(const Model *model, int pages) {
-    return (size_t)pages * model->layer_count * model->kv_heads * page_bytes(model);
-}
-
-void cache_token(const Model *model, int layer, int slot, const float *keys) {
-    const int size = model->head_size, padded = round_up(size, CHUNK), token = slot % PAGE;
+void cache_token(const Model *model, const Layer *layer, int slot, const float *keys) {
+    const int size = layer->head_size, padded = round_up(size, CHUNK), token = slot % PAGE;
     float key[padded], value[padded];
     int16_t integers[padded];
     memset(key, 0, sizeof key), memset(value, 0, sizeof value);
-    for (int head = 0; head < model->kv_heads; head++) {
+    for (int head = 0; head < layer->kv_heads; head++) {
         Page *page = find_page(model, slot / PAGE, layer, head);
         memcpy(key, keys + head * size, size * sizeof(float));
         page->key_scales[token] = round_group(key, padded, length_of(key, padded) / WEIGHT_LENGTH, integers);
         for (int dim = 0; dim < padded; dim += 2)
             memcpy(page->shorts + find_key(token, dim), integers + dim, 2 * sizeof(int16_t));
-        memcpy(value, keys + (model->kv_heads + head) * size, size * sizeof(float));
+        memcpy(value, keys + (layer->kv_heads + head) * size, size * sizeof(float));
         page->value_scales[token] = round_group(value, padded, activation_scale_16(value, padded), integers);
         for (int dim = 0; dim < padded; dim++)
             page->shorts[find_value(token, dim, padded)] = integers[dim];
@@ -95,15 +91,15 @@ typedef struct {
     int column;
 } Place;
 
-INLINE Place find_query(const Model *model, const QueryRun *run, int query) {
-    const int sharing = model->heads / model->kv_heads, index = run->first + query;
-    return (Place){index / sharing, (run->kv_head * sharing + index % sharing) * model->head_size};
+INLINE Place find_query(const Layer *layer, const QueryRun *run, int query) {
+    const int sharing = layer->heads / layer->kv_heads, index = run->first + query;
+    return (Place){index / sharing, (run->kv_head * sharing + index % sharing) * layer->head_size};
 }
 
 /* A thread's block follows its tiles. */
 INLINE void *find_tile(const Attention *attention, int query) {
-    uint8_t *own = (uint8_t *)attention->tiles + pool_thread() * attention_bytes(attention->model);
-    return own + query / QUERIES * tile_bytes(attention->model);
+    uint8_t *own = (uint8_t *)attention->tiles + pool_thread() * attention_bytes(attention->layer);
+    return own + query / QUERIES * tile_bytes(attention->layer);
 }
 
 static void attend_run(const void *job, int index) {
@@ -111,18 +107,18 @@ static void attend_run(const void *job, int index) {
     const QueryRun *run = &attention->runs[index];
     const Model *model = attention->model;
     const Step *step = attention->step;
-    const Layer *layer = &model->layers[attention->layer];
-    const int size = model->head_size, padded = round_up(size, CHUNK);
+    const Layer *layer = attention->layer;
+    const int size = layer->head_size, padded = round_up(size, CHUNK);
     Block *block = find_tile(attention, RUN);
     block->head_size = size, block->padded = padded, block->terms = layer->qkv.format == BYTES ? 1 : 2;
     float scaled[padded];
     memset(scaled, 0, sizeof scaled);
     for (int query = 0; query < run->count; query++) {
-        const Place place = find_query(model, run, query);
+        const Place place = find_query(layer, run, query);
         const size_t token = attention->rows[place.row];
-        const float *given = attention->qkv + token * layer->qkv.outputs + place.column;
+        const float *given = attention->qkv + place.row * layer->qkv.outputs + place.column;
         for (int dim = 0; dim < size; dim++)
-            scaled[dim] = given[dim] * (model->attention_scale * LOG2_E);
+            scaled[dim] = given[dim] * (layer->attention_scale * LOG2_E);
         Tile *tile = find_tile(attention, query);
         const int own = query % QUERIES;
         tile_set_query(block, tile, own, scaled);
@@ -139,7 +135,7 @@ static void attend_run(const void *job, int index) {
     for (block->base = block->first / BLOCK * BLOCK; block->base <= block->last; block->base += BLOCK) {
         for (int page = 0; page < BLOCK_PAGES; page++) {
             const int own = table[MIN(block->base / PAGE + page, block->last / PAGE)];
-            block->pages[page] = find_page(model, own, attention->layer, run->kv_head);
+            block->pages[page] = find_page(model, own, layer, run->kv_head);
         }
         gather_scales(block);
         block_open(block);
@@ -148,7 +144,7 @@ static void attend_run(const void *job, int index) {
     }
 
     for (int query = 0; query < run->count; query++) {
-        const Place place = find_query(model, run, query);
+        const Place place = find_query(layer, run, query);
         Tile *tile = find_tile(attention, query);
         const float *mixed = mixed_of(tile, query % QUERIES, padded);
         const float share = 1 / lane_sum(tile->totals[query % QUERIES]);
@@ -158,8 +154,8 @@ static void attend_run(const void *job, int index) {
 }
 
 void attend(Pool *pool, const Attention *attention) {
-    const Model *model = attention->model;
-    const int sharing = model->heads / model->kv_heads;
+    const Layer *layer = attention->layer;
+    const int sharing = layer->heads / layer->kv_heads;
     int runs = 0;
     for (int sequence = 0, row = 0; row < attention->row_count; sequence++) {
         const int begin = row * sharing;
@@ -167,7 +163,7 @@ void attend(Pool *pool, const Attention *attention) {
                attention->rows[row] < attention->step->query_offsets[sequence + 1])
             row++;
         const int end = row * sharing;
-        for (int kv_head = 0; kv_head < model->kv_heads; kv_head++)
+        for (int kv_head = 0; kv_head < layer->kv_heads; kv_head++)
             for (int first = begin; first < end; first += RUN)
                 attention->runs[runs++] = (QueryRun){sequence, kv_head, first, MIN(RUN, end - first)};
     }

@@ -12,20 +12,18 @@ typedef struct {
 typedef struct {
     const Model *model;
     const Step *step;
-    int layer;
+    const Layer *layer;
     const int32_t *rows; /* The chosen tokens, ascending. */
     int row_count;
-    const float *qkv; /* [token][qkv.outputs], with the queries turned */
+    const float *qkv; /* [row_count][qkv.outputs], with the queries turned */
     float *result;    /* [row_count][output.inputs] */
     QueryRun *runs;   /* Scratch: [row_count * heads] */
     void *tiles;      /* Scratch: [thread][attention_bytes] */
 } Attention;
 
-size_t attention_bytes(const Model *model);
-
-EXPORT size_t cache_bytes(const Model *model, int pages);
+size_t attention_bytes(const Layer *layer);
 
 /* Write one token's keys[kv_heads][head_size] and the values that follow them. */
-void cache_token(const Model *model, int layer, int slot, const float *keys);
+void cache_token(const Model *model, const Layer *layer, int slot, const float *keys);
 
 void attend(Pool *pool, const Attention *attention);

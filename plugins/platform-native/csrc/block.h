@@ -41,7 +41,7 @@ typedef struct {
 
 INLINE float *mixed_of(Tile *tile, int query, int padded) { return tile->numbers + (QUERIES + query) * padded; }
 
-size_t block_bytes(const Model *model);
+size_t block_bytes(const Layer *layer);
 
 /* From values[padded]. */
 void tile_set_query(const Block *block, Tile *tile, int query, const float *values);

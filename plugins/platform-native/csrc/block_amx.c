@@ -16,8 +16,8 @@ typedef Pairs Lines[2][QUERIES];
 
 enum { CHUNKS = BLOCK / CHUNK };
 
-size_t block_bytes(const Model *model) {
-    return sizeof(Block) + CHUNKS * (sizeof(Lines) + 2 * ceil_div(model->head_size, CHUNK) * sizeof(Columns));
+size_t block_bytes(const Layer *layer) {
+    return sizeof(Block) + CHUNKS * (sizeof(Lines) + 2 * ceil_div(layer->head_size, CHUNK) * sizeof(Columns));
 }
 
 INLINE Lines *weights_of(Block *block) { return (Lines *)block->scratch; }

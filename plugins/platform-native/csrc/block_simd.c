@@ -7,7 +7,7 @@
 #include "block.h"
 #include "shorts.h"
 
-size_t block_bytes(const Model *model) { return sizeof(Block); }
+size_t block_bytes(const Layer *layer) { return sizeof(Block); }
 
 void block_open(Block *block) {}
 

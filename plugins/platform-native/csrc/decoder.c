@@ -1,24 +1,9 @@
-/* The forward pass of a dense decoder, from tokens to final hidden states. */
-#include <string.h>
-
-#include "attention.h"
+/* The forward pass, from tokens to final hidden states. */
+#include "decoder.h"
+#include "elementwise.h"
+#include "recurrent.h"
 
 enum { ROWS_PER_TASK = 8 };
-
-typedef struct {
-    Pool *pool;
-    const Model *model;
-    Step step;
-    int layer;
-    Rows rows; /* The input of the next product. Its count is that of the rows still being computed. */
-    float *state, *qkv, *attended, *gated; /* [row][the padded width of each] */
-    float *addend;                         /* Like `state`: a result that is normalised before it is added. */
-    const float *addend_norm;
-    float *rotations;   /* [token][rotation][cosines, sines] */
-    int32_t *every_row; /* 0, 1, 2... */
-    QueryRun *runs;
-    void *tiles;
-} Decoder;
 
 typedef void RowWork(const Decoder *decoder, int row);
 
@@ -38,23 +23,19 @@ static void each_row(const Decoder *decoder, RowWork *work) {
     pool_run(decoder->pool, row_task, &(RowJob){decoder, work}, ceil_div(decoder->rows.count, ROWS_PER_TASK));
 }
 
-INLINE const Layer *current_layer(const Decoder *decoder) { return &decoder->model->layers[decoder->layer]; }
 INLINE int state_width(const Decoder *decoder) { return decoder->model->embedding.inputs; }
-INLINE float *state_of(const Decoder *decoder, int row) {
-    return decoder->state + (size_t)row * state_width(decoder);
+INLINE float *state_of(const Decoder *decoder, size_t row) { return decoder->state + row * state_width(decoder); }
+INLINE float *qkv_of(const Decoder *decoder, size_t row) { return decoder->qkv + row * decoder->layer->qkv.outputs; }
+INLINE bool has_own_kv(const Decoder *decoder) { return decoder->layer == &decoder->model->layers[decoder->layer->source]; }
+
+INLINE float *cosines_of(const Decoder *decoder, size_t row) {
+    return decoder->rotations + (size_t)decoder->tokens[row] * 2 * decoder->model->rotation_size;
 }
 
-static void rms_norm(const float *values, const float *weights, int size, float eps, float *result) {
-    Floats squares = splat(0);
-    int index = 0;
-    for (; index + LANES <= size; index += LANES)
-        squares = fused(load(values + index), load(values + index), squares);
-    float sum = lane_sum(squares);
-    for (; index < size; index++)
-        sum += values[index] * values[index];
-    const float factor = 1 / sqrtf(sum / size + eps);
-    for (index = 0; index < size; index++)
-        result[index] = values[index] * factor * weights[index];
+INLINE float *layer_input_of(const Decoder *decoder, int row, int layer) {
+    const Model *model = decoder->model;
+    return decoder->layer_inputs + (size_t)decoder->tokens[row] * model->input_projection.outputs +
+           layer * model->layer_input_size;
 }
 
 static void norm_state(const Decoder *decoder, int row, const float *weights, float *result) {
@@ -63,73 +44,102 @@ static void norm_state(const Decoder *decoder, int row, const float *weights, fl
     memset(result + model->hidden_size, 0, (state_width(decoder) - model->hidden_size) * sizeof(float));
 }
 
-static void feed_state(const Decoder *decoder, int row, const float *weights) {
+static void feed_normed(const Decoder *decoder, int row, const float *weights) {
     float normed[state_width(decoder)];
     norm_state(decoder, row, weights, normed);
     rows_set(&decoder->rows, row, normed, state_width(decoder));
 }
 
-static void feed_qkv(const Decoder *decoder, int row) {
-    feed_state(decoder, row, current_layer(decoder)->attention_norm);
-}
+static void feed_qkv(const Decoder *decoder, int row) { feed_normed(decoder, row, decoder->layer->attention_norm); }
+static void feed_gate_up(const Decoder *decoder, int row) { feed_normed(decoder, row, decoder->layer->mlp_norm); }
 
-static void feed_gate_up(const Decoder *decoder, int row) {
-    feed_state(decoder, row, current_layer(decoder)->mlp_norm);
+static void feed_state(const Decoder *decoder, int row) {
+    rows_set(&decoder->rows, row, state_of(decoder, row), state_width(decoder));
 }
 
 static void feed_output(const Decoder *decoder, int row) {
-    const int width = current_layer(decoder)->output.inputs;
-    rows_set(&decoder->rows, row, decoder->attended + (size_t)row * width, width);
+    const Layer *layer = decoder->layer;
+    const int width = layer->output.inputs;
+    const int size = layer->mixer == SHORT_CONVOLUTION ? layer->channels : layer->heads * layer->value_size;
+    float *mixed = decoder->mixed + (size_t)row * width;
+    if (layer->output_gate)
+        apply_gates(qkv_of(decoder, row) + size + 2 * layer->kv_heads * layer->head_size, SIGMOID, mixed, size);
+    memset(mixed + size, 0, (width - size) * sizeof(float)); /* A wider layer may have written there. */
+    rows_set(&decoder->rows, row, mixed, width);
 }
 
 static void feed_down(const Decoder *decoder, int row) {
-    const int width = current_layer(decoder)->down.inputs;
+    const int width = decoder->layer->down.inputs;
     rows_set(&decoder->rows, row, decoder->gated + (size_t)row * width, width);
 }
 
-INLINE float *rotation_of(const Decoder *decoder, int row, int rotation) {
-    return decoder->rotations + ((size_t)row * decoder->model->rotation_count + rotation) * decoder->model->head_size;
+static void feed_layer_input(const Decoder *decoder, int row) {
+    const Model *model = decoder->model;
+    const int width = decoder->layer->input_up.inputs, size = model->layer_input_size;
+    float values[width];
+    memcpy(values, layer_input_of(decoder, row, decoder->layer - model->layers), size * sizeof(float));
+    memset(values + size, 0, (width - size) * sizeof(float));
+    apply_gates(decoder->gated + (size_t)row * width, model->gelu ? GELU : SILU, values, size);
+    rows_set(&decoder->rows, row, values, width);
 }
 
 static void embed(const Decoder *decoder, int row) {
     const Model *model = decoder->model;
     matrix_unpack(&model->embedding, decoder->step.tokens[row], state_of(decoder, row));
-    for (int index = 0; index < model->hidden_size; index++)
-        state_of(decoder, row)[index] *= model->embedding_scale;
+    scale_by(model->embedding_scale, state_of(decoder, row), model->hidden_size);
     if (decoder->step.embeddings && decoder->step.embeddings[row])
         memcpy(state_of(decoder, row), decoder->step.embeddings[row], model->hidden_size * sizeof(float));
-    const int half = model->head_size / 2;
-    for (int rotation = 0; rotation < model->rotation_count; rotation++) {
-        const float *frequencies = model->rotations + rotation * model->head_size, *scales = frequencies + half;
-        float *cosines = rotation_of(decoder, row, rotation), *sines = cosines + half;
-        for (int dim = 0; dim < half; dim++) {
-            const float angle = (float)decoder->step.positions[row] * frequencies[dim];
-            cosines[dim] = cosf(angle) * scales[dim];
-            sines[dim] = sinf(angle) * scales[dim];
-        }
+    const float *frequencies = model->rotations, *scales = frequencies + model->rotation_size;
+    float *cosines = cosines_of(decoder, row), *sines = cosines + model->rotation_size;
+    for (int dim = 0; dim < model->rotation_size; dim++) {
+        const float angle = (float)decoder->step.positions[row] * frequencies[dim];
+        cosines[dim] = cosf(angle) * scales[dim];
+        sines[dim] = sinf(angle) * scales[dim];
     }
 }
 
-static void rotate(float *restrict low, float *restrict high, const float *rotation, int half) {
+/* Add the token's own embeddings to the projected ones. Scaling a norm's inputs is the same as scaling its eps. */
+static void embed_layer_inputs(const Decoder *decoder, int row) {
+    const Model *model = decoder->model;
+    const int size = model->layer_input_size;
+    const float scale = sqrtf(size);
+    float embeddings[model->input_embedding.inputs];
+    matrix_unpack(&model->input_embedding, decoder->step.tokens[row], embeddings);
+    for (int layer = 0; layer < model->layer_count; layer++) {
+        float *inputs = layer_input_of(decoder, row, layer);
+        rms_norm(inputs, model->input_projection_norm, size, model->norm_eps * model->hidden_size, inputs);
+        for (int dim = 0; dim < size; dim++)
+            inputs[dim] = (inputs[dim] + embeddings[layer * size + dim] * scale) * sqrtf(0.5f);
+    }
+}
+
+static void rotate(float *restrict low, float *restrict high, const float *cosines, const float *sines, int half) {
     for (int dim = 0; dim < half; dim++) {
-        const float x = low[dim], y = high[dim], cosine = rotation[dim], sine = rotation[half + dim];
-        low[dim] = x * cosine - y * sine;
-        high[dim] = y * cosine + x * sine;
+        const float x = low[dim], y = high[dim];
+        low[dim] = x * cosines[dim] - y * sines[dim];
+        high[dim] = y * cosines[dim] + x * sines[dim];
     }
 }
 
 static void rotate_and_cache(const Decoder *decoder, int row) {
     const Model *model = decoder->model;
-    const Layer *layer = current_layer(decoder);
-    const int size = model->head_size;
-    float *qkv = decoder->qkv + (size_t)row * layer->qkv.outputs;
-    for (int index = 0; index < model->heads + model->kv_heads; index++) {
-        float *head = qkv + index * size;
+    const Layer *layer = decoder->layer;
+    const int size = layer->head_size, kv_heads = has_own_kv(decoder) ? layer->kv_heads : 0;
+    const float *cosines = cosines_of(decoder, row) + layer->rotation;
+    float *qkv = qkv_of(decoder, row), *head = qkv;
+    for (int index = 0; index < layer->heads + kv_heads; index++, head += size) {
         if (layer->q_norm)
-            rms_norm(head, index < model->heads ? layer->q_norm : layer->k_norm, size, model->norm_eps, head);
-        rotate(head, head + size / 2, rotation_of(decoder, row, layer->rotation), size / 2);
+            rms_norm(head, index < layer->heads ? layer->q_norm : layer->k_norm, size, model->norm_eps, head);
+        rotate(head, head + size / 2, cosines, cosines + model->rotation_size, size / 2);
     }
-    cache_token(model, decoder->layer, decoder->step.slots[row], qkv + model->heads * size);
+    for (int index = 0; layer->value_norm && index < kv_heads; index++, head += size)
+        rms_norm(head, NULL, size, model->norm_eps, head);
+    if (kv_heads)
+        cache_token(model, layer, decoder->step.slots[row], qkv + layer->heads * size);
+}
+
+static void scale_state(const Decoder *decoder, int row) {
+    scale_by(*decoder->layer->scale, state_of(decoder, row), decoder->model->hidden_size);
 }
 
 static void emit(const Decoder *decoder, int row) {
@@ -156,92 +166,90 @@ static void add_product(Decoder *decoder, RowWork *feed, const Matrix *matrix, c
         each_row(decoder, add_normed);
 }
 
-static void keep_logit_rows(Decoder *decoder) {
-    decoder->rows.count = decoder->step.logit_count;
-    for (int row = 0; row < decoder->rows.count; row++)
-        memmove(state_of(decoder, row), state_of(decoder, decoder->step.logit_rows[row]),
-                state_width(decoder) * sizeof(float));
+/* Give the caches and the states all that they keep of the layer. */
+static void remember(Decoder *decoder) {
+    const Layer *layer = decoder->layer;
+    project(decoder, feed_qkv, &layer->qkv, REPLACE, decoder->qkv);
+    if (layer->mixer == ATTENTION) {
+        each_row(decoder, rotate_and_cache);
+        return;
+    }
+    if (layer->gates.outputs && layer->gates.format == decoder->rows.format)
+        multiply(decoder->pool, &layer->gates, &decoder->rows, REPLACE, decoder->gates);
+    else if (layer->gates.outputs)
+        project(decoder, feed_qkv, &layer->gates, REPLACE, decoder->gates);
+    recur(decoder->pool, &(Recurrence){decoder->model, &decoder->step, layer, decoder->qkv, decoder->gates,
+                                       decoder->mixed, decoder->scratch});
 }
 
-static void run_layer(Decoder *decoder) {
-    const Layer *layer = current_layer(decoder);
-    project(decoder, feed_qkv, &layer->qkv, REPLACE, decoder->qkv);
-    each_row(decoder, rotate_and_cache);
+static void gather_rows(const Decoder *decoder, float *values, size_t width) {
+    for (int row = 0; row < decoder->rows.count; row++)
+        memmove(values + row * width, values + decoder->tokens[row] * width, width * sizeof(float));
+}
 
-    /* Once the last layer's keys and values are cached, nothing more is wanted of the other rows. */
-    const int32_t *rows = decoder->every_row;
-    if (decoder->layer == decoder->model->layer_count - 1) {
-        keep_logit_rows(decoder);
-        rows = decoder->step.logit_rows;
-        if (!decoder->rows.count)
-            return;
-    }
-    attend(decoder->pool, &(Attention){
-                              .model = decoder->model,
-                              .step = &decoder->step,
-                              .layer = decoder->layer,
-                              .rows = rows,
-                              .row_count = decoder->rows.count,
-                              .qkv = decoder->qkv,
-                              .result = decoder->attended,
-                              .runs = decoder->runs,
-                              .tiles = decoder->tiles,
-                          });
+static void keep_logit_rows(Decoder *decoder) {
+    const Layer *layer = decoder->layer;
+    decoder->rows.count = decoder->step.logit_count;
+    decoder->tokens = decoder->step.logit_rows;
+    gather_rows(decoder, decoder->state, state_width(decoder));
+    if (layer->mixer == ATTENTION)
+        gather_rows(decoder, decoder->qkv, layer->qkv.outputs);
+    else
+        gather_rows(decoder, decoder->mixed, layer->output.inputs);
+}
+
+static void finish_layer(Decoder *decoder) {
+    const Layer *layer = decoder->layer;
+    if (layer->mixer == ATTENTION)
+        attend(decoder->pool, &(Attention){
+                                  .model = decoder->model,
+                                  .step = &decoder->step,
+                                  .layer = layer,
+                                  .rows = decoder->tokens,
+                                  .row_count = decoder->rows.count,
+                                  .qkv = decoder->qkv,
+                                  .result = decoder->mixed,
+                                  .runs = decoder->runs,
+                                  .tiles = decoder->scratch,
+                              });
     add_product(decoder, feed_output, &layer->output, layer->output_norm);
     project(decoder, feed_gate_up, &layer->gate_up, decoder->model->gelu ? GEGLU : SWIGLU, decoder->gated);
     add_product(decoder, feed_down, &layer->down, layer->down_norm);
+    if (layer->input_norm) {
+        project(decoder, feed_state, &layer->input_gate, REPLACE, decoder->gated);
+        add_product(decoder, feed_layer_input, &layer->input_up, layer->input_norm);
+    }
+    if (layer->scale)
+        each_row(decoder, scale_state);
 }
 
 static void forward(void *argument) {
     Decoder *decoder = argument;
+    const Model *model = decoder->model;
     decoder->rows.count = decoder->step.token_count;
+    decoder->tokens = decoder->every_token;
     each_row(decoder, embed);
-    for (decoder->layer = 0; decoder->layer < decoder->model->layer_count; decoder->layer++)
-        run_layer(decoder);
+    if (model->layer_input_size) {
+        project(decoder, feed_state, &model->input_projection, REPLACE, decoder->layer_inputs);
+        each_row(decoder, embed_layer_inputs);
+    }
+    /* Once the last layer that keeps anything has done so, only the rows that need logits go on. */
+    int last_keeper = model->layer_count - 1;
+    while (model->layers[last_keeper].source != last_keeper)
+        last_keeper--;
+    for (int index = 0; index < model->layer_count; index++) {
+        decoder->layer = &model->layers[index];
+        remember(decoder);
+        if (index == last_keeper)
+            keep_logit_rows(decoder);
+        if (!decoder->rows.count)
+            return;
+        finish_layer(decoder);
+    }
     each_row(decoder, emit);
 }
 
-/* Begin a step. Its arrays must stay as they are until `pool_finish` returns. */
-EXPORT void decoder_start(Decoder *decoder, const Step *step) {
+void decoder_start(Decoder *decoder, const Step *step) {
     decoder->step = *step;
     pool_start(decoder->pool, forward, decoder);
-}
-
-/* Take `bytes` from `memory` at `*used`, on a cache line. With no memory yet, only count them. */
-static void *take(uint8_t *memory, size_t *used, size_t bytes) {
-    void *taken = memory ? memory + *used : NULL;
-    *used += (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-    return taken;
-}
-
-static size_t lay_out(Decoder *decoder, uint8_t *memory) {
-    const Model *model = decoder->model;
-    const Layer *layer = model->layers;
-    const size_t rows = model->max_tokens, column = rows * sizeof(float);
-    const int groups = ceil_div(MAX(layer->qkv.inputs, MAX(layer->output.inputs, layer->down.inputs)), GROUP);
-    size_t used = 0;
-    decoder->rows.groups = take(memory, &used, rows * groups * sizeof(ShortGroup));
-    decoder->rows.scales = take(memory, &used, column * groups);
-    decoder->state = take(memory, &used, column * layer->qkv.inputs);
-    decoder->qkv = take(memory, &used, column * layer->qkv.outputs);
-    decoder->attended = take(memory, &used, column * layer->output.inputs);
-    decoder->gated = take(memory, &used, column * layer->down.inputs);
-    decoder->rotations = take(memory, &used, column * model->head_size * model->rotation_count);
-    decoder->addend = take(memory, &used, layer->output_norm ? column * layer->qkv.inputs : 0);
-    decoder->every_row = take(memory, &used, rows * sizeof(int32_t));
-    decoder->runs = take(memory, &used, rows * model->heads * sizeof(QueryRun));
-    decoder->tiles = take(memory, &used, pool_threads(decoder->pool) * attention_bytes(model));
-    return used;
-}
-
-EXPORT size_t decoder_bytes(Pool *pool, const Model *model) {
-    return round_up(sizeof(Decoder), CACHE_LINE) + lay_out(&(Decoder){.pool = pool, .model = model}, NULL);
-}
-
-/* Set a decoder up in `decoder_bytes` of zeros. Padding is never written, so it stays zero. */
-EXPORT void decoder_init(Decoder *decoder, Pool *pool, const Model *model) {
-    *decoder = (Decoder){.pool = pool, .model = model};
-    lay_out(decoder, (uint8_t *)decoder + round_up(sizeof(Decoder), CACHE_LINE));
-    for (int row = 0; row < model->max_tokens; row++)
-        decoder->every_row[row] = row;
 }

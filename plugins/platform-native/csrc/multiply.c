@@ -1,4 +1,5 @@
 /* The matrix product. With few rows it runs at the speed of memory, with many at that of the multipliers. */
+#include "elementwise.h"
 #include "matrix.h"
 
 typedef struct {
@@ -25,9 +26,7 @@ static void multiply_task(const void *job, int index) {
             right += load(matrix->bias + panel * PANEL + LANES);
         }
         if (product->merge == SWIGLU || product->merge == GEGLU) {
-            /* Both are x times the logistic function: of x, or of twice what GELU takes the tanh of. */
-            const Floats x = product->merge == GEGLU ? left * (1.59576912f + 0.07135481f * left * left) : left;
-            store(product->result + place / 2, left / (1 + power_of_two(within(x * -LOG2_E, 100))) * right);
+            store(product->result + place / 2, activate(left, product->merge == GEGLU ? GELU : SILU) * right);
             continue;
         }
         if (product->merge == ADD) {

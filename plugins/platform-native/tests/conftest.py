@@ -3,10 +3,11 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from attrs import evolve
 
 from socore.platform import EngineArgs
 from socore_cpu.testing.tiny_models import TinyModel
-from socore_native import library
+from socore_native import describe, library
 from socore_native.runner import NativeRunner
 from socore_native.toolkit.spec import DecoderSpec
 from tests.support import ROOT
@@ -22,7 +23,13 @@ AWKWARD = {
     "max_position_embeddings": 256,
 }
 RUNNABLE = [name for name in library.INSTRUCTION_SETS if not library.obstacle(name)]
-VARIANTS = {"llama": {"attention_bias": True, "mlp_bias": True}, "qwen3": {"num_key_value_heads": 5}}
+VARIANTS = {
+    "llama": {"attention_bias": True, "mlp_bias": True},
+    "qwen3": {"num_key_value_heads": 5},
+    "gemma4": {"global_head_dim": 72, "hidden_size_per_layer_input": 21},
+    "gemma4_text": {"num_attention_heads": 6, "num_key_value_heads": 2},
+    "qwen3_5": {"head_dim": 40, "linear_key_head_dim": 21, "linear_value_head_dim": 70},
+}
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +71,7 @@ def load(kernels):
     runners = []
 
     def load(checkpoint, threads=2, **settings):
+        checkpoint = evolve(checkpoint, abilities=describe().abilities)
         args = EngineArgs(kv_cache_memory_bytes=2**22, **settings)
         runners.append(NativeRunner(DecoderSpec.from_checkpoint(checkpoint), args, kernels, threads))
         return runners[-1]

@@ -7,16 +7,20 @@
 #include "block_simd.c"
 #include "codes.c"
 #include "decoder.c"
+#include "delta.c"
 #include "draw.c"
 #include "head.c"
 #include "matrix.c"
 #include "multiply.c"
 #include "panel_codes.c"
 #include "pool.c"
+#include "recurrent.c"
+#include "workspace.c"
 #define Tile ProductTile
 #include "panel_simd.c"
 
 enum { WIDTH = 160, GATES = 288, HEADS = 4, HEAD = 40, VOCABULARY = 1001, OUTPUTS = 1024, TOKENS = 150, ROWS = 13 };
+enum { LAYERS = 4 };
 
 static void *zeros(size_t bytes) { return memset(aligned_alloc(CACHE_LINE, round_up(bytes, CACHE_LINE)), 0, bytes); }
 
@@ -38,10 +42,17 @@ static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, 
 int main(int count, char **arguments) {
     const int bytes = atoi(arguments[count - 1]), qkv = (HEADS + 4) * HEAD;
     Pool *pool = pool_new(2);
-    Layer layers[2] = {0};
-    for (Layer *layer = layers; layer < layers + 2; layer++) {
+    Layer layers[LAYERS] = {{.mixer = GATED_DELTA, .width = 4, .channels = qkv},
+                            {.mixer = SHORT_CONVOLUTION, .width = 3, .channels = WIDTH}};
+    for (Layer *layer = layers; layer < layers + LAYERS; layer++) {
+        layer->heads = HEADS, layer->kv_heads = 2, layer->head_size = layer->value_size = HEAD;
+        layer->source = layer - layers, layer->attention_scale = 0.2f;
+        layer->convolution = randoms(4 * qkv, 0, 0.2f), layer->delta_norm = randoms(HEAD, 1, 0.5f);
+        layer->decay_rate = randoms(HEADS, -0.2f, 0.1f), layer->decay_shift = randoms(HEADS, 0, 1);
+        if (layer->mixer == GATED_DELTA)
+            layer->gates = packed(pool, randoms(CHUNK * WIDTH, 0, 0.1f), CHUNK, WIDTH, bytes);
         layer->attention_norm = layer->mlp_norm = randoms(WIDTH, 1, 0.5f);
-        layer->qkv = packed(pool, randoms(qkv * WIDTH, 0, 0.3f), qkv, WIDTH, bytes);
+        layer->qkv = packed(pool, randoms(3 * WIDTH * WIDTH, 0, layer->width ? 0.1f : 0.3f), 3 * WIDTH, WIDTH, bytes);
         layer->output = packed(pool, randoms(WIDTH * WIDTH, 0, 0.05f), WIDTH, WIDTH, bytes);
         float *given = randoms(2 * GATES * WIDTH, 0, 0.1f), *interleaved = zeros(2 * GATES * WIDTH * sizeof(float));
         for (int row = 0; row < 2 * GATES; row++) {
@@ -50,24 +61,25 @@ int main(int count, char **arguments) {
         }
         layer->gate_up = packed(pool, interleaved, 2 * GATES, WIDTH, bytes);
         layer->down = packed(pool, randoms(WIDTH * GATES, 0, 0.1f), WIDTH, GATES, bytes);
-        layer->window = layer == layers ? 50 : TOKENS;
+        layer->window = layer == layers + 2 ? 50 : TOKENS;
     }
     const float *table = randoms(OUTPUTS * WIDTH, 0, 0.5f);
     Model model = {
         .embedding = packed(pool, table, OUTPUTS, WIDTH, 2), .layers = layers, .norm = randoms(WIDTH, 1, 0.5f),
-        .rotations = randoms(HEAD, 0.6f, 0.5f), .cache = zeros(1 << 20), .layer_count = 2, .hidden_size = WIDTH,
-        .heads = HEADS, .kv_heads = 2, .head_size = HEAD, .context = TOKENS, .max_tokens = TOKENS,
-        .rotation_count = 1, .norm_eps = 1e-5f, .embedding_scale = 1, .attention_scale = 0.2f,
+        .rotations = randoms(HEAD, 0.6f, 0.5f), .cache = zeros(1 << 20), .layer_count = LAYERS, .hidden_size = WIDTH,
+        .context = TOKENS, .max_tokens = TOKENS, .rotation_size = HEAD / 2, .norm_eps = 1e-5f, .embedding_scale = 1,
     };
+    model_arrange(&model);
     Decoder *decoder = zeros(decoder_bytes(pool, &model));
     decoder_init(decoder, pool, &model);
-    int32_t tokens[TOKENS], numbers[TOKENS], picks[ROWS];
+    int32_t tokens[TOKENS], numbers[TOKENS], nowhere[TOKENS], picks[ROWS];
     for (int index = 0; index < TOKENS; index++)
-        tokens[index] = index * 37 % VOCABULARY, numbers[index] = index;
+        tokens[index] = index * 37 % VOCABULARY, numbers[index] = index, nowhere[index] = -1;
     float hidden[ROWS * WIDTH], *logits = zeros(ROWS * OUTPUTS * sizeof(float));
     decoder_start(decoder, &(Step){.tokens = tokens, .positions = numbers, .slots = numbers, .page_tables = numbers,
                                    .query_offsets = (int32_t[]){0, TOKENS}, .logit_rows = numbers + TOKENS - ROWS,
-                                   .token_count = TOKENS, .table_width = TOKENS, .logit_count = ROWS, .hidden = hidden});
+                                   .token_count = TOKENS, .table_width = TOKENS, .logit_count = ROWS, .hidden = hidden,
+                                   .sequence_count = 1, .runs = &(Run){-1, -1}, .journal_rows = nowhere});
     pool_finish(pool);
 
     const Head head = {model.embedding, packed(pool, table, OUTPUTS, WIDTH, 1), zeros(1 << 16), VOCABULARY};

@@ -7,6 +7,7 @@ from safetensors.numpy import load_file, save_file
 
 from socore.platform import Draw
 from socore.testing import Chunk, make_batch
+from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES
 from socore_native.toolkit import weights
 
 pytestmark = pytest.mark.slow
@@ -47,7 +48,7 @@ def pack(allowed):
     return np.packbits(padded, axis=1, bitorder="little").view(np.int32)
 
 
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen2", "qwen3", *EXTENDED_FAMILIES])
 def test_log_probabilities_match_transformers(load, tiny, family):
     model = tiny(family)
     found = logprobs(load(model.checkpoint), whole(0), whole(1))
@@ -63,7 +64,7 @@ def test_int8_stays_near(load, tiny):
 
 
 @pytest.mark.parametrize("quantization", [None, "int8"])
-@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3"])
+@pytest.mark.parametrize("family", ["llama", "mistral", "qwen3", "gemma4", "lfm2", "qwen3_5"])
 def test_a_row_is_the_same_to_the_bit_in_any_batch(load, tiny, family, quantization):
     checkpoint = tiny(family).checkpoint
     together = logprobs(load(checkpoint, threads=1, quantization=quantization), whole(0, 91))

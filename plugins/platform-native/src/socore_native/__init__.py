@@ -1,4 +1,4 @@
-"""A CPU platform that runs dense decoders through fused kernels, on x86-64 and Arm."""
+"""A CPU platform that runs decoders through fused kernels, on x86-64 and Arm."""
 
 import logging
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
 from socore_native import library
-from socore_native.toolkit.families import DECODER_FAMILIES
+from socore_native.toolkit.families import DECODER_FAMILIES, EXTENDED_FAMILIES
 
 logger = logging.getLogger("socore.native")
 
@@ -17,9 +17,9 @@ _USE_LLAMACPP = "platform-llamacpp runs other GGUF files: pip install ./plugins/
 @hookimpl
 def describe() -> Description:
     return Description(
-        summary="Fused AVX2, AVX-512, AMX and NEON kernels for dense decoders",
+        summary="Fused AVX2, AVX-512, AMX and NEON kernels for the common families",
         priority=10,
-        abilities={*DECODER_FAMILIES, "lora", "stored:gguf"},
+        abilities={*DECODER_FAMILIES, *EXTENDED_FAMILIES, "lora", "stored:gguf"},
     )
 
 

@@ -26,6 +26,7 @@ GROUP = 128
 CHUNK = 32
 PAGE = 16
 BYTES, SHORTS, CODES = 1, 2, 3
+ATTENTION, SHORT_CONVOLUTION, GATED_DELTA = range(3)
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -42,27 +43,32 @@ class Matrix(Structure):
 
 class Layer(Structure):
     _fields_ = _fields(
-        (c_void_p, "attention_norm mlp_norm q_norm k_norm output_norm down_norm"),
-        (Matrix, "qkv output gate_up down"),
-        (c_int32, "window rotation"),
+        (c_void_p, "attention_norm mlp_norm q_norm k_norm output_norm down_norm input_norm scale"),
+        (c_void_p, "convolution decay_rate decay_shift delta_norm"),
+        (Matrix, "qkv output gate_up down gates input_gate input_up"),
+        (c_int32, "mixer heads kv_heads head_size value_size channels width window rotation source"),
+        (c_bool, "output_gate value_norm tiled"),
+        (c_float, "attention_scale"),
+        (c_size_t, "page_offset state_offset journal_offset"),
     )
 
 
 class Model(Structure):
     _fields_ = _fields(
-        (Matrix, "embedding"),
+        (Matrix, "embedding input_embedding input_projection"),
         (POINTER(Layer), "layers"),
-        (c_void_p, "norm rotations cache"),
-        (c_int32, "layer_count hidden_size heads kv_heads head_size context max_tokens rotation_count gelu"),
-        (c_float, "norm_eps embedding_scale attention_scale"),
+        (c_void_p, "norm input_projection_norm rotations cache states journal"),
+        (c_size_t, "page_bytes state_size journal_size"),
+        (c_int32, "layer_count hidden_size layer_input_size rotation_size context max_tokens gelu"),
+        (c_float, "norm_eps embedding_scale"),
     )
 
 
 class Step(Structure):
     _fields_ = _fields(
         (c_void_p, "tokens positions slots query_offsets page_tables logit_rows"),
-        (c_int32, "token_count table_width logit_count"),
-        (c_void_p, "embeddings hidden"),
+        (c_int32, "token_count table_width logit_count sequence_count"),
+        (c_void_p, "embeddings hidden runs replays journal_rows"),
     )
 
 
@@ -98,7 +104,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "matrix_bytes": (c_size_t, [POINTER(Matrix)]),
     "matrix_pack": (None, [c_void_p, POINTER(Matrix), c_void_p, c_int, c_int]),
     "matrix_pack_codes": (None, [c_void_p, POINTER(Matrix), c_void_p, c_void_p, c_void_p, c_int, c_int]),
-    "cache_bytes": (c_size_t, [POINTER(Model), c_int]),
+    "model_arrange": (None, [POINTER(Model)]),
     "decoder_bytes": (c_size_t, [c_void_p, POINTER(Model)]),
     "decoder_init": (None, [c_void_p, c_void_p, POINTER(Model)]),
     "decoder_start": (None, [c_void_p, POINTER(Step)]),

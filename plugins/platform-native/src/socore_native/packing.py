@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from socore_native import blocks
 from socore_native.library import BYTES, CHUNK, CODES, SHORTS, Head, Matrix
 from socore_native.memory import Arena
-from socore_native.toolkit.fusing import PROJECTIONS
 from socore_native.toolkit.lora import LowRank
 from socore_native.toolkit.quantized import Quantized
 from socore_native.toolkit.spec import DecoderSpec
+from socore_native.toolkit.weights import widened
 
 Updates = Mapping[str, Mapping[str, LowRank]]
 """For each adapter, what it adds to each fused matrix."""
@@ -63,11 +63,10 @@ class Packer:
 
     def pack(self, spec: DecoderSpec, adapters: Updates) -> Iterator[Packed]:
         """Each adapter is merged into copies of the matrices that it changes, after the model's own."""
-        for name, weights in spec.weights():
+        for name, weights in spec.weights(widen=False):
             part = name.rpartition(".")[2]
-            if part in PROJECTIONS:
-                for adapter, merged in _versions(weights, name, adapters):
-                    yield Packed(name, self.matrix(self._ordered(part, merged), self._format), adapter)
+            if part == "convolution":
+                yield Packed(name, np.ascontiguousarray(weights.T))
             elif name in ("embedding", "head"):
                 yield Packed(name, table := self.matrix(weights, SHORTS))
                 if name == ("embedding" if spec.tied_head else "head"):
@@ -75,6 +74,9 @@ class Packer:
                         if adapter:
                             yield Packed("head", table := self.matrix(merged, SHORTS), adapter)
                         yield from self._screen(table[0], merged, adapter)
+            elif len(weights.shape) == 2:
+                for adapter, merged in _versions(weights, name, adapters):
+                    yield Packed(name, self.matrix(self._ordered(part, merged), self._format), adapter)
             elif part.endswith("_bias"):
                 yield Packed(name, _pad(self._ordered(part, weights)))
             else:
@@ -135,7 +137,7 @@ def _coded_runs(weights: Quantized) -> list[tuple[str, NDArray[np.uint8]]]:
 
 
 def _floats(weights: _Weights) -> NDArray[Any]:
-    return weights.floats() if isinstance(weights, Quantized) else weights
+    return weights.floats() if isinstance(weights, Quantized) else widened(weights)
 
 
 def _pad(values: _Weights) -> NDArray[np.float32]:

@@ -1,26 +1,28 @@
 """The runner: one call into C for the forward pass, and one for the head."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import CDLL, memmove
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from socore.platform import Batch, ConfigError, Draw, EngineArgs, Limits, Pick, load_vision
-from socore_native.library import PAGE, Step
+from socore_native.library import PAGE, Model, Step
 from socore_native.memory import Arena
 from socore_native.packing import Packer, merged_bytes, padded
 from socore_native.sampler import Sampler
 from socore_native.toolkit.fusing import fused_updates
 from socore_native.toolkit.image_inputs import ImageInputs
 from socore_native.toolkit.lora import open_adapters
-from socore_native.toolkit.memory import require_host_memory, size_host_cache
+from socore_native.toolkit.memory import require_host_memory, size_host_cache, size_host_states
 from socore_native.toolkit.spec import DecoderSpec
 from socore_native.toolkit.splitting import SwitchingRunner
+from socore_native.toolkit.states import REWIND, Pass, RecurrentStates
 from socore_native.weights import assemble
 
 _TOKENS = 512
+_STEP_ARRAYS = ("tokens", "positions", "slots", "query_offsets", "logit_rows")
 
 
 class NativeRunner(SwitchingRunner):
@@ -48,29 +50,16 @@ class NativeRunner(SwitchingRunner):
 
         weights = Packer(kernels, self._pool, arena, weight_bytes).pack(spec, updates)
         self._packed = self._held["models"] = assemble(spec, weights, updates, arena)
+        models = [model for model, _ in self._packed.values()]
+        for model in models:
+            kernels.model_arrange(model)
+        self.limits, self._states = _allocate_caches(spec, args, models, arena)
         model, head = self._packed[None]
-        # The cache's scales are not counted, so that a size holds as many tokens as on other platforms.
-        token_bytes = 2 * model.layer_count * model.kv_heads * padded(model.head_size) * np.int16().nbytes
-        blocks, model.context = size_host_cache(args, context=spec.context, token_bytes=token_bytes)
-        self._block_bytes: int = kernels.cache_bytes(model, args.block_size // PAGE)
-        self._cache = model.cache = arena.take(blocks * self._block_bytes)
-        model.max_tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
-        for other, _ in self._packed.values():
-            other.context, other.cache, other.max_tokens = model.context, model.cache, model.max_tokens
+        self._cache, self._block_bytes = model.cache, model.page_bytes * args.block_size // PAGE
         self._decoder = arena.take(kernels.decoder_bytes(self._pool, model))
-
         self._width = model.embedding.inputs
         self._sampler = Sampler(kernels, self._pool, arena, head)
         self.use_adapter(None)
-        self.limits = Limits(
-            blocks=blocks,
-            block_size=args.block_size,
-            context=model.context,
-            sequences=min(args.max_num_seqs, model.max_tokens),
-            tokens=model.max_tokens,
-            logit_rows=model.max_tokens,
-            free_rows=None,
-        )
 
     def use_adapter(self, name: str | None) -> None:
         """The models differ in their weights alone, so they share one decoder's working memory."""
@@ -81,25 +70,13 @@ class NativeRunner(SwitchingRunner):
     def forward(self, batch: Batch) -> NDArray[np.float32]:
         self._finish()
         self._check(batch)
-        for source, target in batch.copies:
-            size = self._block_bytes
-            memmove(self._cache + target * size, self._cache + source * size, size)
         hidden = np.empty((len(batch.logit_rows), self._width), np.float32)
-        pages = self._page_tables(batch.block_tables)
-        # Copies, because the caller is free to reuse its arrays while the step runs.
-        given = (batch.tokens, batch.positions, batch.slots, batch.query_offsets, pages, batch.logit_rows)
-        arrays = [np.array(array, np.int32, order="C") for array in given]
-        self._held["step"] = (arrays, hidden)
-        addresses = [array.ctypes.data for array in arrays]
-        step = Step(
-            *addresses,
-            len(batch.tokens),
-            pages.shape[1],
-            len(hidden),
-            self._embeddings(batch),
-            hidden.ctypes.data,
-        )
-        self._kernels.decoder_start(self._decoder, step)
+        if self._states:
+            for each in self._states.passes(batch):
+                self._finish()
+                self._start(each.batch, hidden, _recurrence(each))
+        else:
+            self._start(batch, hidden, {})
         if not len(hidden):
             self._finish()
         return hidden
@@ -112,6 +89,26 @@ class NativeRunner(SwitchingRunner):
 
     def close(self) -> None:
         self._release()
+
+    def _start(self, batch: Batch, hidden: NDArray[np.float32], recurrence: Mapping[str, ArrayLike]) -> None:
+        for source, target in batch.copies:
+            size = self._block_bytes
+            memmove(self._cache + target * size, self._cache + source * size, size)
+        pages = self._page_tables(batch.block_tables)
+        given = {name: getattr(batch, name) for name in _STEP_ARRAYS} | {"page_tables": pages, **recurrence}
+        # Copies, because the caller is free to reuse its arrays while the step runs.
+        arrays = {name: np.array(array, np.int32, order="C") for name, array in given.items()}
+        self._held["step"] = (arrays, hidden)
+        step = Step(
+            **{name: array.ctypes.data for name, array in arrays.items()},
+            token_count=len(batch.tokens),
+            table_width=pages.shape[1],
+            logit_count=len(batch.logit_rows),
+            sequence_count=len(pages),
+            embeddings=self._embeddings(batch),
+            hidden=hidden.ctypes.data,
+        )
+        self._kernels.decoder_start(self._decoder, step)
 
     def _finish(self) -> None:
         if not self._release.alive:
@@ -150,6 +147,51 @@ class NativeRunner(SwitchingRunner):
         ):
             if np.asarray(getattr(batch, name)).astype(np.uint32).max(initial=0) >= end:
                 raise ValueError(f"The batch's {name} are not all within 0 to {end - 1}.")
+
+
+def _allocate_caches(
+    spec: DecoderSpec, args: EngineArgs, models: Sequence[Model], arena: Arena
+) -> tuple[Limits, RecurrentStates | None]:
+    """The models share the KV cache, and any recurrent states."""
+    model, sizes, states, journal = models[0], None, None, None
+    tokens = args.max_num_batched_tokens or max(_TOKENS, args.max_num_seqs)
+    sequences = min(args.max_num_seqs, tokens)
+    # The cache's scales are not counted, so that a size holds as many tokens as on other platforms.
+    numbers = sum(
+        2 * each.kv_heads * padded(each.head_size) for each in spec.layers if each.kv_source is None
+    )
+    blocks, context = size_host_cache(args, context=spec.context, token_bytes=numbers * np.int16().nbytes)
+    cache = arena.take(blocks * model.page_bytes * args.block_size // PAGE)
+    if model.journal_size:
+        state_bytes, row_bytes = (
+            size * np.float32().nbytes for size in (model.state_size, model.journal_size)
+        )
+        sizes = size_host_states(sequences=sequences, state_bytes=state_bytes, row_bytes=row_bytes)
+        states, journal = arena.take(sizes.states * state_bytes), arena.take(sizes.rows * row_bytes)
+    for each in models:
+        each.context, each.max_tokens = context, tokens
+        each.cache, each.states, each.journal = cache, states, journal
+    limits = Limits(
+        blocks=blocks,
+        block_size=args.block_size,
+        context=context,
+        sequences=sizes.sequences if sizes else sequences,
+        tokens=tokens,
+        logit_rows=tokens,
+        free_rows=None,
+        rewind=REWIND if sizes else None,
+    )
+    return limits, RecurrentStates(limits, sizes) if sizes else None
+
+
+def _recurrence(one: Pass) -> dict[str, ArrayLike]:
+    """The arrays of a `Step` for recurrent layers."""
+    runs: list[tuple[int, ...]] = []
+    replays: list[int] = []
+    for run in one.runs:
+        runs.append((run.source, run.target, run.save_after, len(replays), len(run.replay)))
+        replays += run.replay
+    return {"runs": runs, "replays": replays, "journal_rows": one.journal}
 
 
 def _release(kernels: CDLL, pool: int, held: dict[str, object]) -> None:

@@ -8,6 +8,7 @@ import psutil
 
 from socore.platform import Checkpoint, ConfigError, EngineArgs
 
+from .states import StateSizes
 from .weights import WeightFiles
 
 logger = logging.getLogger("socore.memory")
@@ -62,6 +63,12 @@ def size_host_cache(args: EngineArgs, *, context: int, token_bytes: int) -> tupl
     return size_cache(
         args, context=context, token_bytes=token_bytes, budget=budget, setting="--kv-cache-memory-bytes"
     )
+
+
+def size_host_states(*, sequences: int, state_bytes: int, row_bytes: int) -> StateSizes:
+    """Recurrent state takes up to a quarter of the main memory that is free once the weights are loaded."""
+    budget = _free_memory() // 4
+    return StateSizes.within(budget, sequences=sequences, state_bytes=state_bytes, row_bytes=row_bytes)
 
 
 def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int, adapter_bytes: int = 0) -> None:
