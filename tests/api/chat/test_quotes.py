@@ -80,6 +80,7 @@ def test_priors_turn_a_decision(scripted):
         ({"json": MOOD, "priors": {"/mood": {"glad": 1, "sad": 1}}}, "needs `decide`"),
         ({"json": MOOD, "decide": True, "priors": {"/mod": {"glad": 1}}}, "'/mod', which is not"),
         ({"json": MOOD, "decide": True, "priors": {"/mood": {"glad": 1}}}, "for the option 'sad'"),
+        ({"choice": ["a"], "decide": True, "priors": {"": {"a": 10**400}}}, "priors..a` is too large"),
         ({"choice": ["a", "b"], "decide": True, "priors": {"": {"a": 1, "b": 1, "c": 1}}}, "has 'c'"),
     ],
 )

@@ -7,6 +7,7 @@ Neither msgspec nor pydantic reads a null as a field left out, or takes 64.0 for
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Collection
 from functools import cache
 from types import NoneType, UnionType
@@ -158,6 +159,8 @@ def _read(value: Any, annotation: Any) -> Any:
         return {key: _at(key, _read, item, arguments[1]) for key, item in value.items()}
     elif kind is dict:
         return _read_record(value, origin)
+    elif kind is float and abs(value) > sys.float_info.max:  # written as an integer
+        raise _BadValue("is too large a number")
     return kind(value)
 
 
