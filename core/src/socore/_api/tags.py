@@ -1,11 +1,12 @@
 """Structural tags, in both of their shapes, as constraint trees that any composing backend can take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import signature
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias, cast
 from typing import Literal as OneOf
 
-from attrs import evolve, field, frozen
+from attrs import NOTHING, evolve, field, frozen, make_class
 
 from socore._api.literals import concat, fixed_text
 from socore._api.wire import Closed, Json, Within, refuse, structure
@@ -26,7 +27,9 @@ from socore._plugins.vocabulary import Vocabulary
 
 MAX_NODES = 20_000
 """Each nested `tags_with_separator` doubles the tree, so a short tag could stand for a vast one."""
-MAX_REPEAT = 2**31 - 1
+
+_Least: TypeAlias = Annotated[int, Within(0, 2**31 - 1)]
+_Most: TypeAlias = Annotated[int, Within(-1, 2**31 - 1)]
 
 
 def structural_tag(spec: Json, vocabulary: Vocabulary, param: str) -> Constraint:
@@ -41,7 +44,7 @@ def structural_tag(spec: Json, vocabulary: Vocabulary, param: str) -> Constraint
             (one.begin, one.constraint(place.at(f"structures[{index}]")))
             for index, one in enumerate(tag.structures or ())
         ]
-        constraint = _triggered(place, tag.triggers, tags)
+        constraint = _among_text(*_triggered(place, tag.triggers, tags, ()), loop=True)
     return constraint if constraint.param else evolve(constraint, param=param)
 
 
@@ -57,10 +60,7 @@ class _Place:
 
     def translate(self, wire: Json) -> Constraint:
         kind = structure(wire, _Typed, self.param).type
-        if kind not in _FORMATS:
-            return self.leave(wire)
-        format_ = structure(wire, _FORMATS[kind], self.param)
-        return format_.constraint(self) or self.leave(wire)
+        return (_FORMATS[kind](self, wire) if kind in _FORMATS else None) or self.leave(wire)
 
     def leave(self, wire: Json) -> StructuralTag:
         """Leave a format that the tree has no node for to a backend that reads this language."""
@@ -96,25 +96,20 @@ def _any_of(options: list[Constraint]) -> Constraint:
 
 
 def _triggered(
-    place: _Place,
-    triggers: list[str],
-    tags: Sequence[tuple[object, Constraint]],
-    *,
-    excludes: tuple[str, ...] = (),
-    at_least_one: bool = False,
-    stop_after_first: bool = False,
-) -> Constraint:
-    """Free text in which a trigger can only be the start of one of `tags`, each given with its `begin`."""
+    place: _Place, triggers: list[str], tags: Sequence[tuple[object, Constraint]], excludes: Sequence[str]
+) -> tuple[Constraint, FreeText]:
+    """Return any one of `tags`, each given with its `begin`, and the text in which no trigger may stand."""
     if not (triggers and tags):
         refuse(place.param, "needs at least one trigger and one tag")
     starts = tuple(triggers)
     for begin, _ in tags:
         if not (isinstance(begin, str) and begin.startswith(starts)):
             refuse(place.param, f"has a tag whose `begin`, {str(begin)[:80]!r}, starts with no trigger")
-    tag, text = _any_of([tag for _, tag in tags]), place.text(*triggers, *excludes)
-    if at_least_one:
-        return tag if stop_after_first else Repeat(concat(tag, text), 1)
-    return concat(text, Repeat(tag, 0, 1) if stop_after_first else Repeat(concat(tag, text)))
+    return _any_of([tag for _, tag in tags]), place.text(*triggers, *excludes)
+
+
+def _among_text(tag: Constraint, text: FreeText, *, loop: bool) -> Constraint:
+    return concat(text, Repeat(concat(tag, text)) if loop else Repeat(tag, 0, 1))
 
 
 @frozen(kw_only=True)
@@ -124,8 +119,7 @@ class _Structure(Closed):
     end: str
 
     def constraint(self, place: _Place) -> Constraint:
-        schema: Any = self.schema
-        content = JsonSchema(schema, param=f"{place.param}.schema")
+        content = JsonSchema(cast(Json, self.schema), param=f"{place.param}.schema")
         return concat(place.marker(self.begin), content, place.marker(self.end))
 
 
@@ -142,206 +136,164 @@ class _Typed:
     type: str
 
 
-@frozen(kw_only=True)
-class _Format(_Typed, Closed):
-    def constraint(self, place: _Place) -> Constraint | None:
-        """None means that the tree cannot say what this format's settings ask."""
-        raise NotImplementedError
+_FORMATS: dict[str, Callable[[_Place, Json], Constraint | None]] = {}
 
 
-@frozen(kw_only=True)
-class _ConstString(_Format):
-    value: str
+def _format(*kinds: str) -> Callable[[Callable[..., Constraint | None]], None]:
+    """Register a function that translates these types of format. Its keyword parameters are their fields.
 
-    def constraint(self, place: _Place) -> Constraint:
-        return place.marker(self.value)
+    It returns None if the tree cannot say what the fields ask.
+    """
 
-
-@frozen(kw_only=True)
-class _JsonSchema(_Format):
-    json_schema: Json | bool
-    style: str = "json"
-    any_order: bool = False
-    """Permits other orders of keys, of which the schema's own is one."""
-    max_whitespace_cnt: int | None = None
-    excludes: list[str] = field(factory=list)
-
-    def constraint(self, place: _Place) -> Constraint | None:
-        if self.style != "json" or self.excludes or self.max_whitespace_cnt is not None:
-            return None
-        schema: Any = self.json_schema
-        return JsonSchema(schema, param=f"{place.param}.json_schema")
-
-
-@frozen(kw_only=True)
-class _AnyText(_Format):
-    excludes: list[str] = field(factory=list)
-    max_tokens: int | None = None
-    max_chars: int | None = None
-
-    def constraint(self, place: _Place) -> Constraint | None:
-        return place.text(*self.excludes) if self.max_tokens is None and self.max_chars is None else None
-
-
-@frozen(kw_only=True)
-class _Token(_Format):
-    token: int | str
-
-    def constraint(self, place: _Place) -> Constraint | None:
-        if isinstance(self.token, str):
-            return place.marker(self.token)
-        vocabulary = place.vocabulary
-        if not 0 <= self.token < len(vocabulary.tokens) or self.token in vocabulary.end_ids:
-            refuse(
-                f"{place.param}.token", "must be the id of one of the model's tokens, and not an end token"
-            )
-        if self.token in vocabulary.special_ids:
-            return SpecialToken(self.token, param=place.param)
-        try:
-            return Literal(vocabulary.tokens[self.token].decode())
-        except UnicodeDecodeError:  # part of a character
-            return None
-
-
-@frozen(kw_only=True)
-class _Grammar(_Format):
-    grammar: str
-    syntax: OneOf["ebnf", "lark"] = "ebnf"
-
-    def constraint(self, place: _Place) -> Constraint:
-        return Grammar(
-            self.grammar, "lark" if self.syntax == "lark" else "gbnf", param=f"{place.param}.grammar"
+    def register(translate: Callable[..., Constraint | None]) -> None:
+        fields = {
+            name: field(type=one.annotation, default=NOTHING if one.default is one.empty else one.default)
+            for name, one in signature(translate).parameters.items()
+            if one.kind is one.KEYWORD_ONLY
+        }
+        wire_type = make_class(
+            "_Format", fields, bases=(_Typed, Closed), slots=True, frozen=True, kw_only=True
         )
 
+        def read(place: _Place, wire: Json) -> Constraint | None:
+            given: object = structure(wire, wire_type, place.param)
+            return translate(place, **{name: getattr(given, name) for name in fields})
 
-@frozen(kw_only=True)
-class _Regex(_Format):
-    pattern: str
+        _FORMATS.update(dict.fromkeys(kinds, read))
 
-    def constraint(self, place: _Place) -> Constraint:
-        return Regex(self.pattern, param=f"{place.param}.pattern")
-
-
-@frozen(kw_only=True)
-class _Elements(_Format):
-    elements: list[Json]
-
-    def constraint(self, place: _Place) -> Constraint:
-        elements = place.each("elements", self.elements)
-        return concat(*elements) if self.type == "sequence" else _any_of(elements)
+    return register
 
 
-@frozen(kw_only=True)
-class _Quantified(_Format):
-    content: Json
-
-    def constraint(self, place: _Place) -> Constraint:
-        least, most = {"optional": (0, 1), "star": (0, None), "plus": (1, None)}[self.type]
-        return Repeat(place.at("content").translate(self.content), least, most)
+@_format("const_string")
+def _const_string(place: _Place, *, value: str) -> Constraint:
+    return place.marker(value)
 
 
-@frozen(kw_only=True)
-class _Repeat(_Format):
-    content: Json
-    min: Annotated[int, Within(0, MAX_REPEAT)]
-    max: Annotated[int, Within(-1, MAX_REPEAT)]
-
-    def constraint(self, place: _Place) -> Constraint:
-        if 0 <= self.max < self.min:
-            refuse(f"{place.param}.max", "must be at least `min`, or -1 for no limit")
-        content = place.at("content").translate(self.content)
-        return Repeat(content, self.min, None if self.max < 0 else self.max)
-
-
-@frozen(kw_only=True)
-class _Tag(_Format):
-    begin: str | Json
-    content: Json
-    end: str | list[str] | Json
-
-    def constraint(self, place: _Place) -> Constraint:
-        ends: list[Any] = self.end if isinstance(self.end, list) else [self.end]
-        if not ends:
-            refuse(f"{place.param}.end", "must not be empty")
-        closers = [place.at("end").marker(end) for end in ends]
-        texts = tuple(end for end in ends if end and isinstance(end, str))
-        content = evolve(place.at("content"), ends=texts).translate(self.content)
-        return concat(place.at("begin").marker(self.begin), content, _any_of(closers))
+@_format("json_schema")
+def _json_schema(
+    place: _Place,
+    *,
+    json_schema: Json | bool,
+    style: str = "json",
+    any_order: bool = False,  # It permits other orders of keys, of which the schema's own is one.
+    max_whitespace_cnt: int | None = None,
+    excludes: list[str] | None = None,
+) -> Constraint | None:
+    if style != "json" or excludes or max_whitespace_cnt is not None:
+        return None
+    return JsonSchema(cast(Json, json_schema), param=f"{place.param}.json_schema")
 
 
-@frozen(kw_only=True)
-class _TriggeredTags(_Format):
-    triggers: list[str]
-    tags: list[Json]
-    at_least_one: bool = False
-    stop_after_first: bool = False
-    excludes: list[str] = field(factory=list)
-
-    def constraint(self, place: _Place) -> Constraint:
-        tags = [(wire["begin"], tag) for wire, tag in zip(self.tags, place.tags(self.tags), strict=True)]
-        return _triggered(
-            place,
-            self.triggers,
-            tags,
-            excludes=tuple(self.excludes),
-            at_least_one=self.at_least_one,
-            stop_after_first=self.stop_after_first,
-        )
+@_format("any_text")
+def _any_text(
+    place: _Place,
+    *,
+    excludes: list[str] | None = None,
+    max_tokens: int | None = None,
+    max_chars: int | None = None,
+) -> Constraint | None:
+    return place.text(*excludes or ()) if max_tokens is None and max_chars is None else None
 
 
-@frozen(kw_only=True)
-class _TagsWithSeparator(_Format):
-    tags: list[Json]
-    separator: str
-    at_least_one: bool = False
-    stop_after_first: bool = False
-
-    def constraint(self, place: _Place) -> Constraint:
-        tags = tag = _any_of(place.tags(self.tags))
-        if next(islice(nodes(tag), MAX_NODES, None), None):
-            refuse(place.param, f"comes to more than the limit of {MAX_NODES} nodes", "limit_exceeded")
-        if not self.stop_after_first:
-            tags = concat(tag, Repeat(concat(place.marker(self.separator), tag)))
-        return tags if self.at_least_one else Repeat(tags, 0, 1)
-
-
-@frozen(kw_only=True)
-class _Dispatch(_Format):
-    rules: list[list[str | Json]]
-    loop: bool = True
-    excludes: list[str] = field(factory=list)
-
-    def constraint(self, place: _Place) -> Constraint:
-        patterns: list[str] = []
-        tags: list[tuple[object, Constraint]] = []
-        for index, rule in enumerate(self.rules):
-            match rule:
-                case [str(pattern), dict(wire)]:
-                    content = place.at(f"rules[{index}][1]").translate(wire)
-                    patterns.append(pattern)
-                    tags.append((pattern, concat(place.marker(pattern), content)))
-                case _:
-                    refuse(f"{place.param}.rules[{index}]", "must be a string followed by a format")
-        return _triggered(
-            place, patterns, tags, excludes=tuple(self.excludes), stop_after_first=not self.loop
-        )
+@_format("token")
+def _token(place: _Place, *, token: int | str) -> Constraint | None:
+    if isinstance(token, str):
+        return place.marker(token)
+    vocabulary = place.vocabulary
+    if not 0 <= token < len(vocabulary.tokens) or token in vocabulary.end_ids:
+        refuse(f"{place.param}.token", "must be the id of one of the model's tokens, and not an end token")
+    if token in vocabulary.special_ids:
+        return SpecialToken(token, param=place.param)
+    try:
+        return Literal(vocabulary.tokens[token].decode())
+    except UnicodeDecodeError:  # part of a character
+        return None
 
 
-_FORMATS: dict[str, type[_Format]] = {
-    "any_text": _AnyText,
-    "const_string": _ConstString,
-    "dispatch": _Dispatch,
-    "grammar": _Grammar,
-    "json_schema": _JsonSchema,
-    "optional": _Quantified,
-    "or": _Elements,
-    "plus": _Quantified,
-    "regex": _Regex,
-    "repeat": _Repeat,
-    "sequence": _Elements,
-    "star": _Quantified,
-    "tag": _Tag,
-    "tags_with_separator": _TagsWithSeparator,
-    "token": _Token,
-    "triggered_tags": _TriggeredTags,
-}
+@_format("grammar")
+def _grammar(place: _Place, *, grammar: str, syntax: OneOf["ebnf", "lark"] = "ebnf") -> Constraint:
+    return Grammar(grammar, "lark" if syntax == "lark" else "gbnf", param=f"{place.param}.grammar")
+
+
+@_format("regex")
+def _regex(place: _Place, *, pattern: str) -> Constraint:
+    return Regex(pattern, param=f"{place.param}.pattern")
+
+
+@_format("sequence", "or")
+def _elements(place: _Place, *, type: str, elements: list[Json]) -> Constraint:
+    parts = place.each("elements", elements)
+    return concat(*parts) if type == "sequence" else _any_of(parts)
+
+
+@_format("optional", "star", "plus")
+def _quantified(place: _Place, *, type: str, content: Json) -> Constraint:
+    least, most = {"optional": (0, 1), "star": (0, None), "plus": (1, None)}[type]
+    return Repeat(place.at("content").translate(content), least, most)
+
+
+@_format("repeat")
+def _repeat(place: _Place, *, content: Json, min: _Least, max: _Most) -> Constraint:
+    if 0 <= max < min:
+        refuse(f"{place.param}.max", "must be at least `min`, or -1 for no limit")
+    return Repeat(place.at("content").translate(content), min, None if max < 0 else max)
+
+
+@_format("tag")
+def _tag(place: _Place, *, begin: str | Json, content: Json, end: str | list[str] | Json) -> Constraint:
+    ends: list[Any] = end if isinstance(end, list) else [end]
+    if not ends:
+        refuse(f"{place.param}.end", "must not be empty")
+    closers = [place.at("end").marker(each) for each in ends]
+    texts = tuple(each for each in ends if each and isinstance(each, str))
+    inside = evolve(place.at("content"), ends=texts).translate(content)
+    return concat(place.at("begin").marker(begin), inside, _any_of(closers))
+
+
+@_format("triggered_tags")
+def _triggered_tags(
+    place: _Place,
+    *,
+    triggers: list[str],
+    tags: list[Json],
+    at_least_one: bool = False,
+    stop_after_first: bool = False,
+    excludes: list[str] | None = None,
+) -> Constraint:
+    begun = [(wire["begin"], tag) for wire, tag in zip(tags, place.tags(tags), strict=True)]
+    tag, text = _triggered(place, triggers, begun, excludes or ())
+    if at_least_one:
+        return tag if stop_after_first else Repeat(concat(tag, text), 1)
+    return _among_text(tag, text, loop=not stop_after_first)
+
+
+@_format("tags_with_separator")
+def _tags_with_separator(
+    place: _Place,
+    *,
+    tags: list[Json],
+    separator: str,
+    at_least_one: bool = False,
+    stop_after_first: bool = False,
+) -> Constraint:
+    whole = tag = _any_of(place.tags(tags))
+    if next(islice(nodes(tag), MAX_NODES, None), None):
+        refuse(place.param, f"comes to more than the limit of {MAX_NODES} nodes", "limit_exceeded")
+    if not stop_after_first:
+        whole = concat(tag, Repeat(concat(place.marker(separator), tag)))
+    return whole if at_least_one else Repeat(whole, 0, 1)
+
+
+@_format("dispatch")
+def _dispatch(
+    place: _Place, *, rules: list[list[str | Json]], loop: bool = True, excludes: list[str] | None = None
+) -> Constraint:
+    tags: list[tuple[str, Constraint]] = []
+    for index, rule in enumerate(rules):
+        match rule:
+            case [str(pattern), dict(wire)]:
+                content = place.at(f"rules[{index}][1]").translate(wire)
+                tags.append((pattern, concat(place.marker(pattern), content)))
+            case _:
+                refuse(f"{place.param}.rules[{index}]", "must be a string followed by a format")
+    return _among_text(*_triggered(place, [pattern for pattern, _ in tags], tags, excludes or ()), loop=loop)
