@@ -85,14 +85,6 @@ def add_flags(parser: argparse.ArgumentParser, *classes: type, only: Collection[
         parser.more_help = partial(_plugin_help, option_flags)
 
 
-def add_positional(parser: argparse.ArgumentParser, name: str) -> None:
-    """Let a setting be given without its flag too."""
-    about = settings_of(*CLASSES)[name]
-    parser.add_argument(
-        name, action=RecordSetting, key=name, nargs="?", metavar=about.kind.metavar, help=about.doc
-    )
-
-
 def _add_flag(group: Any, flag: Flag, help_text: str) -> None:
     kind = flag.setting.kind
     add = partial(group.add_argument, action=RecordSetting, key=flag.key, help=help_text)
@@ -103,8 +95,8 @@ def _add_flag(group: Any, flag: Flag, help_text: str) -> None:
         add(*names, nargs="+" if isinstance(kind, Texts) else None, metavar=kind.metavar)
 
 
-def read_settings(namespace: argparse.Namespace, cls: type) -> dict[str, Any]:
-    """Return the keyword arguments for `cls` from the flags, else the YAML file, else the environment."""
+def read_flags(namespace: argparse.Namespace, cls: type[T]) -> T:
+    """Make the settings of `cls` from the flags, else the YAML file, else the environment."""
     if not hasattr(namespace, "resolved"):
         namespace.resolved = resolve(
             CLASSES,
@@ -113,11 +105,7 @@ def read_settings(namespace: argparse.Namespace, cls: type) -> dict[str, Any]:
             environment_entries(CLASSES, os.environ),
         )
     values = namespace.resolved.get(SECTION, {}) if cls is StructuredOutputsConfig else namespace.resolved
-    return {name: values[name] for name in settings_of(cls) if name in values}
-
-
-def read_flags(namespace: argparse.Namespace, cls: type[T]) -> T:
-    return cls(**read_settings(namespace, cls))
+    return cls(**{name: values[name] for name in settings_of(cls) if name in values})
 
 
 def _plugin_help(option_flags: list[str]) -> str:

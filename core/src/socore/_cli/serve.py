@@ -3,13 +3,16 @@
 import argparse
 import logging
 
-from socore._cli.flags import add_flags, add_positional, read_flags
+from socore._cli.flags import add_flags, read_flags
+from socore._cli.parser import RecordSetting
 from socore._config import EngineArgs, FrontendArgs
+from socore._config.fields import settings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [MODEL] [flags]"
-    add_positional(parser, "model")
+    doc = settings_of(EngineArgs)["model"].doc
+    parser.add_argument("model", action=RecordSetting, key="model", nargs="?", metavar="MODEL", help=doc)
     add_flags(parser, FrontendArgs, EngineArgs)
 
 

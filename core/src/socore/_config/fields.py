@@ -6,8 +6,7 @@ from typing import Any
 import attrs
 from attrs import frozen
 
-from socore._config.kinds import Text, ValueType
-from socore._errors import ConfigError
+from socore._config.kinds import Text, ValueType, read_as
 
 
 @frozen
@@ -25,14 +24,7 @@ class Setting:
     """Further values that stand for the default."""
 
     def read(self, value: Any, place: str) -> Any:
-        """Return the checked value. `place` is how the user wrote the setting, for the error."""
-        if self._unset(value):
-            return self.default
-        try:
-            return self.kind.read(value)
-        except ValueError as error:
-            given = "" if self.secret else f", not {value!r}"
-            raise ConfigError(f"{place} must be {error}{given}.") from None
+        return self.default if self._unset(value) else read_as(self.kind, value, place, secret=self.secret)
 
     def _unset(self, value: Any) -> bool:
         if isinstance(value, int | str) and str(value).strip() in self.unset_by:

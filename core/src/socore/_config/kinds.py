@@ -14,6 +14,8 @@ from typing import Any, Protocol
 
 from attrs import field, frozen
 
+from socore._errors import ConfigError
+
 TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmg])|([KMG])(?:iB)?)")
@@ -24,6 +26,14 @@ class ValueType(Protocol):
     def metavar(self) -> str: ...
 
     def read(self, value: Any) -> Any: ...
+
+
+def read_as(kind: ValueType, value: Any, place: str, *, secret: bool = False) -> Any:
+    """Return the checked value. `place` is how the user wrote the setting, for the error."""
+    try:
+        return kind.read(value)
+    except ValueError as error:
+        raise ConfigError(f"{place} must be {error}{'' if secret else f', not {value!r}'}.") from None
 
 
 @frozen

@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import frozen
 
-from socore._config.kinds import Boolean, Integer, Number, Text, ValueType
+from socore._config.kinds import Boolean, Integer, Number, Text, ValueType, read_as
 from socore._errors import ConfigError
 
 
@@ -20,10 +20,7 @@ class NoOpFlag:
     """A setting and its value, without which `fact` would not hold."""
 
     def check(self, value: Any, place: str) -> None:
-        try:
-            value = self.kind.read(value)
-        except ValueError as error:
-            raise ConfigError(f"{place} must be {error}, not {value!r}.") from None
+        value = read_as(self.kind, value, place)
         if self.values is not None and value not in self.values:
             raise ConfigError(
                 f"{place} {_shown(value)} is not supported: {self.fact}. It can only be {self.accepted}."

@@ -12,7 +12,7 @@ from attrs import frozen
 
 from socore._config.aliases import ALIASES, SECTION
 from socore._config.fields import Setting, settings_of
-from socore._config.kinds import Boolean, Object, PluginOptions, Section, from_text, read_object
+from socore._config.kinds import Boolean, Object, PluginOptions, Section, from_text, read_as
 from socore._config.no_op_flags import NO_OP_FLAGS, NoOpFlag
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
@@ -122,10 +122,8 @@ def _no_op_leaves(flag: NoOpFlag, value: Any, place: str, settings: Mapping[str,
 
 def _negated(entry: Entry) -> Entry:
     """Turn `no-x: true`, which is how a file names the flag `--no-x`, into `x: false`."""
-    try:
-        return attrs.evolve(entry, key=entry.key[len("no-") :], value=not Boolean().read(entry.value))
-    except ValueError as error:
-        raise ConfigError(f"{entry.place} must be {error}.") from None
+    negated = not read_as(Boolean(), entry.value, entry.place)
+    return attrs.evolve(entry, key=entry.key[len("no-") :], value=negated)
 
 
 def _undot(key: Any, value: Any) -> tuple[str, Any]:
@@ -151,10 +149,8 @@ def _leaves(path: Path, value: Any, place: str, setting: Setting) -> Iterator[_L
 def _members(value: Any, place: str, *, split: bool = True) -> list[tuple[str, Any]]:
     if value is None:
         return []
-    try:
-        members = attrs.asdict(value, recurse=False) if attrs.has(type(value)) else read_object(value)
-    except ValueError as error:
-        raise ConfigError(f"{place} must be {error}, not {value!r}.") from None
+    given = attrs.asdict(value, recurse=False) if attrs.has(type(value)) else value
+    members = read_as(Object(), given, place)
     if split:
         return [_undot(key, member) for key, member in members.items()]
     return [(str(key).replace("-", "_"), member) for key, member in members.items()]
