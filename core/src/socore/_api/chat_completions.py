@@ -8,7 +8,6 @@ from attrs import evolve
 from socore._api.chat import CallArguments, CallStart, ChatPrompt, Content, Piece
 from socore._api.chat.custom import InputReader
 from socore._api.chat.messages import read_images
-from socore._api.chat.pictures import fill
 from socore._api.chat.tools import count_tools
 from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
@@ -97,19 +96,15 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec, images
         continue_final_message=request.continue_final_message,
         thinking_token_budget=request.thinking_token_budget,
         images=images.pieces,
+        image_token=runtime.images.token,
     )
-
-    def with_images(prepared: ChatPrompt) -> ChatPrompt:
-        prompt, starts = fill(prepared.prompt, prepared.image_starts, images.pieces, runtime.images.token)
-        return evolve(prepared, prompt=prompt, image_starts=starts)
-
-    prepared = with_images(prepare(show_schema=show_schema))
+    prepared = prepare(show_schema=show_schema)
     needed = request.budget if request.budget and request.budget > 0 else _LEAST_ROOM
     # What is shown unasked must not cost the reply its room.
     is_crowded = (
         show_schema is None and spec.answer and len(prepared.prompt) + needed > runtime.engine.context
     )
-    return with_images(prepare(show_schema=False)) if is_crowded else prepared
+    return prepare(show_schema=False) if is_crowded else prepared
 
 
 def _characters(value: object) -> int:

@@ -57,9 +57,7 @@ class Generation:
         """Let a worker compile while the prompt is made."""
         if self._compiling is None or self._compiling[0] is not constraint:
             self._runtime.require_masks(constraint)
-            prepare = partial(
-                self._runtime.compiler.prepare, constraint, self._spec.options, self._context.tenant
-            )
+            prepare = partial(self._runtime.compiler.prepare, constraint, self._spec, self._context.tenant)
             self._compiling = constraint, await self._context.work(prepare)
         return self._compiling[1]
 

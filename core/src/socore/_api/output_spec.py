@@ -4,23 +4,24 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from attrs import frozen
+from attrs import fields_dict, frozen
 
-from socore._api.requests import CheckRequest, ConstrainedRequest, ResponseFormat
+from socore._api.requests import CheckRequest, ConstrainedRequest, OutputOptions, ResponseFormat
 from socore._api.runtime import Runtime
 from socore._api.tags import structural_tag
-from socore._api.wire import Json, read_json, refuse
+from socore._api.wire import read_json, refuse
 from socore._config.aliases import parse_backend_spec
-from socore._config.settings import OnOverride
 from socore._constraints.analysis.grammar import grammar_syntax
-from socore._constraints.compiling.options import ConstraintOptions
 from socore._errors import ConfigError
 from socore._plugins.constraint import Choice, Constraint, Grammar, JsonSchema, Literal, Regex
 from socore._plugins.vocabulary import Vocabulary
 
 _KINDS = ("json", "regex", "choice", "grammar")
-_ALSO_TOP_LEVEL = ("finish_within_budget", "show_schema", "confidence")
-_REPLY_OPTIONS = (*_ALSO_TOP_LEVEL, "on_override", "locale", "source", "decide", "priors")
+_TOP_LEVEL_OPTIONS = {
+    **{name: name for name in ("finish_within_budget", "show_schema", "confidence")},
+    "guided_whitespace_pattern": "whitespace_pattern",
+    "guided_decoding_backend": "backend",
+}
 _FORMAT_FIELDS = {
     "json_schema": "json_schema",
     "format": "structural_tag",
@@ -30,19 +31,8 @@ _FORMAT_FIELDS = {
 
 
 @frozen(kw_only=True)
-class OutputSpec:
-    """What a request asks of its answer. An option of None leaves the choice to the server."""
-
+class OutputSpec(OutputOptions):
     answer: Constraint | None
-    options: ConstraintOptions
-    finish_within_budget: bool | None
-    show_schema: bool | None
-    confidence: bool | None
-    on_override: OnOverride | None
-    locale: str | None
-    source: str | list[int] | None
-    decide: bool | None
-    priors: dict[str, dict[str, float]] | None
 
 
 @frozen
@@ -61,12 +51,7 @@ def read_output_spec(request: ConstrainedRequest, runtime: Runtime) -> OutputSpe
         for name in {field.kind for field in given}
         if (agreed := _agreed([each for each in given if each.kind == name], "they are the same option"))
     }
-    reply_options = {name: options.pop(name, None) for name in _REPLY_OPTIONS}
-    return OutputSpec(
-        answer=_constraint(answer, runtime.vocabulary) if answer else None,
-        options=ConstraintOptions(**options),
-        **reply_options,
-    )
+    return OutputSpec(answer=_constraint(answer, runtime.vocabulary) if answer else None, **options)
 
 
 def _agreed(fields: list[_Field], rule: str) -> _Field | None:
@@ -149,32 +134,20 @@ def _constraint(field: _Field, vocabulary: Vocabulary) -> Constraint:
 
 
 def _options(request: ConstrainedRequest) -> Iterator[_Field]:
-    new = request.structured_outputs
-    for name in (
-        "disable_fallback",
-        "disable_any_whitespace",
-        "disable_additional_properties",
-        "whitespace_pattern",
-        "key_order",
-        *_REPLY_OPTIONS,
-    ):
-        if (value := getattr(new, name)) is not None:
-            yield _Field(name, value, f"structured_outputs.{name}")
-    for name in _ALSO_TOP_LEVEL:
-        if (value := getattr(request, name)) is not None:
-            yield _Field(name, value, name)
-    if request.guided_whitespace_pattern is not None:
-        yield _Field("whitespace_pattern", request.guided_whitespace_pattern, "guided_whitespace_pattern")
-    for param, backend in (
-        ("structured_outputs.backend", new.backend),
-        ("guided_decoding_backend", request.guided_decoding_backend),
-    ):
-        if backend is not None:
-            yield from (_Field(name, value, param) for name, value in _backend(backend, param).items())
+    given = [
+        _Field(name, getattr(request.structured_outputs, name), f"structured_outputs.{name}")
+        for name in fields_dict(OutputOptions)
+    ]
+    given += (_Field(name, getattr(request, param), param) for param, name in _TOP_LEVEL_OPTIONS.items())
+    for field in given:
+        if field.value is not None:
+            yield from _backend(field) if field.kind == "backend" else [field]
 
 
-def _backend(backend: str, param: str) -> Json:
+def _backend(field: _Field) -> list[_Field]:
+    """A backend's name may have other options after it."""
     try:
-        return dict(parse_backend_spec(backend[:200]))
+        options = parse_backend_spec(field.value[:200])
     except ConfigError as error:
-        refuse(param, f"is not valid. {error.message}")
+        refuse(field.param, f"is not valid. {error.message}")
+    return [_Field(name, value, field.param) for name, value in options.items()]

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 from attrs import field, fields_dict, frozen
 
 from socore._api.wire import Closed, Json, Within, refuse, structure
-from socore._config.settings import KeyOrder, OnOverride
+from socore._config.settings import OnOverride
+from socore._constraints.compiling.options import ConstraintOptions
 
 MAX_TOP_LOGPROBS = 20
 MAX_UNKNOWN_FIELDS = 128
@@ -45,20 +46,9 @@ class ResponseFormat(Closed):
 
 
 @frozen(kw_only=True)
-class StructuredOutputs(Closed):
-    json: Json | bool | str | None = None
-    json_object: bool = False
-    regex: str | None = None
-    choice: list[str] | None = None
-    grammar: str | None = None
-    structural_tag: Json | str | None = None
+class OutputOptions(ConstraintOptions):
+    """What a request may choose about its answer. None leaves the choice to the server."""
 
-    backend: str | None = None
-    disable_fallback: bool | None = None
-    disable_any_whitespace: bool | None = None
-    disable_additional_properties: bool | None = None
-    whitespace_pattern: str | None = None
-    key_order: KeyOrder | None = None
     on_override: OnOverride | None = None
     locale: str | None = None
     source: str | list[int] | None = None
@@ -67,6 +57,16 @@ class StructuredOutputs(Closed):
     finish_within_budget: bool | None = None
     show_schema: bool | None = None
     confidence: bool | None = None
+
+
+@frozen(kw_only=True)
+class StructuredOutputs(OutputOptions, Closed):
+    json: Json | bool | str | None = None
+    json_object: bool = False
+    regex: str | None = None
+    choice: list[str] | None = None
+    grammar: str | None = None
+    structural_tag: Json | str | None = None
 
 
 @frozen(kw_only=True)

@@ -125,7 +125,7 @@ async def check(context: RequestContext, body: Json) -> Json:
     if constraint is None:
         refuse("", "has no constraint to check. Give `schema`, `response_format` or `structured_outputs`")
     runtime.require_masks(constraint)
-    return await asyncio.wrap_future(runtime.compiler.check(constraint, spec.options, context.tenant))
+    return await asyncio.wrap_future(runtime.compiler.check(constraint, spec, context.tenant))
 
 
 async def tokenize(context: RequestContext, body: Json) -> Json:

@@ -1,6 +1,5 @@
 """What a chat template knows about tools, found by rendering a call and looking at the result."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 
 from attrs import frozen
@@ -17,7 +16,7 @@ from socore._api.chat.derivation import (
     derive_format,
     rendered_calls,
 )
-from socore._api.chat.keyed import write_keyed
+from socore._api.chat.keyed import write_arguments
 from socore._api.chat.messages import Message
 from socore._api.chat.template import ChatTemplate
 from socore._errors import ConfigError
@@ -93,7 +92,7 @@ def _written(candidates: Sequence[ToolFormat], call: str) -> ToolFormat | None:
     """The format that begins as `call` does: exactly if one does, or else up to whitespace."""
     for tidy in (str, lambda text: "".join(text.split())):
         for form in candidates:
-            arguments = write_keyed(ARGUMENTS, form.arguments) if form.arguments else json.dumps(ARGUMENTS)
+            arguments = write_arguments(ARGUMENTS, form.arguments)
             begun = form.opening + form.before_name + NAMES[0] + form.before_arguments + arguments
             if tidy(call).startswith(tidy(begun)):
                 return form

@@ -1,7 +1,7 @@
 """Arguments that a model writes key by key, as in XML or a Python call, and not as one JSON object."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from socore._api.chat.custom import KEY
@@ -43,36 +43,35 @@ def keyed_arguments(tool: Tool, form: ArgumentFormat) -> list[Argument] | None:
         head = form.before_key + KEY + form.before_value
         return [Argument(KEY, True, head, each, form.after_value) for each in inputs]
     schema = standardised(tool.arguments.schema)
+    if not _has_independent_members(schema):
+        return None
+    shared = {key: schema[key] for key in _SHARED if key in schema}
+    members = []
+    for key, subschema in schema["properties"].items():
+        keywords = {name: value for name, value in subschema.items() if name not in ANNOTATIONS}
+        required, lead = key in schema.get("required", ()), form.before_key + key
+        if form.before_string is not None and (bare := _bare(keywords, form.after_string)):
+            head, nullable = lead + form.before_string, keywords in _TEXT_OR_NULL
+            members.append(Argument(key, required, head, bare, form.after_string, nullable))
+        else:
+            value = JsonSchema(shared | subschema, param=tool.arguments.param)
+            members.append(Argument(key, required, lead + form.before_value, value, form.after_value))
+    return members
+
+
+def _has_independent_members(schema: Mapping[str, Any]) -> bool:
+    """Whether each property can be enforced alone, and nothing is asked of the object but its keys."""
     properties, required = schema.get("properties"), schema.get("required", [])
     is_plain = schema.keys() <= _OF_A_PLAIN_OBJECT and schema.get("additionalProperties", False) is False
     if not (is_plain and isinstance(properties, dict) and isinstance(required, list)):
-        return None
-    if not all(isinstance(each, dict) for each in properties.values()) or any(
-        k not in [*properties] for k in required
-    ):
-        return None
-    for _, each in walk(schema):
-        if "x-quote" in each or not str(each.get("$ref", "#/$defs/")).startswith(
-            ("#/$defs/", "#/definitions/")
-        ):
-            return None
-    shared = {key: schema[key] for key in _SHARED if key in schema}
-    members = []
-    for key, subschema in properties.items():
-        keywords = {name: value for name, value in subschema.items() if name not in ANNOTATIONS}
-        if form.before_string is not None and (bare := _bare(keywords, form.after_string)):
-            head = form.before_key + key + form.before_string
-            members.append(
-                Argument(key, key in required, head, bare, form.after_string, keywords in _TEXT_OR_NULL)
-            )
-        else:
-            value = JsonSchema(shared | subschema, param=tool.arguments.param)
-            members.append(
-                Argument(
-                    key, key in required, form.before_key + key + form.before_value, value, form.after_value
-                )
-            )
-    return members
+        return False
+    if any(not isinstance(key, str) or key not in properties for key in required):
+        return False
+    if not all(isinstance(each, dict) for each in properties.values()):
+        return False
+    references = (str(each["$ref"]) for _, each in walk(schema) if "$ref" in each)
+    has_quotes = any("x-quote" in each for _, each in walk(schema))
+    return not has_quotes and all(each.startswith(("#/$defs/", "#/definitions/")) for each in references)
 
 
 def _bare(keywords: Mapping[str, Any], tail: str) -> Constraint | None:
@@ -101,18 +100,14 @@ def keyed_constraint(members: Sequence[Argument], form: ArgumentFormat, vocabula
     )
 
 
-def write_keyed(arguments: Mapping[str, Any], form: ArgumentFormat) -> str:
-    def texts() -> Iterator[str]:
-        for key, value in arguments.items():
-            if isinstance(value, str) and form.before_string is not None:
-                yield form.before_key + key + form.before_string + value + form.after_string
-            else:
-                yield (
-                    form.before_key
-                    + key
-                    + form.before_value
-                    + json.dumps(value, ensure_ascii=False)
-                    + form.after_value
-                )
+def write_arguments(arguments: object, form: ArgumentFormat | None) -> str:
+    """Write a call's arguments as the model would. Those that are text already stay as they are."""
+    if not (form and isinstance(arguments, dict)):
+        return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
-    return form.separator.join(texts())
+    def written(value: object) -> str:
+        if isinstance(value, str) and form.before_string is not None:
+            return form.before_string + value + form.after_string
+        return form.before_value + json.dumps(value, ensure_ascii=False) + form.after_value
+
+    return form.separator.join(form.before_key + key + written(value) for key, value in arguments.items())

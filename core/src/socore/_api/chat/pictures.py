@@ -22,23 +22,14 @@ def expand(text: str, images: Sequence[Pieces]) -> str:
     return text
 
 
-def tokenize(text: str, encode: Callable[[str], list[int]]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Return the tokens of an expanded prompt, and the index before which each run of patches goes."""
-    tokens: list[int] = []
-    ends = []
-    for part in text.split(IMAGE):
-        tokens += encode(part)
-        ends.append(len(tokens))
-    return tuple(tokens), tuple(ends[:-1])
-
-
-def fill(
-    tokens: Sequence[int], gaps: Sequence[int], images: Sequence[Pieces], filler: int
+def tokenize(
+    text: str, encode: Callable[[str], list[int]], images: Sequence[Pieces], filler: int
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Put the runs of patches in. Return the tokens, and where each run starts."""
-    filled, starts = list(tokens), []
+    """Return the tokens of an expanded prompt, with `filler` for each patch, and where each run starts."""
+    first, *rest = text.split(IMAGE)
+    tokens, starts = encode(first), []
     runs = (piece for pieces in images for piece in pieces if isinstance(piece, Patches))
-    for gap, patches in zip(gaps, runs, strict=True):
-        starts.append(start := gap + len(filled) - len(tokens))
-        filled[start:start] = [filler] * patches.count
-    return tuple(filled), tuple(starts)
+    for patches, after in zip(runs, rest, strict=True):
+        starts.append(len(tokens))
+        tokens += [filler] * patches.count + encode(after)
+    return tuple(tokens), tuple(starts)

@@ -38,11 +38,11 @@ class ChatPrompt:
     thinking: Thinking | None
     reader: Callable[[], ContentReader]
     """Makes the reader for one choice."""
-    withheld_tools: tuple[str, ...] = ()
-    prefill: str = ""
-    image_starts: tuple[int, ...] = ()
-    """Where in `prompt` each run of patches goes."""
-    call_triggers: tuple[bytes, ...] = ()
+    withheld_tools: tuple[str, ...]
+    prefill: str
+    image_starts: tuple[int, ...]
+    """Where in `prompt` each run of patches starts."""
+    call_triggers: tuple[bytes, ...]
 
 
 class Chat:
@@ -100,6 +100,7 @@ class Chat:
         continue_final_message: bool = False,
         thinking_token_budget: int | None = None,
         images: Sequence[Pieces] = (),
+        image_token: int = 0,
     ) -> ChatPrompt:
         """`answer` is the constraint on a reply that makes no call.
 
@@ -137,30 +138,45 @@ class Chat:
             )
         text = expand(self._render(conversation, toolbox, dialect, variables | ending), images)
 
-        thinking = None
-        constrained = answer is not None or bool(toolbox.callable)
-        begun = conversation[-1]["content"] if continue_final_message else ""
-        may_think = not (constrained and self._constrains_thinking)
+        thinking, prefill = None, ""
+        may_think = not (self._constrains_thinking and (answer is not None or toolbox.callable))
         if self._has_channels and add_generation_prompt:
             thinks = may_think and not declines_to_think(variables)
-            return self._prompt_in_channels(text, toolbox, answer, thinks, thinking_token_budget)
-        if self._has_channels and toolbox.callable:
+            header, thinking = self._open_channel(toolbox, thinks, thinking_token_budget)
+            text += header
+        elif self._has_channels and toolbox.callable:
             refuse("tools", "cannot be called by this model unless `add_generation_prompt` is true")
-        if reasoning and may_think and not self._has_channels:
-            thinking = expected_thinking(reasoning, unmark(text), begun, variables, thinking_token_budget)
-        prefill = "" if thinking or answer is None else self._prefill(begun, unmark(text), answer)
-        if not toolbox.callable:
-            return evolve(self._prompt(text, answer, thinking, ContentReader), prefill=prefill)
-        calls = Calls(format=dialect.format, toolbox=toolbox, answer=answer)
-        prompt = evolve(self._prompt_for_calls(text, calls, thinking), withheld_tools=withheld)
-        if answer is None or toolbox.must_call:
-            return prompt
-        if not any(trigger.startswith(prefill[: len(trigger)]) for trigger in calls.triggers):
-            return evolve(prompt, prefill=prefill)
-        # A model that was never taught tools always begins with prose, so that says little before a result.
-        if dialect.format is GENERIC and conversation[-1]["role"] != "tool":
-            return prompt
-        return evolve(prompt, call_triggers=tuple(trigger.encode() for trigger in calls.triggers))
+        else:
+            begun = conversation[-1]["content"] if continue_final_message else ""
+            if reasoning and may_think and not self._has_channels:
+                thinking = expected_thinking(reasoning, unmark(text), begun, variables, thinking_token_budget)
+            prefill = "" if thinking or answer is None else self._prefill(begun, unmark(text), answer)
+
+        constraint, triggers = answer, tuple[str, ...]()
+        reader: Callable[[], ContentReader] = ContentReader
+        if toolbox.callable:
+            before_answer = channels.FINAL if self._has_channels else ""
+            calls = Calls(format=dialect.format, toolbox=toolbox, answer=answer, before_answer=before_answer)
+            written, constraint, reader = self._reply_with_calls(calls, thinking)
+            text += written
+            if answer is None or toolbox.must_call or self._has_channels:
+                prefill = ""
+            elif any(trigger.startswith(prefill[: len(trigger)]) for trigger in calls.triggers):
+                # A model that was never taught tools always begins with prose, so that says little before a
+                # result.
+                is_telling = dialect.format is not GENERIC or conversation[-1]["role"] == "tool"
+                prefill, triggers = "", calls.triggers if is_telling else ()
+        prompt, image_starts = tokenize(text, self._control.encode, images, image_token)
+        return ChatPrompt(
+            prompt=prompt,
+            constraint=constraint,
+            thinking=thinking,
+            reader=reader,
+            withheld_tools=withheld,
+            prefill=prefill,
+            image_starts=image_starts,
+            call_triggers=tuple(map(str.encode, triggers)),
+        )
 
     def _prefill(self, begun: str, text: str, answer: Constraint) -> str:
         """The part of the answer that the prompt's `text` ends in. A template may have trimmed it."""
@@ -201,48 +217,33 @@ class Chat:
             # Templates that walk a tool's schema fail on much that is valid, such as a `$ref`.
             return render(Dialect(format=dialect.format, writes_calls=self._has_channels))
 
-    def _prompt_in_channels(
-        self, text: str, toolbox: Toolbox, answer: Constraint | None, thinks: bool, budget: int | None
-    ) -> ChatPrompt:
+    def _open_channel(
+        self, toolbox: Toolbox, thinks: bool, budget: int | None
+    ) -> tuple[str, Thinking | None]:
+        """Return the header of the reply's first message, and the thinking that it opens."""
         header = channels.CHANNEL + ("" if toolbox.callable else channels.FINAL)
-        form, thinking = ANALYSIS, None
-        if thinks:
-            following = tuple(self._control.encode(channels.TURN + header))
-            thinking = Thinking(
-                start=form.start, end=form.end, opened=True, budget=budget, before_answer=following
-            )
-        text += form.start if thinks else header
-        if not toolbox.callable:
-            return self._prompt(text, answer, thinking, ContentReader)
-        calls = Calls(format=COMMENTARY, toolbox=toolbox, answer=answer, before_answer=channels.FINAL)
-        return self._prompt_for_calls(text, calls, thinking)
+        if not thinks:
+            return header, None
+        start, end = ANALYSIS.start, ANALYSIS.end
+        following = tuple(self._control.encode(channels.TURN + header))
+        return start, Thinking(start=start, end=end, opened=True, budget=budget, before_answer=following)
 
-    def _prompt_for_calls(self, text: str, calls: Calls, thinking: Thinking | None) -> ChatPrompt:
+    def _reply_with_calls(
+        self, calls: Calls, thinking: Thinking | None
+    ) -> tuple[str, Constraint, Callable[[], ContentReader]]:
+        """Return what of the reply goes into the prompt, the constraint on the rest, and its reader."""
         if calls.only_tool and thinking is None:
             # All but the arguments is known, so it goes into the prompt and leaves a single leaf. Its last
             # space stays out: tokens carry a space at their start, and a model seldom sees one alone.
             written = calls.format.opening + calls.head(calls.only_tool)
-            reader = partial(CallReader, calls, written)
-            return self._prompt(text + written.rstrip(" "), calls.only_tool.arguments, None, reader)
+            return written.rstrip(" "), calls.only_tool.arguments, partial(CallReader, calls, written)
         constraint = calls.constraint(self._tokenizer.vocabulary)
-        if calls.answer_may_resemble_call:
-            if any(isinstance(tool.arguments, Concat) for tool in calls.toolbox.callable):
-                refuse("tools", "has a Lark grammar, so the answer beside it can only be free text or JSON")
-            return self._prompt(text, constraint, thinking, partial(BufferingReader, calls))
-        reader = partial(CallReader, calls, strip_leading_space=self._tokenizer.adds_leading_space)
-        return self._prompt(text, constraint, thinking, reader)
-
-    def _prompt(
-        self,
-        text: str,
-        constraint: Constraint | None,
-        thinking: Thinking | None,
-        reader: Callable[[], ContentReader],
-    ) -> ChatPrompt:
-        prompt, gaps = tokenize(text, self._control.encode)
-        return ChatPrompt(
-            prompt=prompt, constraint=constraint, thinking=thinking, reader=reader, image_starts=gaps
-        )
+        if not calls.answer_may_resemble_call:
+            strips = self._tokenizer.adds_leading_space
+            return "", constraint, partial(CallReader, calls, strip_leading_space=strips)
+        if any(isinstance(tool.arguments, Concat) for tool in calls.toolbox.callable):
+            refuse("tools", "has a Lark grammar, so the answer beside it can only be free text or JSON")
+        return "", constraint, partial(BufferingReader, calls)
 
 
 def _composes(registry: Registry, config: StructuredOutputsConfig) -> bool:

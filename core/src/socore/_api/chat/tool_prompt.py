@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from socore._api.chat.dialect import SHORT_ID, Dialect
-from socore._api.chat.keyed import write_keyed
+from socore._api.chat.keyed import write_arguments
 from socore._api.chat.messages import Message, as_user_turns, instruct
 from socore._api.wire import Json
 from socore._plugins.formats import CALL_ID, ToolFormat
@@ -26,16 +26,15 @@ def _listing(tools: Sequence[Json], form: ToolFormat) -> str:
     listed = ("name", "description", "parameters")
     functions = ({key: tool["function"][key] for key in listed if key in tool["function"]} for tool in tools)
     lines = "\n".join(json.dumps(function, ensure_ascii=False) for function in functions)
-    example = _write(
-        form, [("NAME", write_keyed({"KEY": "VALUE"}, form.arguments) if form.arguments else "{...}")]
-    )
+    example = _write(form, [{"name": "NAME", "arguments": {"KEY": "VALUE"} if form.arguments else "{...}"}])
     return f"You have these tools:\n{lines}\n\nTo call a tool, write:\n{example}"
 
 
-def _write(form: ToolFormat, calls: Sequence[tuple[str, str]]) -> str:
-    texts = (
-        form.before_name + name + form.before_arguments + text + form.after_arguments for name, text in calls
-    )
+def _write(form: ToolFormat, functions: Sequence[Json]) -> str:
+    texts = []
+    for function in functions:
+        head = form.before_name + function["name"] + form.before_arguments
+        texts.append(head + write_arguments(function["arguments"], form.arguments) + form.after_arguments)
     whole = form.opening + ("\n" if form.separator is None else form.separator).join(texts) + form.closing
     return whole.replace(CALL_ID, "0" * SHORT_ID) if CALL_ID in repr(form) else whole
 
@@ -46,18 +45,9 @@ def _as_text(message: Message, form: ToolFormat) -> Message:
         return message | {"content": f"{source} returned:\n{message['content']}"}
     if "tool_calls" not in message:
         return message
-    functions = [call["function"] for call in message["tool_calls"]]
-    calls = _write(
-        form, [(function["name"], _arguments(function["arguments"], form)) for function in functions]
-    )
+    calls = _write(form, [call["function"] for call in message["tool_calls"]])
     kept = {key: value for key, value in message.items() if key != "tool_calls"}
     return kept | {"content": f"{message['content']}\n{calls}" if message["content"] else calls}
-
-
-def _arguments(arguments: object, form: ToolFormat) -> str:
-    if form.arguments and isinstance(arguments, dict):
-        return write_keyed(arguments, form.arguments)
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
 def _one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
