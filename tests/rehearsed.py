@@ -7,6 +7,7 @@ from socore_cuda.runner import CudaRunner
 
 
 class Rehearsed:
+    describe = staticmethod(cuda.describe)
     options_schema = staticmethod(cuda.options_schema)
     supports_structured_output = staticmethod(cuda.supports_structured_output)
 

@@ -9,9 +9,9 @@ from attrs import evolve
 
 import socore_cpu
 import socore_native
-from socore.platform import DECODER_FAMILIES, Draw, EngineArgs
+from socore.platform import Draw, EngineArgs
 from socore.testing import Chunk, make_batch
-from socore_cpu.testing.tiny_models import VOCAB_SIZE, TinyModel
+from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES, VOCAB_SIZE, TinyModel
 from socore_cuda import device
 from socore_cuda import plugin as cuda
 from tests.adapters.making import logprobs, make_adapter
@@ -31,7 +31,7 @@ ADAPTERS = {
     "part": {
         "r": 2,
         "lora_alpha": 40,
-        "target_modules": r".*1\..*(k_proj|qkv_proj|up_proj|input_linear|c_fc)",
+        "target_modules": r".*1\..*(k_proj|qkv_proj|up_proj|input_linear|c_fc|w3)",
     },
     "head": {"r": 3, "target_modules": ["lm_head"]},
 }
@@ -63,7 +63,8 @@ def load(monkeypatch):
         modules = [f"{name}={tiny.checkpoint.folder.with_name(name)}" for name in ADAPTERS]
         sizes = {"kv_cache_memory_bytes": 2**21, "max_num_seqs": 8, "max_num_batched_tokens": 64}
         args = EngineArgs(enable_lora=True, lora_modules=modules, **sizes, **settings)
-        checkpoint = evolve(tiny.checkpoint, abilities=DECODER_FAMILIES)
+        plugin = {"native": socore_native, "cuda": cuda, "cpu": socore_cpu}[platform]
+        checkpoint = evolve(tiny.checkpoint, abilities=plugin.describe().abilities)
         if platform == "native":
             if reason := socore_native.unavailable():
                 pytest.skip(reason)
@@ -103,7 +104,8 @@ def expected(models):
     [
         *((platform, family) for platform in ("native", "cpu") for family in DECODERS),
         *(("cpu", family) for family in ("gemma2", "gpt2")),  # These run through transformers.
-        ("cuda", "llama"),
+        *(("cpu", family) for family in EXTENDED_FAMILIES),
+        *(("cuda", family) for family in ("llama", "qwen3_5")),
     ],
 )
 def test_a_mixed_step_matches_peft(made, load, platform, family):

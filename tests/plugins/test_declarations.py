@@ -3,14 +3,15 @@
 import json
 
 import pytest
+from attrs import evolve
 
 from socore import ConfigError, Description, EngineArgs, hookimpl
 from socore._models.checkpoint import fetch_checkpoint
 from socore._plugins import loader
 from socore._plugins.abilities import load_runner
 from socore._plugins.registry import Registry
-from socore.platform import DecoderSpec
-from socore_cpu.testing.tiny_models import TinyModel
+from socore.platform import DECODER_FAMILIES, DecoderSpec
+from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES, TinyModel
 
 
 class Platform:
@@ -50,6 +51,13 @@ def test_a_decoder_that_is_not_plain_goes_only_to_a_platform_that_declares_it(
     tmp_path, choose, family, taker
 ):
     assert choose(TinyModel(tmp_path, family).checkpoint, f"family:{family}") == taker
+
+
+@pytest.mark.parametrize("family", EXTENDED_FAMILIES)
+def test_decoder_families_brings_no_family_that_needs_more(tmp_path, choose, family):
+    checkpoint = TinyModel(tmp_path, family).checkpoint
+    assert DecoderSpec.from_checkpoint(evolve(checkpoint, abilities=DECODER_FAMILIES)) is None
+    assert choose(checkpoint, f"family:{family}") == "new"
 
 
 def test_a_model_that_no_platform_takes_says_what_to_install(tmp_path, choose):

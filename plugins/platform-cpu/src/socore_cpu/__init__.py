@@ -7,12 +7,16 @@ imports within it are relative.
 
 from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
 
-from .toolkit.families import DECODER_FAMILIES
+from .toolkit.families import DECODER_FAMILIES, EXTENDED_FAMILIES
 
 
 @hookimpl
 def describe() -> Description:
-    return Description(summary="Any CPU, through torch", priority=0, abilities={*DECODER_FAMILIES, "lora"})
+    return Description(
+        summary="Any CPU, through torch",
+        priority=0,
+        abilities={*DECODER_FAMILIES, *EXTENDED_FAMILIES, "lora"},
+    )
 
 
 @hookimpl

@@ -5,6 +5,7 @@ few tokens read their histories where they lie, through sparse products. Those t
 one gathered copy among all their tokens, since dense products then repay it.
 """
 
+import functools
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,7 @@ from torch.nn import functional
 
 from socore.platform import Batch
 
+from .model import kv_size, kv_tensors
 from .toolkit.shape import AttentionLayer
 
 _Indices = NDArray[np.integer]
@@ -26,27 +28,25 @@ _GATHER_COST = 8  # what gathering a history costs, in tokens that attend to it
 
 
 class PagedCache:
-    """Keys and values: for each layer, [slots, 2 * kv_heads, head_size]."""
+    """Keys and values: for each layer, [slots, 2 * kv_heads, head_size]. A `kv_source` lends its own."""
 
     def __init__(self, layers: Sequence[AttentionLayer], blocks: int, block_size: int) -> None:
         self.layers, self.block_size = layers, block_size
         # No slot is read before it is written, so pages become resident only as they are used.
-        self.tensors = [
-            torch.empty(blocks * block_size, 2 * each.kv_heads, each.head_size) for each in layers
-        ]
+        self.tensors = kv_tensors(layers, lambda shape: torch.empty(blocks * block_size, *shape))
         with warnings.catch_warnings(
             action="ignore"
         ):  # spends torch's one notice that sparse rows are in beta
             torch.eye(1).to_sparse_csr()
 
     def copy(self, source: int, target: int) -> None:
-        for tensor in self.tensors:
+        for tensor in set(self.tensors):
             blocks = tensor.view(-1, self.block_size, *tensor.shape[1:])
             blocks[target] = blocks[source]
 
     @staticmethod
     def token_bytes(layers: Sequence[AttentionLayer]) -> int:
-        return sum(2 * layer.kv_heads * layer.head_size * torch.float32.itemsize for layer in layers)
+        return kv_size(layers) * torch.float32.itemsize
 
 
 class StepAttention:
@@ -56,15 +56,15 @@ class StepAttention:
         last = batch.positions if horizons is None else horizons
         self._cache = cache
         self._slots = torch.from_numpy(batch.slots.astype(np.int64))
-        parts = {layer: list(_split(_Histories(batch, last, layer, cache))) for layer in set(cache.layers)}
-        self._parts = [parts[layer] for layer in cache.layers]
+        self._parts_of = functools.cache(lambda layer: list(_split(_Histories(batch, last, layer, cache))))
 
     def __call__(self, index: int, qkv: Tensor) -> Tensor:
-        layer, stored, parts = self._cache.layers[index], self._cache.tensors[index], self._parts[index]
-        stored.index_copy_(0, self._slots, qkv[:, layer.heads :])
+        layer, stored = self._cache.layers[index], self._cache.tensors[index]
+        if layer.kv_source is None:
+            stored.index_copy_(0, self._slots, qkv[:, layer.heads :])
         vectors = qkv.view(-1, layer.head_size)
         output = qkv.new_empty(len(qkv) * layer.heads, layer.head_size)
-        for part in parts:
+        for part in self._parts_of(layer):
             output.index_copy_(0, part.outputs, part(vectors.index_select(0, part.queries), stored))
         return output.view(len(qkv), -1)
 
@@ -88,7 +88,7 @@ class _Histories:
     def rows(self, tokens: _Indices, heads: _Indices) -> tuple[Tensor, Tensor]:
         """Where these heads of these tokens lie in the flattened `qkv`, and in the flattened output."""
         layer = self.layer
-        queries = tokens * (layer.heads + 2 * layer.kv_heads) + heads
+        queries = tokens * layer.qkv_heads + heads
         return _tensor(queries, np.int64), _tensor(tokens * layer.heads + heads, np.int64)
 
 

@@ -1,7 +1,7 @@
 """A model as platforms see it. The platform supplies the matrix products and the attention."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import torch
@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from .adapters import Adapters
 from .toolkit.image_inputs import ImageInputs
-from .toolkit.shape import AttentionLayer
+from .toolkit.shape import AttentionLayer, RecurrentLayer
 
 Linear: TypeAlias = Callable[[Tensor], Tensor]
 MakeLinear: TypeAlias = Callable[[Tensor, Tensor | None], Linear]
@@ -77,6 +77,7 @@ class Model(ABC):
     """A causal language model with no KV cache of its own."""
 
     layers: tuple[AttentionLayer, ...]
+    recurrent_layers: tuple[RecurrentLayer, ...] = ()
     context: int
     vocab_size: int
     hidden_size: int
@@ -93,12 +94,28 @@ class Model(ABC):
 
         `attend(layer, qkv)` gets [tokens, heads + 2 * kv_heads, head_size], contiguous: queries, keys,
         then values. It stores the keys and values, and returns [tokens, heads * head_size]. With `images`, it
-        must let each token see up to its horizon.
+        must let each token see up to its horizon. A layer with a `kv_source` brings queries alone.
         """
 
     def logits(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Give float32 [rows, vocab_size], or with `ids` only those columns."""
         return self._head(hidden, ids)
+
+
+def kv_size(layers: Sequence[AttentionLayer]) -> int:
+    """How many numbers the KV cache holds for each token."""
+    return sum(2 * layer.kv_heads * layer.head_size for layer in layers if layer.kv_source is None)
+
+
+def kv_tensors(
+    layers: Sequence[AttentionLayer], allocate: Callable[[tuple[int, int]], Tensor]
+) -> list[Tensor]:
+    """Each layer's KV cache, given the shape of one token's entry. Layers that share their KV share one."""
+    tensors: list[Tensor] = []
+    for layer in layers:
+        shape = (2 * layer.kv_heads, layer.head_size)
+        tensors.append(allocate(shape) if layer.kv_source is None else tensors[layer.kv_source])
+    return tensors
 
 
 def with_images(embedded: Tensor, images: ImageInputs) -> Tensor:

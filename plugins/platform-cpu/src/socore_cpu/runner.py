@@ -10,12 +10,16 @@ from torch import Tensor
 from socore.platform import Batch, Checkpoint, Draw, EngineArgs, Limits, Pick, load_vision
 
 from .attention import PagedCache, StepAttention
+from .forward import final_states
 from .loader import load_model
+from .model import Attend
 from .packing import Packer
+from .recurrent import RecurrentCache, StepRecurrence
 from .toolkit.image_inputs import ImageInputs
-from .toolkit.memory import require_host_memory, size_host_cache
+from .toolkit.memory import require_host_memory, size_host_cache, size_host_states
 from .toolkit.sampling import allowed_ids, pick
 from .toolkit.splitting import SwitchingRunner
+from .toolkit.states import REWIND, RecurrentStates
 
 _STEP_TOKENS = 512
 _LOGIT_ROWS = 128
@@ -29,19 +33,25 @@ class CpuRunner(SwitchingRunner):
         self._model = model = load_model(checkpoint, linear=packer, adapters=args.adapters)
         self.vision = load_vision(checkpoint, args)
         self.features = frozenset({"resample", "copies", *["images"] * bool(self.vision)})
+        tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
+        sequences, sizes = min(args.max_num_seqs, tokens), None
+        if layers := model.recurrent_layers:
+            sizes = size_host_states(sequences=sequences, **RecurrentCache.entry_bytes(layers))
         token_bytes = PagedCache.token_bytes(model.layers)
         blocks, context = size_host_cache(args, context=model.context, token_bytes=token_bytes)
         self._cache = PagedCache(model.layers, blocks, args.block_size)
-        tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
         self.limits = Limits(
             blocks=blocks,
             block_size=args.block_size,
             context=context,
-            sequences=min(args.max_num_seqs, tokens),
+            sequences=sizes.sequences if sizes else sequences,
             tokens=tokens,
             logit_rows=min(max(_LOGIT_ROWS, args.max_num_seqs), tokens),
             free_rows=None,
+            rewind=REWIND if sizes else None,
         )
+        self._recurrent = RecurrentCache(layers, sizes, torch.device("cpu")) if sizes else None
+        self._states = RecurrentStates(self.limits, sizes) if sizes else None
 
     def use_adapter(self, name: str | None) -> None:
         self._model.adapters.active = name
@@ -49,13 +59,20 @@ class CpuRunner(SwitchingRunner):
     @torch.inference_mode()
     def forward(self, batch: Batch) -> Tensor:
         """Stop short of the head: which logits are needed is known only with the masks."""
-        tokens, positions = torch.from_numpy(batch.tokens), torch.from_numpy(batch.positions)
+        if self._states is None or self._recurrent is None:
+            return self._run(batch, None)
+        for work in self._states.passes(batch):
+            hidden = self._run(work.batch, StepRecurrence(self._recurrent, work, torch.from_numpy))
+        return hidden
+
+    def _run(self, batch: Batch, recurrence: StepRecurrence | None) -> Tensor:
         for source, target in batch.copies:
             self._cache.copy(source, target)
-        images = ImageInputs.of(batch)
+        return final_states(self._model, batch, self._prepare, torch.from_numpy, recurrence)
+
+    def _prepare(self, batch: Batch, images: ImageInputs | None) -> tuple[Tensor, Tensor, Attend]:
         attend = StepAttention(self._cache, batch, images.horizons if images else None)
-        hidden = self._model.hidden(tokens, positions, attend, images)
-        return hidden.index_select(0, torch.from_numpy(batch.logit_rows))
+        return torch.from_numpy(batch.tokens), torch.from_numpy(batch.positions), attend
 
     @torch.inference_mode()
     def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:

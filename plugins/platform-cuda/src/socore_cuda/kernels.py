@@ -31,7 +31,7 @@ def store_kv(qkv, cache, slots, QUERY_WIDTH: tl.constexpr, KV_WIDTH: tl.constexp
 
 @triton.jit
 def attend(
-    qkv,  # [tokens, HEADS + 2 * KV_HEADS, HEAD_SIZE]
+    qkv,  # [tokens, QKV_HEADS, HEAD_SIZE], queries first
     cache,  # [slots, 2 * KV_HEADS, HEAD_SIZE]
     positions,  # [tokens]
     horizons,  # [tokens]: the last position that each sees
@@ -42,6 +42,7 @@ def attend(
     scale,
     HEADS: tl.constexpr,
     KV_HEADS: tl.constexpr,
+    QKV_HEADS: tl.constexpr,
     HEAD_SIZE: tl.constexpr,
     BLOCK_SIZE: tl.constexpr,
     WINDOW: tl.constexpr,  # 0 for none
@@ -70,7 +71,7 @@ def attend(
     token = (first_token + tl.minimum(rows // GROUP, count - 1)).to(tl.int64)  # spare rows repeat the last
     head = kv_head * GROUP + rows % GROUP
     position, horizon = tl.load(positions + token), tl.load(horizons + token)
-    query_at = (token * (HEADS + 2 * KV_HEADS) + head) * HEAD_SIZE
+    query_at = (token * QKV_HEADS + head) * HEAD_SIZE
     queries = tl.load(qkv + query_at[:, None] + dims[None, :], mask=real_dims[None, :], other=0.0)
 
     end = tl.load(horizons + first_token + count - 1) + 1

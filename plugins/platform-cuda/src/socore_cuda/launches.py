@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from socore.platform import AttentionLayer
 from socore_cuda import kernels
+from socore_cuda.cpu.toolkit.shape import AttentionLayer
 from socore_cuda.layout import StepInputs
 
 _MAX_SPLITS = 16
@@ -33,9 +33,10 @@ def paged_attention(
     """Store a step's keys and values in `cache`, and attend to it. Returns [tokens, heads * head_size]."""
     tokens, size = len(qkv), layer.head_size
     kv_width, dims = 2 * layer.kv_heads * size, max(16, _power_of_two(size))
-    kernels.store_kv[tokens, -(-kv_width // _STORE_BLOCK)](
-        qkv, cache, inputs.slots, QUERY_WIDTH=layer.heads * size, KV_WIDTH=kv_width, BLOCK=_STORE_BLOCK
-    )
+    if layer.kv_source is None:
+        kernels.store_kv[tokens, -(-kv_width // _STORE_BLOCK)](
+            qkv, cache, inputs.slots, QUERY_WIDTH=layer.heads * size, KV_WIDTH=kv_width, BLOCK=_STORE_BLOCK
+        )
 
     # A few sequences would leave most of the GPU idle, so their histories are split among programs.
     # A graph's tiles are mostly padding, so this counts the fewest that its tokens could fill.
@@ -59,6 +60,7 @@ def paged_attention(
         ),
         HEADS=layer.heads,
         KV_HEADS=layer.kv_heads,
+        QKV_HEADS=layer.qkv_heads,
         HEAD_SIZE=size,
         BLOCK_SIZE=block_size,
         WINDOW=layer.window or 0,

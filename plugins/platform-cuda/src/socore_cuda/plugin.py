@@ -9,7 +9,8 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
-from socore.platform import DECODER_FAMILIES, Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore_cuda.cpu.toolkit.families import DECODER_FAMILIES, EXTENDED_FAMILIES
 
 
 @hookimpl
@@ -17,7 +18,7 @@ def describe() -> Description:
     return Description(
         summary="One NVIDIA GPU, with Triton kernels and CUDA graphs",
         priority=100,
-        abilities={*DECODER_FAMILIES, "lora"},
+        abilities={*DECODER_FAMILIES, *EXTENDED_FAMILIES, "lora"},
     )
 
 

@@ -18,16 +18,20 @@ from socore.platform import (
     ConfigError,
     Draw,
     EngineArgs,
-    ImageInputs,
     Limits,
     Pick,
     TensorSampler,
-    load_model,
     load_vision,
     parameter_count,
     size_cache,
 )
+from socore_cuda.cpu.forward import final_states
+from socore_cuda.cpu.loader import load_model
+from socore_cuda.cpu.model import Attend, kv_size, kv_tensors
+from socore_cuda.cpu.recurrent import RecurrentCache, StepRecurrence
+from socore_cuda.cpu.toolkit.image_inputs import ImageInputs
 from socore_cuda.cpu.toolkit.splitting import SwitchingRunner
+from socore_cuda.cpu.toolkit.states import NONE, REWIND, Pass, RecurrentStates, Run, StateSizes
 from socore_cuda.device import Device
 from socore_cuda.launches import apply_bitmask, paged_attention, tile_tokens
 from socore_cuda.layout import Layout, StepInputs, graph_buckets
@@ -61,11 +65,17 @@ class CudaRunner(SwitchingRunner):
         self._load(checkpoint, args)
         tokens = args.max_num_batched_tokens or max(_STEP_TOKENS, args.max_num_seqs)
         rows = min(max(_LOGIT_ROWS, args.max_num_seqs), tokens)
+        sequences = min(args.max_num_seqs, tokens)
+        with fitting("the recurrent state", "Lower --gpu-memory-utilization or --max-num-seqs."):
+            sizes = self._allocate_states(args, sequences)
         with fitting("the largest step", "Lower --max-num-batched-tokens or --max-num-seqs."):
             self._warm_up(tokens, rows)
 
         graphed = self._model.static and not args.enforce_eager
         reserve = _GRAPH_RESERVE * graphed + _VISION_RESERVE * bool(self.vision)
+        if sizes and self._recurrent:
+            sequences = sizes.sequences
+            reserve += self._recurrent.working_bytes(sequences)
         blocks, context = self._size_cache(args, reserve=reserve)
         with fitting("the KV cache", "Lower --gpu-memory-utilization or --kv-cache-memory-bytes."):
             self._caches = self._allocate(blocks)
@@ -73,11 +83,13 @@ class CudaRunner(SwitchingRunner):
             blocks=blocks,
             block_size=args.block_size,
             context=context,
-            sequences=min(args.max_num_seqs, tokens),
+            sequences=sequences,
             tokens=tokens,
             logit_rows=rows,
             free_rows=_FREE_ROWS,
+            rewind=REWIND if sizes else None,
         )
+        self._states = RecurrentStates(self.limits, sizes) if sizes else None
         if graphed:
             with fitting("CUDA graphs", "Lower --gpu-memory-utilization, or use --enforce-eager."):
                 self._capture(graph_buckets(min(max_graph_tokens, tokens)))
@@ -92,22 +104,18 @@ class CudaRunner(SwitchingRunner):
     @torch.no_grad()
     def forward(self, batch: Batch) -> Tensor:
         bucket = bisect_left(self._graphs, len(batch.tokens), key=lambda graph: graph.layout.tokens)
-        images = ImageInputs.of(batch)
-        if bucket < len(self._graphs) and not images and self._model.adapters.active is None:
+        if bucket < len(self._graphs) and not ImageInputs.of(batch) and self._model.adapters.active is None:
             graph = self._graphs[bucket]
             packed = self._device.stage(graph.layout.pack(batch))
             self._graph_input[: len(packed)].copy_(packed, non_blocking=True)
             graph.replay()
-            hidden = self._graph_output
+            hidden = self._graph_output.index_select(0, self._device.upload(batch.logit_rows))
+        elif self._states:
+            for work in self._states.passes(batch):
+                hidden = self._run_eagerly(work.batch, work)
         else:
-            layout = Layout.exact(batch, self._tile_tokens)
-            inputs = layout.unpack(self._device.upload(layout.pack(batch)))
-            if images:
-                inputs = evolve(inputs, horizons=self._device.upload(images.horizons))
-            hidden = self._hidden(inputs, images)
-        if not len(batch.logit_rows):
-            return hidden[:0]
-        return self._model.logits(hidden.index_select(0, self._device.upload(batch.logit_rows)))
+            hidden = self._run_eagerly(batch, None)
+        return self._model.logits(hidden) if len(hidden) else hidden
 
     @torch.no_grad()
     def sample(self, handle: Tensor, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
@@ -117,18 +125,30 @@ class CudaRunner(SwitchingRunner):
         return self._sampler(handle, draws)
 
     def close(self) -> None:
-        for name in ("_graphs", "_graph_input", "_graph_output", "_caches", "_model", "vision"):
+        for name in ("_graphs", "_graph_input", "_graph_output", "_caches", "_recurrent", "_model", "vision"):
             vars(self).pop(name, None)
         self._device.release()
 
-    def _hidden(self, inputs: StepInputs, images: ImageInputs | None = None) -> Tensor:
+    def _run_eagerly(self, batch: Batch, work: Pass | None) -> Tensor:
+        upload = self._device.upload
+        recurrence = StepRecurrence(self._recurrent, work, upload) if self._recurrent and work else None
+        return final_states(self._model, batch, self._prepare, upload, recurrence)
+
+    def _prepare(self, batch: Batch, images: ImageInputs | None) -> tuple[Tensor, Tensor, Attend]:
+        layout = Layout.exact(batch, self._tile_tokens)
+        inputs = layout.unpack(self._device.upload(layout.pack(batch)))
+        if images:
+            inputs = evolve(inputs, horizons=self._device.upload(images.horizons))
+        return inputs.tokens, inputs.positions, self._attention(inputs)
+
+    def _attention(self, inputs: StepInputs) -> Attend:
         model, block_size, processors = self._model, self._block_size, self._device.processors
 
         def attend(index: int, qkv: Tensor) -> Tensor:
             cache, layer = self._caches[index], model.layers[index]
             return paged_attention(qkv, cache, inputs, layer, block_size=block_size, processors=processors)
 
-        return model.hidden(inputs.tokens, inputs.positions, attend, images)
+        return attend
 
     def _load(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         remedy = "Raise --gpu-memory-utilization, free the GPU, or use a smaller --model."
@@ -151,27 +171,34 @@ class CudaRunner(SwitchingRunner):
         """Compile the kernels, and leave torch holding the memory that the largest step needs."""
         self._caches = self._allocate(1)
         for batch in (_blank_batch(1, 1), _blank_batch(tokens, rows)):
-            logits = self.forward(batch)
+            work = Pass(batch, [Run(NONE, [])], np.full(len(batch.tokens), NONE, np.int32))
+            logits = self._model.logits(self._run_eagerly(batch, work))
             masks = np.full((len(batch.logit_rows), -(-self._model.vocab_size // 32)), -1, np.int32)
             self.sample(logits, masks, [_COSTLIEST_DRAW] * len(masks))
+
+    def _allocate_states(self, args: EngineArgs, sequences: int) -> StateSizes | None:
+        """Recurrent state takes up to a quarter of the memory that the weights leave."""
+        self._recurrent: RecurrentCache | None = None
+        if not (layers := self._model.recurrent_layers):
+            return None
+        budget = self._device.spare_memory(args.gpu_memory_utilization) // 4
+        sizes = StateSizes.within(budget, sequences=sequences, **RecurrentCache.entry_bytes(layers))
+        self._recurrent = RecurrentCache(layers, sizes, self._device.target)
+        return sizes
 
     def _size_cache(self, args: EngineArgs, *, reserve: int) -> tuple[int, int]:
         model, budget, setting = self._model, args.kv_cache_memory_bytes, "--kv-cache-memory-bytes"
         if budget is None:
             budget = self._device.spare_memory(args.gpu_memory_utilization) - reserve
             setting = "--gpu-memory-utilization"
-        token_bytes = (
-            sum(2 * layer.kv_heads * layer.head_size for layer in model.layers) * self._dtype.itemsize
-        )
+        token_bytes = kv_size(model.layers) * self._dtype.itemsize
         return size_cache(
             args, context=model.context, token_bytes=token_bytes, budget=budget, setting=setting
         )
 
     def _allocate(self, blocks: int) -> list[Tensor]:
         zeros = partial(torch.zeros, dtype=self._dtype, device=self._device.target)
-        return [
-            zeros(blocks * self._block_size, 2 * each.kv_heads, each.head_size) for each in self._model.layers
-        ]
+        return kv_tensors(self._model.layers, lambda shape: zeros(blocks * self._block_size, *shape))
 
     def _capture(self, buckets: list[int]) -> None:
         limits, target = self.limits, self._device.target
@@ -188,7 +215,8 @@ class CudaRunner(SwitchingRunner):
             self._graphs.insert(0, _Graph(layout, self._device.capture(step)))
 
     def _graph_step(self, inputs: StepInputs) -> None:
-        self._graph_output[: len(inputs.tokens)].copy_(self._hidden(inputs))
+        hidden = self._model.hidden(inputs.tokens, inputs.positions, self._attention(inputs))
+        self._graph_output[: len(inputs.tokens)].copy_(hidden)
 
 
 def _dtype(checkpoint: Checkpoint, args: EngineArgs) -> torch.dtype:

@@ -13,7 +13,8 @@ from attrs import astuple
 from numpy.typing import NDArray
 from torch import Tensor
 
-from socore.platform import AttentionLayer
+from socore_tpu.cpu.model import kv_size, kv_tensors
+from socore_tpu.cpu.toolkit.shape import AttentionLayer
 from socore_tpu.device import launch, upload
 from socore_tpu.shapes import Sweep
 
@@ -26,15 +27,17 @@ class PagedCache:
     ) -> None:
         self.layers, self.block_size = layers, block_size
         self.spare_slot = blocks * block_size  # where padding writes, in one more block
-        self.stores = []
-        for layer in layers:
-            size = ((blocks + 1) * block_size, 2 * layer.kv_heads, layer.head_size)
-            self.stores.append(torch.zeros(size, dtype=dtype, device=torch_xla.device()))
+
+        def allocate(shape: tuple[int, int]) -> Tensor:
+            store = torch.zeros((blocks + 1) * block_size, *shape, dtype=dtype, device=torch_xla.device())
             launch()
+            return store
+
+        self.stores = kv_tensors(layers, allocate)
 
     @staticmethod
     def token_bytes(layers: Sequence[AttentionLayer], dtype: torch.dtype) -> int:
-        return sum(2 * layer.kv_heads * layer.head_size * dtype.itemsize for layer in layers)
+        return kv_size(layers) * dtype.itemsize
 
 
 class StepAttention:
@@ -46,7 +49,8 @@ class StepAttention:
 
     def __call__(self, index: int, qkv: Tensor) -> Tensor:
         layer, store = self._cache.layers[index], self._cache.stores[index]
-        store.index_copy_(0, self._slots, qkv[:, layer.heads :])
+        if layer.kv_source is None:
+            store.index_copy_(0, self._slots, qkv[:, layer.heads :])
         # A sweep replaces its own tokens' queries with their results.
         rows = qkv[:, : layer.heads].flatten(1).clone()
         launch()

@@ -23,11 +23,11 @@ from socore.platform import (
     Pick,
     Runner,
     TensorSampler,
-    load_model,
     size_cache,
     size_host_cache,
 )
 from socore_tpu.attention import PagedCache, StepAttention
+from socore_tpu.cpu.loader import load_model
 from socore_tpu.device import check_tree, compilations, launch, upload
 from socore_tpu.masks import apply_masks, masking_fault
 from socore_tpu.shapes import Shapes, Sweep, make_sweeps, padded

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from socore.platform import Checkpoint, ConfigError, Draw, EngineArgs, Pick, Runner
 from socore.testing import Chunk, Plugin, load_plugin, make_batch, read_options
 
-from .tiny_models import CONTEXT, FAMILIES, VOCAB_SIZE, TinyModel
+from .tiny_models import CONTEXT, EXTENDED_FAMILIES, FAMILIES, VOCAB_SIZE, TinyModel
 
 _Row = NDArray[np.float64]
 
@@ -111,6 +111,8 @@ class PlatformConformance:
         self, _platform: Plugin, _tiny: Callable[[str], TinyModel], _runners: dict[str, Runner | None]
     ) -> Callable[[str], _Loaded]:
         def load(family: str) -> _Loaded:
+            if family in EXTENDED_FAMILIES and f"family:{family}" not in _platform.description.abilities:
+                pytest.skip(f"the platform does not declare {family}")
             if family not in _runners:
                 _runners[family] = self._make_runner(_platform, _tiny(family).checkpoint)
             if (runner := _runners[family]) is None:
@@ -123,6 +125,11 @@ class PlatformConformance:
     @pytest.fixture
     def _llama(self, _load: Callable[[str], _Loaded]) -> _Loaded:
         return _load("llama")
+
+    @pytest.fixture(params=["llama", "gemma4", "lfm2", "qwen3_5"])
+    def _each_cache(self, _load: Callable[[str], _Loaded], request: pytest.FixtureRequest) -> _Loaded:
+        """A model for each way of keeping history: own KV, shared KV, convolutions and delta states."""
+        return _load(request.param)
 
     @pytest.fixture
     def _masking(self, _llama: _Loaded) -> _Loaded:
@@ -181,7 +188,7 @@ class PlatformConformance:
         except ConfigError as error:
             assert "NovelModel" in str(error), "the refusal names the architecture"
 
-    @pytest.mark.parametrize("family", FAMILIES)
+    @pytest.mark.parametrize("family", [*FAMILIES, *EXTENDED_FAMILIES])
     def test_ragged_steps_match_transformers(self, _load: Callable[[str], _Loaded], family: str) -> None:
         loaded = _load(family)
         (a, b, c), (in_a, in_b, in_c) = _texts(3), loaded.tables(3)
@@ -190,40 +197,42 @@ class PlatformConformance:
         self._check_step(loaded, Chunk(a[:36], in_a, 35), Chunk(c[:19], in_c, 1, 0), Chunk(b[:7], in_b, 5, 2))
         self._check_step(loaded, Chunk(c[:20], in_c, 19))
 
-    def test_sequences_share_a_prefix(self, _llama: _Loaded) -> None:
-        (a, b), (in_a, in_b), size = _texts(2), _llama.tables(2), _llama.runner.limits.block_size
+    def test_sequences_share_a_prefix(self, _each_cache: _Loaded) -> None:
+        (a, b), (in_a, in_b), size = _texts(2), _each_cache.tables(2), _each_cache.runner.limits.block_size
         b[:size], in_b[0] = a[:size], in_a[0]
-        self._check_step(_llama, Chunk(a[: size + 2], in_a))
-        self._check_step(_llama, Chunk(b[: size + 5], in_b, size), Chunk(a[: size + 3], in_a, size + 2))
+        self._check_step(_each_cache, Chunk(a[: size + 2], in_a))
+        self._check_step(_each_cache, Chunk(b[: size + 5], in_b, size), Chunk(a[: size + 3], in_a, size + 2))
 
-    def test_blocks_are_copied_first_and_in_order(self, _llama: _Loaded) -> None:
-        runner, size = _llama.runner, _llama.runner.limits.block_size
+    def test_blocks_are_copied_first_and_in_order(self, _each_cache: _Loaded) -> None:
+        runner, size = _each_cache.runner, _each_cache.runner.limits.block_size
         if "copies" not in runner.features:
             pytest.skip("the runner does not declare `copies`")
-        (a, b), (in_a, in_b) = _texts(2), _llama.tables(2)
-        _llama.step([Chunk(a[: size - 1], in_a, rows=0)], [])
+        (a, b), (in_a, in_b) = _texts(2), _each_cache.tables(2)
+        _each_cache.step([Chunk(a[: size - 1], in_a, rows=0)], [])
         batch = make_batch([Chunk(b[:size], in_a, rows=0), Chunk(a[:size], in_b, size - 1)], size)
         handle = runner.forward(evolve(batch, copies=[(in_a[0], in_a[1]), (in_a[1], in_b[0])]))
         (pick,) = runner.sample(handle, None, [Draw(logprobs=20)])
-        self._check_pick(pick, _llama.model.logits(a[:size])[-1], top=20)
+        self._check_pick(pick, _each_cache.model.logits(a[:size])[-1], top=20)
 
-    def test_rejected_tokens_leave_no_trace(self, _llama: _Loaded) -> None:
-        (a, b), (table,) = _texts(2), _llama.tables(1)
-        self._check_step(_llama, Chunk(a[:20], table))
-        self._check_step(_llama, Chunk(a[:14] + b[:1], table, 14))
-        self._check_step(_llama, Chunk(a[:14] + b[:5], table, 15))
-        self._check_step(_llama, Chunk(b[:2], table))
+    def test_rejected_tokens_leave_no_trace(self, _each_cache: _Loaded) -> None:
+        (a, b), (table,) = _texts(2), _each_cache.tables(1)
+        self._check_step(_each_cache, Chunk(a[:20], table))
+        self._check_step(_each_cache, Chunk(a[:14] + b[:1], table, 14))
+        self._check_step(_each_cache, Chunk(a[:14] + b[:5], table, 15))
+        self._check_step(_each_cache, Chunk(b[:2], table))
 
-    def test_steps_at_the_limits(self, _llama: _Loaded) -> None:
-        limits = _llama.runner.limits
-        texts, tables = _texts(limits.sequences), _llama.tables(limits.sequences)
+    def test_steps_at_the_limits(self, _each_cache: _Loaded) -> None:
+        limits = _each_cache.runner.limits
+        texts, tables = _texts(limits.sequences), _each_cache.tables(limits.sequences)
         counts = [len(part) for part in np.array_split(range(limits.tokens), limits.sequences)]
         rows = [len(part) for part in np.array_split(range(limits.logit_rows), limits.sequences)]
         sequences = zip(texts, tables, counts, rows, strict=True)
-        self._check_step(_llama, *(Chunk(text[:n], table, 0, min(n, r)) for text, table, n, r in sequences))
+        self._check_step(
+            _each_cache, *(Chunk(text[:n], table, 0, min(n, r)) for text, table, n, r in sequences)
+        )
         for start in range(counts[0], limits.context, limits.tokens):
             end = min(start + limits.tokens, limits.context)
-            self._check_step(_llama, Chunk(texts[0][:end], tables[0], start))
+            self._check_step(_each_cache, Chunk(texts[0][:end], tables[0], start))
 
     def test_greedy_draws(self, _llama: _Loaded) -> None:
         logits = _llama.logits()

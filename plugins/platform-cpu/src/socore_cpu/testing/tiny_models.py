@@ -113,6 +113,7 @@ _QWEN3_5 = {
     "linear_num_value_heads": 4,
     "linear_key_head_dim": 32,
     "linear_value_head_dim": 32,
+    "rms_norm_eps": 0.003,  # A random head's output may nearly cancel, and its norm would magnify rounding.
     "tie_word_embeddings": True,
     "rope_parameters": {
         "rope_type": "default",

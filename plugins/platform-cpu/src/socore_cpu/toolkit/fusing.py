@@ -76,11 +76,12 @@ def fused_weights(spec: DecoderShape) -> Iterator[tuple[str, NDArray[Any]]]:
 def fused_updates(spec: DecoderShape, adapter: Adapter) -> dict[str, LowRank]:
     """What an adapter adds to the fused matrices. One for `head` leaves a tied embedding as it is."""
     # It may have been trained on the whole of a multimodal model, or on its text model alone.
-    prefixes = family_of(spec.checkpoint.config).prefixes
-    weights = layout(spec, next(filter(adapter.changes, prefixes), prefixes[0]))
+    family = family_of(spec.checkpoint.config)
+    weights = layout(spec, next(filter(adapter.changes, family.prefixes), family.prefixes[0]))
     matrices = {name: fused for name, fused in weights.items() if fused.is_linear}
     linears = {key.removesuffix(".weight"): shape for each in matrices.values() for key, shape in each.parts}
-    updates = {f"{module}.weight": each for module, each in adapter.updates(spec.checkpoint, linears).items()}
+    by_module = adapter.updates(spec.checkpoint, linears, () if family.takes_images else family.other_tensors)
+    updates = {f"{module}.weight": each for module, each in by_module.items()}
     result = {}
     for name, fused in matrices.items():
         ends = list(accumulate(shape[0] for _, shape in fused.parts))

@@ -65,8 +65,13 @@ class Adapter:
         """Whether it has a tensor for anything inside `module`."""
         return any(name.startswith(f"{_PREFIX}{module}.") for name in self._files.names)
 
-    def updates(self, checkpoint: Checkpoint, linears: Mapping[str, tuple[int, ...]]) -> dict[str, LowRank]:
-        """Read what it adds to each module. `linears` gives the model's own, as [outputs, inputs]."""
+    def updates(
+        self, checkpoint: Checkpoint, linears: Mapping[str, tuple[int, ...]], idle: tuple[str, ...] = ()
+    ) -> dict[str, LowRank]:
+        """Read what it adds to each module. `linears` gives the model's own, as [outputs, inputs].
+
+        `idle` are the prefixes of modules that never run, whose factors change nothing.
+        """
         modules = set()
         for name in self._files.names:
             if factor := _FACTOR.fullmatch(name):
@@ -75,6 +80,7 @@ class Adapter:
                 self._refuse(f"its tensor {name} is not a LoRA factor of a linear layer. {_MERGE}")
         if not modules:
             self._refuse(f"its {WEIGHTS} has no LoRA factors")
+        modules = {module for module in modules if not module.startswith(idle)} or modules
         if others := modules - linears.keys():
             self._mismatch(f"{min(others)} is not a linear layer in the decoder of {checkpoint.name}")
         return {module: self._update(module, *linears[module]) for module in sorted(modules)}

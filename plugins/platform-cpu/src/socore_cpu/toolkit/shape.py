@@ -81,7 +81,8 @@ class GatedDelta:
         return 2 * self.key_heads * self.key_size + self.value_heads * self.value_size
 
 
-Mixer: TypeAlias = AttentionLayer | ShortConvolution | GatedDelta
+RecurrentLayer: TypeAlias = ShortConvolution | GatedDelta
+Mixer: TypeAlias = AttentionLayer | RecurrentLayer
 """The part of a layer through which tokens see earlier ones."""
 
 

@@ -21,6 +21,7 @@ class Family:
     """What the names of the decoder's tensors may start with."""
     other_tensors: ClassVar[tuple[str, ...]] = ()
     """The prefixes of tensors that belong to no decoder, such as a vision tower's."""
+    takes_images: ClassVar[bool] = False
     final_norm: ClassVar[str] = "norm"
     unsupported: ClassVar[tuple[str, ...]] = (
         "attn_logit_softcapping",

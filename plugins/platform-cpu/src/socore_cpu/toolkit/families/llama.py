@@ -19,6 +19,7 @@ class Llama(Family):
 class LlamaWithVision(Llama):
     prefixes = ("model.text_model",)
     other_tensors = ("model.vision_model.", "model.connector.")
+    takes_images = True
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__(config)
