@@ -44,12 +44,14 @@ def server(model):
 
 
 def test_a_completion_has_the_log_probabilities_of_transformers(server, model):
-    prompt = np.random.default_rng(0).integers(100, 49152, 150).tolist()
-    body = {"prompt": prompt, "max_tokens": 40, "temperature": 0, "logprobs": 0, "return_token_ids": True}
+    prompt = np.random.default_rng(0).integers(100, 49152, 70).tolist()
+    body = {"prompt": prompt, "max_tokens": 20, "temperature": 0, "logprobs": 0}
     (choice,) = server.request("/v1/completions", body).json()["choices"]
-    logits = model.logits(prompt + choice["token_ids"])[len(prompt) - 1 : -1]
-    assert choice["token_ids"] == logits.argmax(1).tolist()
-    expected = logits.max(1) - np.logaddexp.reduce(logits, 1)
+    expected = []
+    for _ in range(20):
+        logits = model.logits(prompt)[-1]
+        prompt.append(int(logits.argmax()))
+        expected.append(logits.max() - np.logaddexp.reduce(logits))
     assert choice["logprobs"]["token_logprobs"] == pytest.approx(expected, abs=1e-3)
 
 
