@@ -6,6 +6,7 @@ import subprocess
 from socore import EngineArgs
 from socore._models.checkpoint import fetch_checkpoint
 from tests.adapters.making import make_adapter
+from tests.gguf_writing import llama
 from tests.images.pictures import MODEL, sign, user
 from tests.install.commands import output
 from tests.live import running_server, serve_command
@@ -36,6 +37,13 @@ def test_an_adapter_is_served(python, tmp_path):
             for name in (TEXT_MODEL, "odd")
         )
     assert base["token_logprobs"] != odd["token_logprobs"]
+
+
+def test_a_gguf_file_is_served(python, tmp_path):
+    path = llama(tmp_path / "model.gguf", kinds={"": "Q4_0"})
+    with running_server("--download-dir", tmp_path, model=path, python=python) as server:
+        reply = server.request("/v1/completions", {"prompt": "abc", "guided_choice": ["yes", "no"]}).json()
+    assert reply["choices"][0]["text"] in ("yes", "no")
 
 
 def test_a_model_that_native_does_not_take_says_what_to_install(python):

@@ -15,6 +15,7 @@ class Reference:
         settings = llama.llama_model_default_params()
         settings.vocab_only = not context
         model = llama.llama_model_load_from_file(bytes(path), settings)
+        assert model, f"libllama cannot load {path}"
         self._vocabulary = llama.llama_model_get_vocab(model)
         self.adds_bos = llama.llama_vocab_get_add_bos(self._vocabulary)
         self.chat_template = (llama.llama_model_chat_template(model, None) or b"").decode()

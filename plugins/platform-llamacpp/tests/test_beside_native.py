@@ -4,8 +4,10 @@ import json
 from contextlib import closing
 from unittest.mock import patch
 
+import llama_cpp
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from socore import EngineArgs
 from socore._models.checkpoint import open_checkpoint
@@ -14,6 +16,7 @@ from socore._plugins.registry import Registry
 from socore.platform import Draw
 from socore.testing import Chunk, make_batch
 from socore_cpu.testing.tiny_models import TinyModel
+from socore_llamacpp.toolkit.gguf.header import read_header
 from tests import gguf_writing
 
 from . import writing
@@ -55,7 +58,7 @@ MODELS = {
 TOKENS = np.random.default_rng(0).integers(3, 200, 40).tolist()
 
 
-def converted(model, kind):
+def converted(model, kind, *, drafts=False):
     """Without a vocabulary, which the converter cannot make up."""
     from conversion import get_model_class
 
@@ -73,7 +76,7 @@ def converted(model, kind):
         self._set_vocab_none()
         self.gguf_writer.add_vocab_size(text["vocab_size"])
 
-    flags = ["--no-mtp"] * config["model_type"].startswith("qwen3_5")
+    flags = ["--no-mtp"] if config["model_type"].startswith("qwen3_5") and not drafts else []
     with patch.object(get_model_class(config["architectures"][0]), "set_vocab", set_vocab):
         return convert(folder, folder / f"{kind}.gguf", "--outtype", kind, *flags)
 
@@ -107,6 +110,40 @@ def test_a_converted_model_has_the_logits_of_transformers_and_of_libllama(tmp_pa
     path = converted(model, "q8_0")
     errors = native_logprobs(path, len(logits)) - Reference(path, context=64).logprobs(TOKENS)
     assert abs(errors).mean() < 0.1 * logits.std()
+
+
+@pytest.mark.parametrize("name", ["granite", "phi3", "gemma4", "qwen3.5"])
+def test_q4_k_m_is_nearer_to_libllama_than_to_the_original(tmp_path, name):
+    """Its blocks of 256 weights span several heads, and one fused matrix has two types."""
+    family, settings = MODELS[name]
+    wide = {"hidden_size": 256, "intermediate_size": 256, "head_dim": 64}
+    extras = {
+        "qwen3.5": {"linear_key_head_dim": 64, "linear_value_head_dim": 64},
+        "gemma4": {"global_head_dim": 128},
+        "phi3": {"rope_parameters": {"rope_type": "default", "rope_theta": 100.0}},
+    }
+    model = TinyModel(tmp_path, family, **settings | wide | extras.get(name, {}))
+    options, path = llama_cpp.llama_model_quantize_default_params(), tmp_path / "Q4_K_M.gguf"
+    options.ftype, options.nthread = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M, 1
+    assert llama_cpp.llama_model_quantize(bytes(converted(model, "bf16")), bytes(path), options) == 0
+    logits = model.logits(TOKENS)[-1]
+    found, theirs = native_logprobs(path, len(logits)), Reference(path, context=64).logprobs(TOKENS)
+    assert (found - theirs).std() < (found - logits).std() / 2
+
+
+def test_qwen35_may_have_a_draft_layer_and_the_older_unstacked_matrices(tmp_path):
+    from conversion.qwen import Qwen3_5TextModel
+
+    model, index = TinyModel(tmp_path, "qwen3_5"), tmp_path / "model.safetensors.index.json"
+    draft = {"mtp.layers.0.input_layernorm.weight": np.ones(64, np.float32)}
+    save_file(draft, tmp_path / "model-draft.safetensors")
+    names = json.loads(index.read_text())["weight_map"] | dict.fromkeys(draft, "model-draft.safetensors")
+    index.write_text(json.dumps({"weight_map": names}))
+    with patch.object(Qwen3_5TextModel, "_SHARED_INPUT_MERGES", ()):
+        path = converted(model, "f32", drafts=True)
+    assert {"blk.0.ssm_alpha.weight", "blk.4.attn_norm.weight"} <= read_header(path).tensors.keys()
+    logits = model.logits(TOKENS)[-1]
+    assert native_logprobs(path, len(logits)) == pytest.approx(logits - np.logaddexp.reduce(logits), abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ def opened(model, **settings):
     return socore_llamacpp.open_checkpoint(EngineArgs(model=str(model), **settings))
 
 
-def test_a_split_file_serves_as_the_original_does(real_gguf, server):
+@pytest.mark.parametrize("platform", ["llamacpp", "native"])
+def test_a_split_file_serves_as_the_original_does(real_gguf, server, platform):
     schema = {
         "type": "object",
         "properties": {"city": {"type": "string", "x-quote": True}},
@@ -31,7 +32,7 @@ def test_a_split_file_serves_as_the_original_does(real_gguf, server):
     }
     messages = [{"role": "user", "content": "As JSON: the city is Lisbon, in 2024."}]
     body = {"messages": messages, "temperature": 0, "guided_json": schema, "logprobs": True}
-    with running_server("--platform", "llamacpp", model=real_gguf) as ours:
+    with running_server("--platform", platform, model=real_gguf) as ours:
         prompts = [
             each.request("/tokenize", {"messages": messages}).json()["tokens"] for each in (ours, server)
         ]

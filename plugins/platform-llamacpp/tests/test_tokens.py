@@ -13,6 +13,7 @@ from socore import ConfigError, EngineArgs
 from socore._api.chat import Chat
 from socore._models.tokenizer import load_tokenizer
 from socore._plugins.registry import Registry
+from socore_llamacpp.library import Model
 from socore_llamacpp.tokenizer import probe_tokenization
 from socore_llamacpp.toolkit.gguf.header import read_header
 from socore_llamacpp.toolkit.gguf.names import BYTE_LEVEL, named_tokenization
@@ -173,3 +174,20 @@ def every_pair():
 def test_each_known_name_splits_text_as_libllama_does(tmp_path, name):
     metadata = gguf_writing.SHAPE | gguf_writing.VOCABULARY | every_pair() | {"tokenizer.ggml.pre": name}
     check_by_name(gguf_writing.write(tmp_path / "model.gguf", "llama", metadata, {}))
+
+
+def test_names_give_the_end_tokens_that_libllama_knows_by_their_text(tmp_path):
+    texts = set(re.findall(r't\.first == "(.+?)"', (SOURCE / "src/llama-vocab.cpp").read_text()))
+    groups = [
+        *([text] for text in texts),
+        ["</s>", "<|tool_response>"],
+        ["<|end|>", "<|return|>", "<|call|>"],
+    ]
+    assert len(groups) > 50
+    for index, group in enumerate(groups):
+        metadata = gguf_writing.SHAPE | gguf_writing.VOCABULARY
+        for key, more in (("tokens", group), ("token_type", [1] * len(group))):
+            metadata[f"tokenizer.ggml.{key}"] = metadata[f"tokenizer.ggml.{key}"] + more
+        path = gguf_writing.write(tmp_path / f"{index}.gguf", "llama", metadata, {})
+        named = named_tokenization(read_header(path, vocabulary=True))
+        assert named.end_ids == Model(path, vocabulary_only=True).end_ids(), group

@@ -130,6 +130,8 @@ def test_quantized_weights_need_only_their_own_size(path, monkeypatch):
         (lambda path: llama(path, {".block_count": 3}), {}, r"no tensor blk\.2\."),
         (lambda path: llama(path, {".feed_forward_length": 32}), {}, r"ffn_gate\.weight .* \(64, 64\)"),
         (lambda path: llama(path, {".attention.head_count": 0}), {}, "does not fit"),
+        (lambda path: llama(path, {".block_count": 2**31}), {}, "does not fit"),
+        (lambda path: llama(path, {"tokenizer.ggml.tokens": ["a"] * 300}), {}, r"token_embd.* \(300, 64\)"),
         (llama, {"enable_lora": True, "lora_modules": ["legal=legal.gguf"]}, "no adapters"),
         (llama, {"block_size": 8}, "multiple of 16"),
     ],

@@ -13,6 +13,10 @@ from .tensors import read_tensor
 _INERT = ("vocab_size", "attention.causal", "rope.scaling.finetuned", "use_parallel_residual")
 _ELSEWHERE = ("prism.", "tokenizer.ggml.suppress_tokens")
 """Keys outside the architecture's own that change the logits."""
+_COUNTS = ("num_hidden_layers", "num_attention_heads", "num_key_value_heads", "head_dim")
+_LARGEST_COUNT = 4096
+"""Memory is taken by these before any tensor's shape can show that a file is damaged."""
+_MISFIT = "its metadata does not fit its architecture"
 _YARN = {"yarn_beta_fast": "beta_fast", "yarn_beta_slow": "beta_slow", "yarn_truncate": "truncate"}
 
 
@@ -34,11 +38,13 @@ def translate(header: Header) -> Config:
         raise UnsupportedError("it has experts")
     try:
         config = _shared(keys, header)
+        if not all(0 < config[name] <= _LARGEST_COUNT for name in _COUNTS):
+            raise UnsupportedError(_MISFIT)
         config |= architecture.config(keys, header, config)
     except KeyError as error:
         raise UnsupportedError(f"it has no {error.args[0]}") from None
     except (ArithmeticError, IndexError, TypeError, ValueError):
-        raise UnsupportedError("its metadata does not fit its architecture") from None
+        raise UnsupportedError(_MISFIT) from None
     rest = [f"{header.architecture}.{key}" for key, value in keys.items() if value and key not in _INERT]
     rest += [key for key, value in header.metadata.items() if value and key.startswith(_ELSEWHERE)]
     if rest:
@@ -52,7 +58,7 @@ def _shared(keys: Keys, header: Header) -> Config:
     if keys.pop("attention.value_length", hidden // heads) != head_size:
         raise UnsupportedError("its keys and values differ in size")
     return {
-        "vocab_size": header.tensors["token_embd.weight"].shape[0],
+        "vocab_size": len(header.metadata.get("tokenizer.ggml.tokens", ())) or keys["vocab_size"],
         "hidden_size": hidden,
         "intermediate_size": _first(keys, "feed_forward_length"),
         "num_hidden_layers": keys.pop("block_count"),

@@ -50,7 +50,7 @@ class Header:
 
 
 def read_header(path: Path, *, vocabulary: bool = False) -> Header:
-    """`path` is a file, or the first of its parts. Lists of strings are empty unless `vocabulary` is set."""
+    """`path` is a file, or the first of its parts. Strings in lists are blank unless `vocabulary` is set."""
     return _read(path, vocabulary=True) if vocabulary else _read_once(path, stamp(path))
 
 
@@ -124,4 +124,4 @@ class _Parser:
             if keep:
                 strings.append(data[start:at].decode(errors="replace"))
         self._at = at
-        return strings
+        return strings if keep else [""] * count

@@ -43,13 +43,24 @@ _OTHER_NORMALIZERS = ("normalizer.lowercase", "normalizer.strip_accents", "remov
 _BAR, _SPACE = "\uff5c", "\u2581"
 _ENDS = {
     *("<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>", "<|end|>", "</s>"),
-    *("<end_of_turn>", "<eos>", "<turn|>", "<|tool_response>", "<end_of_utterance>", "<EOT>"),
+    *("<end_of_turn>", "<eos>", "<turn|>", "<|tool_response>", "<end_of_utterance>", "<EOT>", "_<EOT>"),
+    *(
+        "<|eot|>",
+        "[EOT]",
+        "[EOS]",
+        "[e~[",
+        "<|ifm|im_end|>",
+        "<|return|>",
+        "<|call|>",
+        "<|calls|>",
+        "<|flush|>",
+    ),
     f"<{_BAR}end{_SPACE}of{_SPACE}sentence{_BAR}>",
 }
 _ENDS_BY_ROLE = {
     "fim_pad": {"<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"},
     "fim_rep": {"<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<REPO>", "<reponame>"},
-    "fim_sep": {"<|file_sep|>"},
+    "fim_sep": {"<|file_sep|>", "<|plamo:file_separator|>"},
 }
 _INFILL = {
     *(form.format(part) for form in ("<|fim_{}|>", "<fim_{}>") for part in ("prefix", "middle", "suffix")),
@@ -86,7 +97,7 @@ def named_tokenization(header: Header) -> Tokenization:
     tokenizer.add_tokens(_added_tokens(vocabulary, found, strips="phi-3" in name or "phi3" in name))
     adds_bos = vocabulary["model"] == "gemma4" or vocabulary.get("add_bos_token", kind.adds_bos)
     start = vocabulary.get("bos_token_id", 1 if vocabulary["model"] == "llama" else None)
-    return Tokenization(tokenizer, start if adds_bos else None, ends)
+    return Tokenization(tokenizer, start if adds_bos and start in range(len(pieces)) else None, ends)
 
 
 def _kind(vocabulary: Mapping[str, Any]) -> _Kind | None:
@@ -115,6 +126,8 @@ def _ends_by_text(vocabulary: Mapping[str, Any]) -> set[int]:
         texts |= set() if f"{role}_token_id" in vocabulary else usual
     if "<|tool_response>" in pieces:
         texts.remove("</s>")  # In Gemma 4 it is an HTML tag.
+    if "<|return|>" in pieces or "<|flush|>" in pieces:
+        texts.remove("<|end|>")  # Beside these it ends only one message of a reply.
     return {id_ for id_, piece in enumerate(pieces) if piece in texts}
 
 

@@ -64,6 +64,9 @@ def _write_files(header: Header, tokenization: Callable[[Header], Tokenization],
         raise ConfigError(
             f"{header.path} is {header.architecture}, which is not a model that generates text."
         )
+    for key in ("bos_token_id", "eos_token_id"):
+        if "tokens" in vocabulary and vocabulary.get(key, 0) not in range(len(vocabulary["tokens"])):
+            del vocabulary[key]  # as libllama does
     tokens, sampling = tokenization(header), header.under("general.sampling")
     ends = [vocabulary["eos_token_id"], *tokens.end_ids] if "eos_token_id" in vocabulary else []
     files: dict[str, dict[str, Any]] = {
@@ -85,13 +88,13 @@ def _write_files(header: Header, tokenization: Callable[[Header], Tokenization],
                 special_tokens=[{"id": "start", "ids": [start], "tokens": [vocabulary["tokens"][start]]}],
             )
         tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-        files["tokenizer_config"] = _tokenizer_config(header, start)
+        files["tokenizer_config"] = _tokenizer_config(header, vocabulary, start)
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
 
 
-def _tokenizer_config(header: Header, start: int | None) -> dict[str, Any]:
-    vocabulary, templates = header.under("tokenizer.ggml"), header.under("tokenizer.chat_template")
+def _tokenizer_config(header: Header, vocabulary: Mapping[str, Any], start: int | None) -> dict[str, Any]:
+    templates = header.under("tokenizer.chat_template")
     ids = {f"{name}_token": vocabulary.get(f"{name}_token_id") for name in ("bos", "eos")}
     if start is not None:
         ids["bos_token"] = start

@@ -9,8 +9,11 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from huggingface_hub import constants
 
+import socore_native
 from socore import ConfigError, EngineArgs
-from socore_llamacpp.toolkit.gguf.files import find_gguf
+from socore_native.toolkit.gguf.files import find_gguf
+from socore_native.toolkit.spec import DecoderSpec
+from tests.gguf_writing import llama
 
 COMMIT = "a" * 40
 FILES = [
@@ -122,3 +125,11 @@ def test_a_download_that_lacks_a_part_is_completed(find, tmp_path):
     (part := next(tmp_path.rglob(FILES[7]))).unlink()
     assert find("F16") == FILES[6]
     assert part.is_file()
+
+
+def test_native_opens_a_model_of_the_cache_by_its_name(find, tmp_path):
+    find("Q8_0")
+    llama(next(tmp_path.rglob(FILES[0])).resolve(), kinds={"": "Q8_0"})
+    args = EngineArgs(model="owner/repo:Q8_0", download_dir=str(tmp_path))
+    weights = dict(DecoderSpec.from_checkpoint(socore_native.open_checkpoint(args)).weights())
+    assert weights["0.down"].parts[0].kind == "Q8_0"
