@@ -3,12 +3,13 @@
 import json
 import math
 import random
+import tracemalloc
 from decimal import Decimal
 
 import pytest
 
 from socore._constraints.analysis.schema.lowering import lower
-from socore._constraints.decoding.quotes import masks
+from socore._constraints.decoding.quotes import masks, values
 from socore._constraints.decoding.quotes.claims import Claim, place
 from socore._constraints.decoding.quotes.masks import AnySpan, Listed
 from socore._constraints.decoding.quotes.matching import is_ambiguous, loss_at, match, may_match, value_at
@@ -218,6 +219,31 @@ def test_the_masks_keep_to_the_same_boundaries():
     assert (b'"', True) in mask.ways(b'"2.5')
     assert (b'"', True) not in mask.ways(b'"2')
     assert not any(way.startswith((b'"5', b'"3')) for way, _ in mask.ways(b""))
+
+
+def test_a_bracket_that_is_not_closed_takes_no_digit_away():
+    numbers = {found.readings[0].value for found in source_of("GARDENIA SDN BHD (139386 X)").values}
+    assert numbers == {139386}
+
+
+def test_a_long_source_is_indexed_in_a_few_bytes_for_each_character():
+    text = "Nothing of note is in this line. " * 9000 + "Zoë"
+    tracemalloc.start()
+    try:
+        source = source_of(text)
+        assert [source[span] for span in source.near("zoe")] == ["Zoë"]
+        assert tracemalloc.get_traced_memory()[1] < 12 * len(text)
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_block_is_not_read_for_digits_of_other_numbers(monkeypatch):
+    source, read = source_of("12 7.10 or 3271 or 2715. " * 400 + "Pay 27.10"), []
+    monkeypatch.setattr(
+        values.Values, "_read", lambda *args, own=values.Values._read: read.append(0) or own(*args)
+    )
+    assert [source[span] for span in source.places_of(Decimal("27.1"))] == ["27.10"]
+    assert len(read) <= 2  # of 10 blocks, whose margins overlap
 
 
 def test_a_required_quote_is_found_at_the_end_of_a_long_source(monkeypatch):

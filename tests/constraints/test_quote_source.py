@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from socore._constraints.decoding.quotes.characters import BLOCK
 from socore._constraints.decoding.quotes.source import Passage, Source
 
 FAMILY = "👨\u200d👩\u200d👧"
@@ -61,6 +62,12 @@ def test_a_value_is_found_between_word_boundaries(text, value, found):
 def test_a_near_match_has_the_same_letters_and_digits(text, value, found):
     source = source_of(text)
     assert [source[span] for span in source.near(value)] == found
+
+
+def test_whitespace_and_folded_characters_keep_their_offsets_across_blocks():
+    for lead in range(BLOCK - 12, BLOCK + 2):
+        text = "." * lead + "Straße \t\n ﬁve" + " " * 2 * BLOCK + "ﬁve"
+        assert list(Source([Passage(0, text)]).exact("strasse five five")) == [(lead, len(text))]
 
 
 def test_no_quote_runs_from_one_message_into_the_next():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from socore._constraints.decoding.quotes.source import Passage, Source
+from socore._constraints.decoding.quotes.values import Values
 from socore._plugins.pointer import steps
 from tests.engine.reply.intending import IntendingRunner
 from tests.engine.simulated import SimulatedRunner, job, run, running
@@ -61,6 +62,16 @@ def test_a_value_gets_the_sources_letters_or_is_left_out(quote, backend):
     assert reply == {"song": "Dancing\n Queen", "band": "ABBA", "genre": None}
     assert document.sources["/band"] == {"message": 0, "start": 23, "end": 27}
     assert (document.left_out, document.overridden) == (("/year", "/genre"), ())
+
+
+def test_little_of_a_long_source_is_read_for_a_value_that_is_written_again(quote, monkeypatch):
+    read = []
+    monkeypatch.setattr(Values, "_read", lambda *args, own=Values._read: read.append(0) or own(*args))
+    filler = "Item 12 is 4.50, as it was on the last line.\n" * 25_000
+    meant = {"item": "Item 12", "city": "Oslo today please"}
+    reply, document = quote([f"{filler}Send it to Oslo today", filler], meant, record(item=QUOTE, city=QUOTE))
+    assert (reply, document.overridden) == ({"item": "Item 12", "city": "Oslo today"}, ("/city",))
+    assert len(read) < 200  # of 2,200 blocks
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

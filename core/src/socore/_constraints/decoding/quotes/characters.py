@@ -1,5 +1,6 @@
 """What quoting needs to know of each character of a text: its folded form, and where words begin and end."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from enum import IntEnum
@@ -8,6 +9,9 @@ from functools import lru_cache
 import numpy as np
 import regex
 from numpy.typing import NDArray
+
+BLOCK = 4096
+"""Characters that are changed at a time. `str.translate` is much quicker where all are ASCII."""
 
 
 class _Class(IntEnum):
@@ -73,7 +77,7 @@ def significant(text: str) -> list[str]:
 
 def after_prefixes(text: str) -> list[int]:
     """List the offsets inside words at which a quote may begin."""
-    if text.isascii() or not regex.search(r"[\u05d0-\u064a]", text):
+    if text.isascii() or not re.search(r"[\u05d0-\u064a]", text):
         return []
     return [end for found in _PREFIXES.finditer(text) for group in (1, 2, 3, 4) for end in found.ends(group)]
 
@@ -89,37 +93,31 @@ def _classify(character: str) -> _Class:
     return next((found for pattern, found in _CLASSES if pattern.match(character)), _Class.OTHER)
 
 
-class Characters:
-    """A text as arrays. Python looks at each distinct character once, and numpy does the rest."""
+class Table(dict[int, str | None]):
+    """For `str.translate`. It asks `change` about each distinct character once."""
 
-    def __init__(self, text: str) -> None:
-        codes = _code_points(text).astype(np.intp)
-        counts = np.bincount(codes)
-        distinct = np.flatnonzero(counts)
-        self._indices = (np.cumsum(counts > 0) - 1)[codes]
-        self._distinct = [chr(code) for code in distinct.tolist()]
+    def __init__(self, change: Callable[[str], str]) -> None:
+        self._change = change
 
-    def mapped(self, change: Callable[[str], str]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
-        """Change every character. Return the new code points, and the offset that each came from."""
-        changed = [change(character) for character in self._distinct]
-        sizes = np.array([len(each) for each in changed], np.intp)
-        lengths = sizes[self._indices]
-        origins = np.repeat(np.arange(len(lengths)), lengths)
-        shifts = np.cumsum(sizes)[self._indices] - np.cumsum(lengths)
-        return _code_points("".join(changed))[np.arange(len(origins)) + shifts[origins]], origins
-
-    def boundaries(self) -> NDArray[np.bool_]:
-        """Say for each offset, the end included, whether a quote may begin or end there."""
-        classes = np.array([_classify(each) for each in self._distinct], np.uint8)[self._indices]
-        offsets = np.arange(len(classes))
-        attached = (classes == _Class.MARK) | (classes == _Class.JOINER)
-        in_word = classes[np.maximum.accumulate(np.where(attached, 0, offsets))] == _Class.WORD
-        flags_before = offsets - np.maximum.accumulate(np.where(classes == _Class.FLAG, -1, offsets)) - 1
-        inside = attached | ((classes == _Class.FLAG) & (flags_before % 2 == 1))
-        inside[1:] |= (in_word[:-1] & in_word[1:]) | (classes[:-1] == _Class.JOINER)
-        inside[:1] = False
-        return np.append(~inside, True)
+    def __missing__(self, code: int) -> str | None:
+        return self.setdefault(code, self._change(chr(code)) or None)
 
 
-def _code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+def word_boundaries(text: str) -> NDArray[np.bool_]:
+    """Say for each offset, the end included, whether a quote may begin or end there."""
+    table = Table(lambda character: chr(_classify(character)))
+    blocks = (text[start : start + BLOCK].translate(table).encode() for start in range(0, len(text), BLOCK))
+    classes = np.frombuffer(b"".join(blocks), np.uint8)
+    inside = (classes == _Class.MARK.value) | (classes == _Class.JOINER.value)
+    in_word = classes == _Class.WORD.value
+    attached, flags = np.flatnonzero(inside), np.flatnonzero(classes == _Class.FLAG.value)
+    in_word[attached] = in_word[np.maximum(_run_starts(attached) - 1, 0)]
+    inside[flags] = (flags - _run_starts(flags)) % 2 == 1
+    inside[1:] |= (in_word[:-1] & in_word[1:]) | (classes[:-1] == _Class.JOINER.value)
+    inside[:1] = False
+    return np.append(~inside, True)
+
+
+def _run_starts(offsets: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Give each offset the first of the consecutive ones that it is among."""
+    return np.maximum.accumulate(np.where(np.diff(offsets, prepend=-2) > 1, offsets, 0))

@@ -9,10 +9,10 @@ from itertools import islice
 import regex
 
 from socore._constraints.analysis.schema import Expectation
-from socore._constraints.decoding.quotes.source import Source, Span
+from socore._constraints.decoding.quotes.source import LONG, Source, Span
 from socore._values import Conventions, Form, Reading, forms, read
 
-_MAX_PLACES = 1024
+_MAX_PLACES, _MAX_PLACES_IF_LONG = 1024, 64
 _LONGEST_VALUE = 64
 _TYPED_SAMPLES = ("2020-10-10 10:10", "2020-10-10", "10:10", "10", "10.10")
 _JSON_NUMBER = regex.compile(r"-?[0-9]+(?:\.[0-9]+)?")
@@ -27,10 +27,10 @@ def match(value: str | Decimal, source: Source, expectation: Expectation) -> lis
     Of a value that the source has very often, only the first places are given.
     """
     if isinstance(value, Decimal):
-        return _first(source.places_of(value))
+        return _first(source.places_of(value), source)
 
     def accepted(spans: Iterable[Span]) -> list[Span]:
-        return _first(span for span in spans if expectation.free_text or expectation.accepts(source[span]))
+        return _first((s for s in spans if expectation.free_text or expectation.accepts(source[s])), source)
 
     return (
         accepted(source.exact(value))
@@ -76,8 +76,8 @@ def typed_forms(reading: Reading, expectation: Expectation) -> Iterator[Form]:
             yield form
 
 
-def _first(spans: Iterable[Span]) -> list[Span]:
-    return sorted(set(islice(spans, _MAX_PLACES)))
+def _first(spans: Iterable[Span], source: Source) -> list[Span]:
+    return sorted(set(islice(spans, _MAX_PLACES_IF_LONG if len(source.text) > LONG else _MAX_PLACES)))
 
 
 @lru_cache(maxsize=256)
@@ -98,9 +98,9 @@ def _typed_places(written: str, source: Source, expectation: Expectation) -> lis
     for meant in () if expectation.free_text else _meant(written, source):
         if not any(typed_forms(meant, expectation)):
             continue
-        same = source.places_of(meant.value)
         spans = (Span(*found[:2]) for found in source.values.like(meant.value))
-        if found := _first(same) or _first(s for s in spans if _typed_form(s, written, source, expectation)):
+        formed = (span for span in spans if _typed_form(span, written, source, expectation))
+        if found := _first(source.places_of(meant.value), source) or _first(formed, source):
             return found
     return []
 

@@ -13,15 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from socore._constraints.decoding.quotes.characters import (
-    Characters,
+    BLOCK,
+    Table,
     after_prefixes,
     fold,
     letters,
     significant,
+    word_boundaries,
 )
 from socore._constraints.decoding.quotes.values import Values
 from socore._values import Conventions, read
 
+LONG = 1_000_000
+"""In a source of more characters, a value gets fewer places, and is written again from an excerpt."""
+_STRETCH, _STRETCHES_KEPT = re.compile(r"(?s).{1,2000}(?:\n|\Z)|.{1,2000}\s|.{1,2000}"), 32
+_SPACES = re.compile("  +")
 _UNKNOWN = Conventions()
 _SUFFIX = re.compile(r"[+#](?<=[A-Za-z].)\+?(?![\w+#])|\+(?<=[A-Za-z].)\+(?=\d)")
 _JOINING_HYPHEN = re.compile(r"-(?<=[A-Za-z\d]-)(?=\d)")
@@ -54,7 +60,6 @@ class Source:
         self._passages = passages
         self._given = conventions
         self._starts = [0, *accumulate(len(passage.text) + 1 for passage in passages)]
-        self._breaks = np.array(self._starts[1:-1], np.intp) - 1
 
     @cached_property
     def conventions(self) -> Conventions:
@@ -68,7 +73,7 @@ class Source:
     @cached_property
     def boundaries(self) -> NDArray[np.bool_]:
         """Say for each offset whether a word begins or ends there. "C++" and "A+" are words."""
-        boundaries = self._characters.boundaries()
+        boundaries = word_boundaries(self.text)
         boundaries[[at for suffix in _SUFFIX.finditer(self.text) for at in range(*suffix.span())]] = False
         return boundaries
 
@@ -88,16 +93,12 @@ class Source:
     @cached_property
     def words(self) -> "Index":
         """Ignores case, and takes a run of whitespace for a space."""
-        return Index(self._characters, fold, self._word_starts, self.boundaries, self._breaks)
+        return Index(self._passages, fold, self._word_starts, self.boundaries)
 
     @cached_property
     def letters(self) -> "Index":
         """Ignores punctuation, whitespace and accents too."""
-        return Index(self._characters, letters, self._word_starts, self.boundaries, self._breaks)
-
-    @cached_property
-    def _characters(self) -> Characters:
-        return Characters(self.text)
+        return Index(self._passages, letters, self._word_starts, self.boundaries)
 
     @cached_property
     def _word_starts(self) -> NDArray[np.bool_]:
@@ -124,13 +125,22 @@ class Source:
 
     def without(self, spans: Iterable[Span]) -> "Source":
         """The text between the spans, each stretch as a passage of its own."""
-        gaps = sorted([*spans, *(Span(at, at + 1) for at in self._breaks.tolist())])
-        if len(gaps) == len(self._breaks):
+        gaps = sorted([*spans, *(Span(start - 1, start) for start in self._starts[1:-1])])
+        if len(gaps) < len(self._passages):
             return self
         starts = accumulate((gap.end for gap in gaps), max, initial=0)
         ends = [*(gap.start for gap in gaps), len(self.text)]
         passages = [Passage(None, self.text[start:end]) for start, end in zip(starts, ends, strict=True)]
         return Source(passages, self.conventions)
+
+    def far_from(self, text: str) -> list[Span]:
+        """Of a long source, give all but the stretches that have the most words of `text`."""
+        if len(self.text) <= LONG:
+            return []
+        words = set(text.casefold().split())
+        stretches = [Span(*found.span()) for found in _STRETCH.finditer(self.text)]
+        stretches.sort(key=lambda span: -len(words.intersection(self[span].casefold().split())))
+        return stretches[_STRETCHES_KEPT:]
 
     def exact(self, value: str) -> Iterator[Span]:
         """Find the value, whatever its case, whitespace and typography."""
@@ -174,45 +184,47 @@ class Source:
 
 
 class Index:
-    """The source with every character changed in one way. A value is changed likewise, and searched for."""
+    """The source with every character changed in one way. A value is changed likewise, and searched for.
+
+    Where a character came from is worked out only for the blocks in which something is found.
+    """
 
     def __init__(
         self,
-        characters: Characters,
+        passages: Sequence[Passage],
         change: Callable[[str], str],
         starts: NDArray[np.bool_],
         boundaries: NDArray[np.bool_],
-        breaks: NDArray[np.intp],
     ) -> None:
-        codes, origins = characters.mapped(change)
-        at = np.searchsorted(origins, breaks)
-        codes, origins = np.insert(codes, at, ord(_BREAK)), np.insert(origins, at, breaks)
-        blank = codes == ord(" ")
-        kept = ~blank
-        kept[1:] |= ~blank[:-1]
-        self._change = change
-        self._origins = origins = origins[kept]
-        self._text = codes[kept].tobytes().decode("utf-32-le", "surrogatepass")
-        # A character that the change drops, such as an accent, goes with the one before it.
-        stops = np.flatnonzero(boundaries)
-        self._ends = stops[np.cumsum(boundaries)[origins]]
-        self._opens = starts[origins] & (np.diff(origins, prepend=-1) > 0)
-        self._closes = self._ends <= np.append(origins[1:], len(boundaries))
+        self._table, self._sizes = Table(change), Table(lambda character: chr(len(change(character))))
+        self._starts, self._boundaries = starts.data, boundaries.tobytes()
+        self._blocks: list[tuple[int, str, int]] = []  # a passage's offset and text, and an offset in it
+        self._origins: dict[int, memoryview] = {}  # for each block, from its start
+        parts, base = [""], 0
+        for _, text in passages:
+            for start in range(0, len(text), BLOCK):
+                changed = _SPACES.sub(" ", text[start : start + BLOCK].translate(self._table))
+                if changed := changed if parts[-1][-1:].strip() else changed.removeprefix(" "):
+                    parts.append(changed)
+                    self._blocks.append((base, text, start))
+            parts.append(_BREAK)
+            self._origins[len(self._blocks)] = memoryview(b"\0")
+            self._blocks.append((base, text, len(text)))
+            base += len(text) + 1
+        self._text, self._ends = "".join(parts), list(accumulate(map(len, parts[1:])))
 
     def find(self, value: str) -> Iterator[Span]:
         """Yield the spans that are `value`, from one word boundary to another."""
-        needle = self._needle(value).rstrip()
-        for first in self._occurrences(needle):
-            if self._closes[last := first + len(needle) - 1]:
-                yield Span(int(self._origins[first]), int(self._ends[last]))
+        for start, last, following in self._occurrences(self._needle(value).rstrip()):
+            # A character that the change drops, such as an accent, goes with the one before it.
+            if (end := self._boundaries.index(True, last + 1)) <= following:
+                yield Span(start, end)
 
     def begun(self, value: str) -> Iterator[Span]:
         """Yield the spans that are `value` and start at a word boundary. They may end inside a word."""
-        needle = self._needle(value)
-        for first in self._occurrences(needle):
-            last, *following = self._origins[first + len(needle) - 1 :][:2].tolist()
-            if following != [last]:  # as when "s" is half of a folded "ß"
-                yield Span(int(self._origins[first]), last + 1)
+        for start, last, following in self._occurrences(self._needle(value)):
+            if following != last:  # as when "s" is half of a folded "ß"
+                yield Span(start, last + 1)
 
     def has_beginning(self, value: str) -> bool:
         """Whether `value` may yet be found once more is added to it."""
@@ -220,13 +232,28 @@ class Index:
         return not needle or next(self._occurrences(needle), None) is not None
 
     def _needle(self, value: str) -> str:
-        changed = "".join(map(self._change, value))
+        changed = value.translate(self._table)
         words = " ".join(changed.split())
         return words + " " if words and changed.endswith(" ") else words
 
-    def _occurrences(self, needle: str) -> Iterator[int]:
-        first = self._text.find(needle) if needle else -1
+    def _occurrences(self, needle: str) -> Iterator[tuple[int, int, int]]:
+        """Yield the origins of the first and last characters of each that starts a word, and of the next."""
+        first, size = self._text.find(needle) if needle else -1, len(needle)
         while first >= 0:
-            if self._opens[first]:
-                yield first
+            if self._starts[start := self._origin(first)] and not (
+                first and self._origin(first - 1) == start
+            ):
+                yield start, self._origin(first + size - 1), self._origin(first + size)
             first = self._text.find(needle, first + 1)
+
+    def _origin(self, offset: int) -> int:
+        block = bisect_right(self._ends, offset)
+        base, text, start = self._blocks[block]
+        if block not in self._origins:
+            own = text[start : start + BLOCK]
+            sizes = np.frombuffer(own.translate(self._sizes).encode(), np.uint8)
+            codes = np.frombuffer(own.translate(self._table).encode("utf-32-le", "surrogatepass"), np.uint32)
+            kept = codes != ord(" ")
+            kept |= np.append(True, kept[:-1])
+            self._origins[block] = np.arange(len(own), dtype=np.uint16).repeat(sizes)[kept].data
+        return base + start + self._origins[block][offset - self._ends[block]]

@@ -18,7 +18,6 @@ _DATE_TIME_GAP = re.compile(r"[ T]|(?<=[日일])")
 _COUNT_AND_PRICE = re.compile(r"\d+ (?=\d{3}\.\d+\Z)")
 _UNPLAIN_DIGITS = re.compile(r"[^\D0-9]|\d[^\x00-\u2fff]")
 _NO_DIGITS = bytes.maketrans(b"0123456789", b"#" * 10)
-_NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
 
 
 class _Block(NamedTuple):
@@ -33,6 +32,7 @@ class Values:
         self._text = text
         self._conventions = conventions
         self._blocks: dict[int, _Block] = {}
+        self._in_words: dict[int, set[object]] = {}  # for each block, the values that need no digits
         self._starts = range(0, len(text), _BLOCK)
 
     def __iter__(self) -> Iterator[Found]:
@@ -40,9 +40,9 @@ class Values:
 
     def like(self, value: Decimal | date | time) -> Iterator[Found]:
         """Yield the values in those blocks that may have `value`."""
+        signs = _signs_of(value)
         for start in self._starts:
-            text = self._text[max(0, start - _MARGIN) : start + _BLOCK + _MARGIN]
-            if start in self._blocks or _may_have(text, value):
+            if start in self._blocks or self._may_have(start, value, signs):
                 yield from self._block(start).values
 
     def at(self, start: int, end: int) -> list[Reading]:
@@ -57,6 +57,16 @@ class Values:
 
     def interior(self) -> list[int]:
         return [offset for start in self._starts for offset in self._block(start).interior]
+
+    def _may_have(self, start: int, value: Decimal | date | time, signs: re.Pattern[str]) -> bool:
+        """A test that is much quicker than reading a block, and passes every block that has the value."""
+        text = self._text[max(0, start - _MARGIN) : start + _BLOCK + _MARGIN]
+        if signs.search(text) or (not text.isascii() and _UNPLAIN_DIGITS.search(text)):
+            return True
+        if isinstance(value, Decimal) and start not in self._in_words:
+            in_words = find(text.encode(errors="replace").translate(_NO_DIGITS).decode())
+            self._in_words[start] = {reading.value for found in in_words for reading in found.readings}
+        return value in self._in_words.get(start, ())
 
     def _block(self, offset: int) -> _Block:
         start = offset - offset % _BLOCK
@@ -101,23 +111,21 @@ class Values:
         elif isinstance(value, date) and (at := self._text.find(str(value.year), start, end)) >= 0:
             return [Found(at, at + len(str(value.year)), (Reading(Decimal(value.year)),))]
         elif self._is_aside(found):
-            return self._find(start + 1, end - 1)
+            return self._find(start + 1, end - self._text.endswith(")", start, end))
         elif count := _COUNT_AND_PRICE.match(self._text, start, end):  # "2 100.00" may be two columns
             return self._find(start, count.end()) + self._find(count.end(), end)
         return []
 
 
-def _may_have(text: str, value: Decimal | date | time) -> bool:
-    """A test that is much quicker than reading the text, and passes every text that has the value."""
-    if isinstance(value, time) or (not text.isascii() and _UNPLAIN_DIGITS.search(text)):
-        return True
+def _signs_of(value: Decimal | date | time) -> re.Pattern[str]:
+    """What a text must hold if it has the value in plain digits."""
+    if isinstance(value, time) or not value:
+        return re.compile("")
     if isinstance(value, date):
         # In another time zone, the same moment may be on another day.
         year, day = f"{value.year % 100:02}", r"\d\d?" if isinstance(value, datetime) else f"0?{value.day}"
-        apart = rf"(?s){year}(?:\D.{{0,15}}(?<!\d)|\D|\d\d){day}(?!\d)|(?<!\d){day}\D.{{0,24}}{year}(?!\d)"
-        return year in text and bool(re.search(apart, text))
-    digits = bytes(ord("0") + digit for digit in value.as_tuple().digits).strip(b"0")
-    if digits in text.encode("ascii", "ignore").translate(None, _NOT_DIGITS):
-        return True
-    in_words = find(text.encode(errors="replace").translate(_NO_DIGITS).decode())
-    return any(reading.value == value for found in in_words for reading in found.readings)
+        after = rf"{year}(?:\D.{{0,15}}(?<!\d)|\D|\d\d){day}(?!\d)"
+        return re.compile(rf"(?s)\A(?=.*{year}).*?(?:{after}|(?<!\d){day}\D.{{0,24}}{year}(?!\d))")
+    first, *others = "".join(map(str, value.as_tuple().digits)).strip("0")
+    # Four more digits may be the rest of a date, whose year is the value.
+    return re.compile(r"\D?".join([f"{first}(?<![1-9].)", *others]) + r"(?:(?![1-9])|\d{4})")

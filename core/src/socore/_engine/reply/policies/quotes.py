@@ -233,11 +233,14 @@ class Quotes(Policy):
         reason = "The value is not in the source, or another field uses that span."
         yield Replace(reply.guide.tokens_before(kept), (), Override(document, path, reason, own))
         others = [] if expectation.shares_words else self._rivals(document, Claim(path, "", (), 0))
-        for source in (self._source.without(one.span for one in place(others, self._source)), self._source):
+        far = self._source.far_from(f"{own} {reply.job.prompt_text.text}")
+        for source in map(
+            self._source.without, ([*far, *(one.span for one in place(others, self._source))], far)
+        ):
             if expectation.free_text and tries == 1 and source.text.strip():
                 reply.note(_Masked(AnySpan(text, start, source)))
                 return
             if (listed := Listed(text, start, source, expectation)).values:
                 reply.note(_Masked(listed))
                 return
-        raise no_quote(path, listed.bound)
+        raise no_quote(path, "Only an excerpt of so long a source was searched." if far else listed.bound)
