@@ -1,6 +1,6 @@
 """How models write tool calls and thinking."""
 
-from attrs import field, frozen
+from attrs import frozen
 
 CALL_ID = "{id}"
 
@@ -18,11 +18,10 @@ class ArgumentFormat:
     separator: str = ""
     before_string: str | None = None
     """If strings have no quotes or escapes, what stands around them in place of the text around JSON."""
-    after_string: str = field(default="")
+    after_string: str = ""
 
-    @after_string.validator
-    def _ends_a_string(self, _: object, after_string: str) -> None:
-        if not self.before_value or (self.before_string is not None and not after_string):
+    def __attrs_post_init__(self) -> None:
+        if not self.before_value or (self.before_string is not None and not self.after_string):
             raise ValueError("An argument format needs before_value, and after_string with before_string.")
 
 
@@ -41,14 +40,14 @@ class ToolFormat:
 
     name: str
     """What `--tool-call-parser` calls it."""
-    marker: str = field(default="")
+    marker: str = ""
     """The start of the calls' text that commits the model to calling. No JSON value may begin with it.
 
     Without a marker, text is a call only once it has run through a tool's name and `before_arguments`.
     """
     opening: str = ""
     before_name: str
-    before_arguments: str = field()
+    before_arguments: str
     after_arguments: str = ""
     separator: str | None = None
     """None means that the model makes one call in a reply."""
@@ -58,17 +57,13 @@ class ToolFormat:
     variants: tuple["ToolFormat", ...] = ()
     """Other spellings under the same name. One is used where the model's chat template writes it."""
 
-    @marker.validator
-    def _begins_the_calls(self, _: object, marker: str) -> None:
-        if not (self.opening + self.before_name).startswith(marker):
+    def __attrs_post_init__(self) -> None:
+        if not (self.opening + self.before_name).startswith(self.marker):
             raise ValueError(f"Tool format {self.name!r}: opening + before_name must begin with the marker.")
-
-    @before_arguments.validator
-    def _bounds_the_name(self, _: object, before_arguments: str) -> None:
         if self.arguments:
-            if not (self.after_arguments and (before_arguments or self.arguments.before_key)):
+            if not (self.after_arguments and (self.before_arguments or self.arguments.before_key)):
                 raise ValueError(f"Tool format {self.name!r}: nothing ends the name, or the arguments.")
-        elif not (self.before_name and before_arguments):
+        elif not (self.before_name and self.before_arguments):
             raise ValueError(f"Tool format {self.name!r}: before_name and before_arguments cannot be empty.")
 
 

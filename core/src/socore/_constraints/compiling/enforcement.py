@@ -264,16 +264,12 @@ def _check_abilities(constraint: Constraint, plugin: Plugin) -> None:
 
 
 def _has_open_keys(schema: Mapping[str, Any]) -> bool:
-    """Whether this subschema, or a `true` right under it, lets the model make up a key."""
-    if schema.keys() & {"const", "enum"}:
+    """Whether this subschema of the normal form lets the model make up a key, in it or in its items."""
+    if "enum" in schema:
         return False
-    if "type" not in schema:
-        return not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"} or True in schema.get("anyOf", ())
-    under = [*schema.get("properties", {}).values(), *schema.get("prefixItems", ())]
-    if "array" in schema["type"]:
-        under.append(schema.get("items", True))
-    closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
-    return ("object" in schema["type"] and not closed) or any(one is True for one in under)
+    if schema.get("type") == "object":
+        return schema.get("additionalProperties") is not False or "patternProperties" in schema
+    return "items" not in schema if schema.get("type") == "array" else not schema
 
 
 def _digits_mentioned(schema: object) -> Iterator[int]:
