@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
 from socore import FrontendArgs, RequestError
-from socore._api.images import sources
+from socore_cpu.toolkit.images import fetching
 
 
 def fetch(path, *, listed=True):
@@ -36,7 +36,7 @@ def fetch(path, *, listed=True):
         async with LoopbackServer(apps[0]) as own, LoopbackServer(apps[1]) as other:
             hosts = [f"127.0.0.1:{own.port}"] if listed else []
             frontend = FrontendArgs(allowed_media_domains=hosts, max_body_size=2000)
-            return await sources.fetch(str(own.make_url(path)), "url", frontend)
+            return await fetching.fetch(str(own.make_url(path)), "url", frontend)
 
     try:
         return asyncio.run(run())
@@ -69,6 +69,6 @@ def test_a_fetch_keeps_its_bounds(path, words):
 
 
 def test_a_stalled_fetch_ends(monkeypatch):
-    monkeypatch.setattr(sources, "FETCH_SECONDS", 0.2)
+    monkeypatch.setattr(fetching, "FETCH_SECONDS", 0.2)
     with pytest.raises(RequestError, match="not fetched within"):
         fetch("/stalled")

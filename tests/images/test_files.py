@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from socore import RequestError
-from socore._api.images.sources import read_data_url
+from socore._api.images import read_data_url
 from socore_cpu.toolkit.images.decoding import decode
 from tests.images.pictures import data_url, saved, sign
 

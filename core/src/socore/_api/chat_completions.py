@@ -11,7 +11,7 @@ from socore._api.chat.messages import read_images
 from socore._api.chat.tools import count_tools
 from socore._api.context import Chunks, RequestContext
 from socore._api.generation import Generation
-from socore._api.images.reader import Images
+from socore._api.images import Images
 from socore._api.jobs import check_limit, check_text_length, room_after
 from socore._api.logprobs import chat_logprobs
 from socore._api.output_spec import OutputSpec, read_output_spec

@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from socore._api.chat_completions import chat_completions, chat_prompt, open_images
 from socore._api.completions import completions
 from socore._api.context import ContextRequest, RequestContext
-from socore._api.images.reader import Images
+from socore._api.images import Images
 from socore._api.jobs import check_text_length, token_ids
 from socore._api.openapi import describe_api
 from socore._api.output_spec import read_output_spec

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from socore._api.chat import Chat
-from socore._api.images.reader import ImageReader
+from socore._api.images import ImageReader
 from socore._api.metrics import Metrics
 from socore._config import EngineArgs, FrontendArgs
 from socore._constraints.compiling.compiler import Compiler

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from socore._api.images.sources import is_data_url, read_data_url
+from socore._api.images import is_data_url, read_data_url
 from socore._api.wire import Json, refuse
 from socore._errors import RequestError
 

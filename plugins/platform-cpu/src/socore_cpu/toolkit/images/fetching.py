@@ -1,34 +1,16 @@
-"""From an image's URL to the bytes of its file. No URL names a file on this machine."""
+"""Fetches an image from a host that the operator lists. No URL names a file on this machine."""
 
 import asyncio
-import base64
-import binascii
-from urllib.parse import unquote_to_bytes
 
 import aiohttp
 from yarl import URL
 
-from socore._api.wire import refuse
-from socore._config import FrontendArgs
-from socore._errors import RequestError
+from socore import FrontendArgs
+
+from .refusal import refuse
 
 FETCH_SECONDS = 10
 _REDIRECTS = 3
-
-
-def is_data_url(url: str) -> bool:
-    return url[:5].lower() == "data:"
-
-
-def read_data_url(url: str, param: str) -> bytes:
-    """The media type is passed over, since clients often guess it wrongly."""
-    head, _, data = url.partition(",")
-    if not head.lower().endswith(";base64"):
-        refuse(param, "must have the form data:image/png;base64,DATA", "invalid_image")
-    try:
-        return base64.b64decode(unquote_to_bytes(data).translate(None, b" \t\r\n"), validate=True)
-    except binascii.Error as error:
-        refuse(param, f"is not valid base64: {error}", "invalid_image")
 
 
 async def fetch(url: str, param: str, frontend: FrontendArgs) -> bytes:
@@ -58,7 +40,7 @@ async def fetch(url: str, param: str, frontend: FrontendArgs) -> bytes:
         problem = f"was not fetched within {FETCH_SECONDS} seconds"
     except (aiohttp.ClientError, ValueError) as error:
         problem = f"could not be fetched ({type(error).__name__})"
-    raise RequestError(f"`{param}` {problem}.", param=param, code="image_fetch_failed")
+    return refuse(param, problem, "image_fetch_failed")
 
 
 def _is_allowed(url: URL, frontend: FrontendArgs) -> bool:

@@ -1,12 +1,14 @@
-"""Checks and fetches one request's images. The toolkit's pipeline decodes and encodes them."""
+"""Checks one request's images. The toolkit fetches, decodes and encodes them."""
 
 import asyncio
+import base64
+import binascii
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from urllib.parse import unquote_to_bytes
 
 from socore._api.chat.messages import ImagePart
 from socore._api.chat.pictures import Pieces
-from socore._api.images.sources import fetch, is_data_url, read_data_url
 from socore._api.wire import refuse
 from socore._config import EngineArgs, FrontendArgs
 from socore._errors import ConfigError
@@ -40,6 +42,7 @@ class ImageReader:
         self.token = vision.token if vision else 0
         self._platform, self._args, self._frontend = platform, args, frontend
         if vision:
+            self._fetch = toolkit_module("images.fetching").fetch
             self._pipeline = toolkit_module("images.pipeline").Pipeline(
                 vision,
                 max_pixels=frontend.max_image_pixels,
@@ -74,4 +77,19 @@ class ImageReader:
     async def _read(self, part: ImagePart) -> bytes:
         if is_data_url(part.url):
             return await asyncio.to_thread(read_data_url, part.url, part.param)
-        return await fetch(part.url, part.param, self._frontend)
+        return bytes(await self._fetch(part.url, part.param, self._frontend))
+
+
+def is_data_url(url: str) -> bool:
+    return url[:5].lower() == "data:"
+
+
+def read_data_url(url: str, param: str) -> bytes:
+    """The media type is passed over, since clients often guess it wrongly."""
+    head, _, data = url.partition(",")
+    if not head.lower().endswith(";base64"):
+        refuse(param, "must have the form data:image/png;base64,DATA", "invalid_image")
+    try:
+        return base64.b64decode(unquote_to_bytes(data).translate(None, b" \t\r\n"), validate=True)
+    except binascii.Error as error:
+        refuse(param, f"is not valid base64: {error}", "invalid_image")
