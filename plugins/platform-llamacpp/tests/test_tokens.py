@@ -191,3 +191,14 @@ def test_names_give_the_end_tokens_that_libllama_knows_by_their_text(tmp_path):
         path = gguf_writing.write(tmp_path / f"{index}.gguf", "llama", metadata, {})
         named = named_tokenization(read_header(path, vocabulary=True))
         assert named.end_ids == Model(path, vocabulary_only=True).end_ids(), group
+
+
+def test_names_give_libllamas_tokenizer_for_sentencepiece_as_gemma_3_stores_it(tmp_path):
+    """No space goes before a text, and runs of spaces are added tokens."""
+    metadata = read_header(real("llama-spm"), vocabulary=True).under("tokenizer.ggml")
+    for id_, piece in enumerate(metadata["tokens"]):
+        if len(piece) > 1 and not piece.strip("\u2581"):
+            metadata["tokens"][id_], metadata["token_type"][id_] = " " * len(piece), 4
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in metadata.items()}
+    metadata["tokenizer.ggml.add_space_prefix"] = False
+    check_by_name(gguf_writing.write(tmp_path / "model.gguf", "llama", gguf_writing.SHAPE | metadata, {}))
