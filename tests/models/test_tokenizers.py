@@ -99,6 +99,13 @@ def test_wordpiece_is_refused():
         make_vocabulary(tokenizer, [0], 1)
 
 
+def test_a_multimodal_config_keeps_the_end_tokens_of_both_its_levels(folder):
+    (folder / "generation_config.json").unlink()
+    config = {"eos_token_id": [1, 0], "text_config": {"vocab_size": 280, "eos_token_id": 1}}
+    (folder / "config.json").write_text(json.dumps(config))
+    assert load_vocabulary(EngineArgs(model=str(folder))).end_ids == (2, 1, 0)
+
+
 def test_every_end_token_and_default_is_gathered(folder):
     args = EngineArgs(model=str(folder))
     loaded = load_tokenizer(args, fetch_checkpoint(args, weights=False))

@@ -69,6 +69,7 @@ _THINKING = {
     ("<think>", "</think>"): ("deepseek_r1", "qwen3", "deepseek_v3", "glm45"),
     ("<seed:think>", "</seed:think>"): ("seed_oss",),
     ("[THINK]", "[/THINK]"): ("mistral",),
+    ("<|channel>thought", "<channel|>"): ("gemma4",),
 }
 
 

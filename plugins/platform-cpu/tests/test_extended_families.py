@@ -16,6 +16,7 @@ from socore_cpu import runner as runner_module
 from socore_cpu.runner import CpuRunner
 from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES, VOCAB_SIZE, TinyModel
 from socore_cpu.toolkit.states import MAX_REPLAY, StateSizes
+from socore_cpu.toolkit.weights import WeightFiles
 from tests.logits import TOKENS, YARN, assert_matches
 
 pytestmark = pytest.mark.slow
@@ -92,6 +93,12 @@ def test_prompt_tokens_skip_the_layers_that_share_their_kv(tiny):
     assert rows == []
     check_step(runner, model, [Chunk(TOKENS, [0, 1, 2], 20, rows=3), Chunk(TOKENS[:9], [3], rows=0)])
     assert rows == [3, 3]
+
+
+def test_the_table_of_layer_inputs_counts_as_16_bits_under_int8(tiny):
+    files = WeightFiles.of(tiny("gemma4").checkpoint)
+    assert files.loaded_bytes(1) == files.parameters + VOCAB_SIZE * 6 * 32
+    assert files.loaded_bytes(2) == 2 * files.parameters
 
 
 def test_shared_layers_take_no_room_in_the_cache(tiny):

@@ -19,6 +19,8 @@ RENAMED = {
     "<filename>": ("[ARGS]", True),
     "<gh_stars>": ("<tool_call>", False),
     "<issue_start>": ("</tool_response>", False),
+    "<jupyter_text>": ("<|channel>", True),
+    "<jupyter_code>": ("<channel|>", True),
     "<issue_comment>": ("</think>", False),
 }
 

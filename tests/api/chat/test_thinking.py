@@ -49,6 +49,19 @@ def test_the_thinking_can_be_left_out_of_the_reply(thinker, stream):
     assert (found["reasoning"], found["content"]) == ("", ANSWER)
 
 
+@pytest.mark.parametrize("fields", [{}, {"stream": True}, {"response_format": RIPE}])
+def test_gemma_4_opens_its_thinking_with_a_special_token_and_a_word(scripted, tmp_path, fields):
+    path = tmp_path / "chat.jinja"
+    path.write_text(
+        "{% for each in messages %}{{ each.content.split('<channel|>')[-1] }}{% endfor %}"
+        "{% if enable_thinking %} Think.{% endif %}<|im_start|>assistant{{ '\\n' }}"
+    )
+    scripted.configure(str(path))
+    script = f"<|channel>thought\nIt is soft.<channel|>\n\n{ANSWER}"
+    found = scripted.chat(script, reasoning_effort="low", **fields)
+    assert (found["reasoning"].strip(), found["content"]) == ("It is soft.", ANSWER)
+
+
 def test_with_no_parser_a_constraint_keeps_to_any_budget(scripted):
     assert scripted.chat(ANSWER, response_format=RIPE, thinking_token_budget=0)["content"] == ANSWER
 

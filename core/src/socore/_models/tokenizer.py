@@ -91,7 +91,7 @@ def _describe(backend: tokenizers.Tokenizer, checkpoint: Checkpoint, folder: Pat
     named = read_optional(folder / "tokenizer_config.json").get("eos_token")
     named = named.get("content") if isinstance(named, dict) else named
     ends = [backend.token_to_id(named)] if named else []
-    for source in (read_optional(checkpoint.folder / "generation_config.json"), config):
+    for source in (read_optional(checkpoint.folder / "generation_config.json"), checkpoint.config, config):
         listed = source.get("eos_token_id")
         ends += listed if isinstance(listed, list) else [listed]
     usable = [id_ for id_ in ends if id_ is not None and 0 <= id_ < width]

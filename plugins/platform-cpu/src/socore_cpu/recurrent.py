@@ -72,6 +72,14 @@ class _Round:
     """Which of these sequences save their state after the chunk."""
     targets: Tensor
 
+    def gather(self, values: Tensor) -> Tensor:
+        """From [timeline, heads, ...] to [sequences, heads, tokens, ...]."""
+        return (
+            values.index_select(0, self.rows.flatten())
+            .view(*self.rows.shape, *values.shape[1:])
+            .transpose(1, 2)
+        )
+
 
 class StepRecurrence:
     """The recurrent layers' part of one pass. Its indices are worked out once, and every layer reuses them.
@@ -94,7 +102,7 @@ class StepRecurrence:
         self._order = indices(np.argsort(np.argsort(kinds, kind="stable")))
         self.new_rows = indices(np.flatnonzero(kinds == 2))
         """Where the pass's tokens lie in the timeline."""
-        self._sources = indices([run.source for run in runs])
+        self._sources = indices([run.source % len(cache.windows[0]) for run in runs])  # NONE is the last.
         self._replay = indices([row for run in runs for row in run.replay])
 
         journaled = np.flatnonzero(work.journal != NONE)
@@ -127,7 +135,11 @@ class StepRecurrence:
     def timeline(self, index: int, inputs: Tensor) -> Tensor:
         """Put each sequence's history before its new `inputs`, and keep what later passes will need."""
         journal, windows, inputs = self._cache.journals[index], self._cache.windows[index], inputs.float()
-        parts = [windows[self._sources].flatten(0, 1), journal[self._replay], inputs]
+        parts = [
+            windows.index_select(0, self._sources).flatten(0, 1),
+            journal.index_select(0, self._replay),
+            inputs,
+        ]
         timeline = torch.cat(parts).index_select(0, self._order)
         journal[self._journal_rows] = inputs[self._journaled]
         windows[self._targets] = timeline[self._saved_rows]
@@ -138,18 +150,18 @@ class StepRecurrence:
     ) -> Tensor:
         """Given [timeline, heads, size] and then [timeline, heads], return [tokens, heads, value_size]."""
         stored = self._cache.matrices[index]
-        states = stored[self._sources]
+        states = stored.index_select(0, self._sources)
         result = values.new_empty(len(self.new_rows) + 1, *values.shape[1:])
         for each in self._rounds:
-            vectors = (part[each.rows].transpose(1, 2) for part in (queries, keys, values))
+            vectors = (each.gather(part) for part in (queries, keys, values))
             # With no rate and no decay, padding leaves the state as it is.
-            gates = ((part[each.rows] * each.is_real[..., None]).mT for part in (rates, log_decays))
-            before = states if len(each.sequences) == len(states) else states[each.sequences]
+            gates = (each.gather(part) * each.is_real[:, None] for part in (rates, log_decays))
+            before = states if len(each.sequences) == len(states) else states.index_select(0, each.sequences)
             outputs, after = _delta_chunk(before, *vectors, *gates, updates_state=each.updates_state)
             result[each.outputs] = outputs.transpose(1, 2).flatten(0, 1)
             if after is not None:
-                states[each.sequences] = after
-                stored[each.targets] = after[each.saved]
+                states.index_copy_(0, each.sequences, after)
+                stored.index_copy_(0, each.targets, after.index_select(0, each.saved))
         return result[:-1]
 
 

@@ -56,7 +56,8 @@ class Thought:
     def _read(self, token: int) -> list[int]:
         """Return the tokens to write for `token`. At the end marker they lead up to the answer."""
         data = self._vocabulary.tokens[token]
-        if token in self._vocabulary.special_ids and data not in (self._start, self._end):
+        opens = self._start.startswith(self.text.lstrip() + data)  # The marker may go on after this token.
+        if token in self._vocabulary.special_ids and not opens and data not in (self._start, self._end):
             return [token]
         self.text += data
         self.opened = self.opened or self.text.lstrip().startswith(self._start)

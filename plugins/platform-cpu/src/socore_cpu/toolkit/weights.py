@@ -22,6 +22,8 @@ FLOAT_TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16
 _INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
 _BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
 """Older checkpoints store these, and they are computed again."""
+_LAYER_INPUTS = "embed_tokens_per_layer.weight"
+"""Half of a small Gemma 4's parameters. They stay in 16 bits under int8."""
 
 _Tensor = TypeVar("_Tensor", NDArray[Any], Quantized)
 
@@ -53,7 +55,10 @@ class WeightFiles:
 
     def loaded_bytes(self, bytes_per_parameter: int) -> int:
         """`bytes_per_parameter` applies to floats. Quantized weights keep their size."""
-        return self.parameters * bytes_per_parameter
+        tables = (each.shape for name, each in self._tensors.items() if name.endswith(_LAYER_INPUTS))
+        return self.parameters * bytes_per_parameter + sum(map(math.prod, tables)) * (
+            bytes_per_parameter == 1
+        )
 
     def shape(self, name: str) -> tuple[int, ...] | None:
         return self._tensors[name].shape if name in self._tensors else None
