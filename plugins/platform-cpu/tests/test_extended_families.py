@@ -1,6 +1,5 @@
 """Gemma 4, LFM2 and Qwen3.5 against transformers, beyond what the conformance kit does."""
 
-import json
 from functools import cache
 
 import numpy as np
@@ -159,8 +158,7 @@ def rewritten(model, folder, change, **config):
         tensors |= load_file(path)
     change(tensors)
     save_file({name: each.contiguous() for name, each in tensors.items()}, folder / "model.safetensors")
-    config = json.loads(json.dumps(model.checkpoint.config)) | config
-    return declared(model.checkpoint, folder=folder, config=config)
+    return declared(model.checkpoint, folder=folder, config=model.checkpoint.config | config)
 
 
 @pytest.mark.parametrize(
@@ -181,6 +179,19 @@ def test_only_tensors_that_text_never_needs_are_passed_over(tiny, tmp_path, fami
     else:
         with pytest.raises(ConfigError, match=f"no use for the tensor {name}"):
             load_model(checkpoint)
+
+
+def test_tiled_value_heads_mean_the_same(tiny, tmp_path):
+    def tile(tensors):
+        for name, tensor in tensors.items():
+            if "linear_attn" in name and "norm" not in name:
+                values = tensor.T if "out_proj" in name else tensor[-4 * 32 :]
+                heads = values.unflatten(0, (4, -1))
+                heads[:] = heads[[0, 2, 1, 3]]
+
+    model = tiny("qwen3_5")
+    text = model.checkpoint.config["text_config"] | {"linear_value_heads_tiled": True}
+    assert_matches(rewritten(model, tmp_path, tile, text_config=text), model.logits(TOKENS))
 
 
 def test_a_delta_state_that_decays_at_once_stays_exact(tmp_path):
