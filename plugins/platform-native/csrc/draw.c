@@ -80,6 +80,8 @@ static void compute_rows(DrawRow *rows, int count, int panel) {
     multiply_panel(matrix, panel, exact ? &input->rows : &input->screened, rows->index, count, sums);
     for (int row = 0; row < count; row++) {
         const uint32_t bits = allowed(input, rows[row].index, panel);
+        for (int lane = 0; lane < PANEL; lane += CACHE_LINE / sizeof(float))
+            __builtin_prefetch(rows[row].logits + (panel + 2) * PANEL + lane, 1);
         for (int lane = 0; lane < PANEL; lane += LANES) {
             const Floats logits = capped(load(sums[row] + lane), input->head->soft_cap);
             store(rows[row].logits + panel * PANEL + lane, masked(logits, bits >> lane));
@@ -165,9 +167,11 @@ static int by_likelihood(const void *one, const void *other) {
     return a->logit != b->logit ? (a->logit < b->logit) - (a->logit > b->logit) : a->token - b->token;
 }
 
-/* How far below the best logit to look for `count` tokens: far enough for as many panels, within a limit. */
+enum { DEEPEST = 64 }; /* Further than this below the best logit, a search takes every token. */
+
+/* How far below the best logit to look for `count` tokens: far enough for as many panels. */
 static float depth_for(const DrawRow *row, int count) {
-    enum { STEPS = 256, STEPS_IN_ONE = 4 };
+    enum { STEPS_IN_ONE = 4, STEPS = DEEPEST * STEPS_IN_ONE };
     int panels_at[STEPS] = {0}, step = 0;
     for (int panel = 0; count > 1 && panel < row->panels; panel++) {
         const float steps = (row->best - row->peaks[panel]) * STEPS_IN_ONE;
@@ -181,7 +185,7 @@ static float depth_for(const DrawRow *row, int count) {
 
 /* Sort the likeliest tokens into `ranked`: at least `count`, with at least `weight` together, or else all. */
 static int rank_tokens(DrawRow *row, int count, double weight, float steep) {
-    for (float depth = depth_for(row, count);; depth += depth < 64 ? 1 : depth) {
+    for (float depth = depth_for(row, count);; depth = depth < DEEPEST ? depth + 1 : INFINITY) {
         const float floor = row->best - depth;
         int found = 0;
         double sum = 0;
