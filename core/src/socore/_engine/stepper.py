@@ -121,8 +121,7 @@ class Stepper:
 
     def _draft(self, tasks: list[Task], scheduled: int) -> None:
         """Share out among drafts the rows that the step has beyond those `scheduled`."""
-        decoding = sum(1 if task.first_token_at is None else task.sequence.pending for task in tasks)
-        odds = partial(self._odds, len(tasks), decoding, scheduled - decoding)
+        odds = partial(self._pace.odds, len(tasks), scheduled - len(tasks))
         spare = min(self._limits.tokens - scheduled, self._limits.logit_rows - len(tasks))
         for index, task in enumerate(tasks):
             sequence = task.sequence
@@ -136,10 +135,6 @@ class Stepper:
                     task.draft = task.writer.draft(Allowance(rows, odds))
             sequence.reserve(len(sequence.tokens) + len(task.draft.tokens))
             spare -= len(task.draft.tokens)
-
-    def _odds(self, sequences: int, decoding: int, prefill: int, length: int) -> float:
-        """About half of the other sequences are taken to have a draft as long."""
-        return self._pace.odds(decoding + length * (sequences + 1) // 2, prefill)
 
     def _feed(self, task: Task, count: int) -> Feed:
         sequence = task.sequence
