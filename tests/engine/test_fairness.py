@@ -109,7 +109,13 @@ def test_a_cached_history_counts_as_short():
 
 def test_the_odds_that_a_draft_needs_rise_with_the_load():
     pace = Pace(free_rows=12)
-    assert pace.odds(2, 0) < 0.05 < pace.odds(2, 100) < pace.odds(12, 0) < 0.9 < pace.odds(48, 0) < 1
+    alone, beside_a_prompt, crowded = pace.odds(1, 0, 1), pace.odds(1, 100, 1), pace.odds(48, 0, 1)
+    assert alone < 0.1 < pace.odds(1, 0, 12) < 0.5 < pace.odds(12, 0, 1)
+    assert 0.9 < beside_a_prompt < crowded < 1
+
+
+def test_drafts_are_bolder_where_a_row_costs_little_beside_the_engines_own_work():
+    assert Pace(12, row_seconds=0.0001).odds(8, 0, 2) < 0.5 < Pace(12, row_seconds=0.01).odds(8, 0, 2)
 
 
 def test_a_runner_that_declares_no_free_rows_is_timed_and_then_serves(vocabulary):

@@ -45,8 +45,8 @@ class Pace:
     def odds(self, sequences: int, prefill: int, length: int) -> float:
         """The chance of acceptance at which it pays to go on with a draft that has `length` rows.
 
-        A run of rows that is accepted saves its sequence a step, and one that is rejected is wasted. About half
-        of the other sequences are taken to have a draft as long.
+        A run of rows that is accepted saves its sequence a step, and one that is rejected is wasted. About
+        half of the other sequences are taken to have a draft as long.
         """
         waste = _RUN * self._busy(prefill + sequences + length * (sequences + 1) // 2)
         reading = self.free_rows * (1 - self._busy(prefill + sequences * _RUN) ** 2) / sequences

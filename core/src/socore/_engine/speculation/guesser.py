@@ -89,6 +89,8 @@ class Guesser:
                     yield Guess(text[len(layout.tail) :], kind)
         elif layout.expects_key:
             yield from self._key(layout.key, word[1:])
+        elif word == b'"' and (last := layout.values[1]) and (last == b'""' or last == layout.values[0]):
+            yield Guess(last[1:], "same value")
         elif word.startswith(b'"'):
             yield from string_guesses(self._history, word[1:], chance, quotes=self._quotes)
         else:

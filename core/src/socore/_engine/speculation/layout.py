@@ -19,6 +19,8 @@ class Layout(NamedTuple):
     """The end of the last whole lexeme that is not whitespace."""
     key: bytes = b""
     """The latest key, without its quotes."""
+    values: tuple[bytes, bytes] = (b"", b"")
+    """The two latest strings that are values."""
     margins: tuple[bytes, ...] = ()
     """For each open bracket that has a member, the whitespace before the first."""
     space: bytes = b" "
@@ -87,11 +89,13 @@ class Layout(NamedTuple):
         closes = kind is Kind.VALUE and start < self.read_to
         gap = self.text[self.read_to : end - 1 if closes else start]
         margins = (*self.margins, gap) if self.state in (State.FIRST_KEY, State.FIRST_VALUE) else self.margins
+        is_string = kind is Kind.VALUE and self.text.startswith(b'"', start)
         return type(self)(
             text=self.text,
             cursor=cursor,
             read_to=end,
             key=self.text[start + 1 : end - 1] if kind is Kind.KEY else self.key,
+            values=(self.values[1], self.text[start:end]) if is_string else self.values,
             margins=margins[:-1] if closes else margins,
             space=gap[:1] if self.after_colon else self.space,
             state=cursor.state,

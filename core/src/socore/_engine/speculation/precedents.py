@@ -10,6 +10,9 @@ from cachetools import LRUCache
 
 from socore._engine.messages import Job
 
+Rates = dict[str, tuple[float, float]]
+"""For each kind of guess, the tokens that were accepted and tried."""
+
 _CONSTRAINTS, _REPLIES, _REPLY_BYTES = 256, 12, 2048
 """So all of them together hold at most 6 MiB of text."""
 _CONTEXTS = (24, 12)
@@ -18,9 +21,8 @@ _SHARES = {"always": 0.8, "usual": 0.55}
 
 
 class Precedents:
-    def __init__(self) -> None:
-        self.rates: dict[str, tuple[float, float]] = {}
-        """For each kind of guess, the tokens that were accepted and tried."""
+    def __init__(self, rates: Rates | None = None) -> None:
+        self.rates = dict(rates or {})
         self._replies: deque[bytes] = deque(maxlen=_REPLIES)
 
     def add(self, reply: bytes) -> None:
@@ -50,4 +52,8 @@ class Archive:
     def precedents(self, job: Job) -> Precedents:
         if self._kept is None or job.constraint is None:
             return Precedents()
-        return self._kept.setdefault((weakref.ref(job.constraint), job.cache_key), Precedents())
+        # A new constraint starts from the rates of the one before it.
+        latest = self._kept.get(job.cache_key)
+        own = (weakref.ref(job.constraint), job.cache_key)
+        found = self._kept[job.cache_key] = self._kept.setdefault(own, Precedents(latest and latest.rates))
+        return found

@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from socore._engine.speculation.guess import Chance, Guess
 from socore._engine.speculation.history import History
 
-_CLAUSE = re.compile(rb'(?:[^."\\\n]|\.(?!\s|$)){0,64}')
 _WORD = re.compile(rb"[A-Za-z]+")
+_BOUNDARIES = re.compile(
+    rb"""(?P<line>\n)|(?P<comma>,(?= ))|(?P<mark>[.?!;:,']+(?![\w'])|[\\"]|\Z)"""
+    rb"|\b[A-Z0-9][\w.]*(?P<name> )(?=[a-z])|\b[a-z]\w*(?P<space> )(?=[A-Z0-9])"
+)
+"""Where a copied value is likely to end."""
 _CONTEXTS = ((24, "long repeat"), (12, "repeat"), (6, "short repeat"))
 _SHORTEST = 3
 """A value of fewer bytes says little about where it is copied from."""
@@ -37,20 +41,18 @@ def string_guesses(history: History, written: bytes, chance: Chance, *, quotes: 
         yield Guess(word[0], kind if kind == "value start" else "word rest")
     elif text.startswith(b'"'):
         yield Guess(b'"', "same end")
-    elif text.startswith(b"\n") and written.endswith(b","):
-        yield Guess(b" " + _clause(text[1:]), "next line")
-    if quotes and kind != "long repeat":
-        kind = "quote"
-    elif kind == "short repeat" and text.startswith(b" "):
-        kind = "next word"
-    if clause := _clause(text):
-        yield from sorted(
-            [Guess(clause, kind), Guess(b'"', "early end")], key=lambda each: -chance(each.kind)
-        )
+    last_word = written[written.rfind(b" ") + 1 :]
+    ends = {
+        end.start(end.lastgroup) - len(last_word): end.lastgroup
+        for end in _BOUNDARIES.finditer(last_word + text)
+        if end.lastgroup
+    }
+    run = text[: min(at for at in (*ends, len(text)) if at > 0)].replace(b"\n", b" ")
+    if boundary := ends.get(0):
+        boundary = "line after comma" if boundary == "line" and written.endswith(b",") else boundary
+        going, ending = f"past {boundary}", f"end at {boundary}"
     else:
-        yield Guess(b'"', "repeat end")
-
-
-def _clause(text: bytes) -> bytes:
-    clause = _CLAUSE.match(text)
-    return clause[0] if clause else b""
+        is_word = kind == "short repeat" and text.startswith(b" ")
+        going = "quote" if quotes and kind != "long repeat" else "next word" if is_word else kind
+        ending = "early end"
+    yield from sorted([Guess(run, going), Guess(b'"', ending)], key=lambda each: -chance(each.kind))
