@@ -45,6 +45,11 @@ def options_schema() -> Mapping[str, Any]:
                 "default": "auto",
                 "description": "The kernels to run. `auto` takes the best that the CPU has.",
             },
+            "keep_packed": {
+                "type": "boolean",
+                "default": True,
+                "description": "Keep the packed weights on disk, so that the next start is quick.",
+            },
         },
     }
 
@@ -87,7 +92,8 @@ def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, 
     if not reason and (spec := DecoderSpec.from_checkpoint(checkpoint)):
         name, threads = library.choose(options["instructions"]), options["threads"] or default_threads()
         logger.info("Running the %s kernels on %d threads.", name, threads)
-        runner = NativeRunner(spec, args, library.load(library.FOLDER / f"{name}.so"), threads)
+        kernels = library.load(library.FOLDER / f"{name}.so")
+        runner = NativeRunner(spec, args, kernels, threads, keep_packed=options["keep_packed"])
         return SplittingRunner(runner) if args.adapters else runner
     kind = (checkpoint.config.get("architectures") or ["this architecture"])[0]
     reason = reason or f"it has no kernels for {kind} as {checkpoint.name} configures it"

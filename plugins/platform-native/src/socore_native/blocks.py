@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from socore_native.library import GROUP, Coding
 
-_Bytes = NDArray[np.uint8]
+_Bytes = NDArray[Any]
+"""Of uint8, which numpy's annotations lose in arithmetic."""
 
 _SUPERBLOCK = 256
 _NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from socore.platform import Batch, ConfigError, Draw, EngineArgs, Limits, Pick, load_vision
 from socore_native.library import PAGE, Model, Step
 from socore_native.memory import Arena
+from socore_native.packed_file import PackedFile
 from socore_native.packing import Packer, merged_bytes, padded
 from socore_native.sampler import Sampler
 from socore_native.toolkit.fusing import fused_updates
@@ -28,7 +29,9 @@ _STEP_ARRAYS = ("tokens", "positions", "slots", "query_offsets", "logit_rows")
 class NativeRunner(SwitchingRunner):
     """`forward` hands the step to the pool's workers and returns. The caller joins them in `sample`."""
 
-    def __init__(self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int) -> None:
+    def __init__(
+        self, spec: DecoderSpec, args: EngineArgs, kernels: CDLL, threads: int, *, keep_packed: bool = False
+    ) -> None:
         weight_bytes = 1 if args.quantization == "int8" else 2
         updates = {name: fused_updates(spec, each) for name, each in open_adapters(args.adapters).items()}
         require_host_memory(
@@ -49,6 +52,8 @@ class NativeRunner(SwitchingRunner):
         self._release.atexit = False  # a daemon thread may still be in a step
 
         weights = Packer(kernels, self._pool, arena, weight_bytes).pack(spec, updates)
+        if keep_packed and not updates:
+            weights = PackedFile(spec.checkpoint, args, kernels, arena).read_or_write(weights)
         self._packed = self._held["models"] = assemble(spec, weights, updates, arena)
         models = [model for model, _ in self._packed.values()]
         for model in models:
