@@ -3,6 +3,7 @@ import json
 import pytest
 
 from socore._engine.messages import Sampling
+from socore._engine.speculation.guess import PRIORS
 from socore._engine.speculation.guesser import Guesser
 from socore._engine.speculation.history import History
 from socore._engine.speculation.layout import Layout
@@ -56,8 +57,10 @@ def test_drafts_waste_few_rows_under_load_and_on_text_that_does_not_repeat(vocab
             tokens = sum(len(written.tokens) for written in run(engine, *jobs))
             return (engine.stats().drafted_tokens - engine.stats().accepted_tokens) / tokens
 
-    # The model copies nothing, so every value that the prompt suggests is wrong.
-    texts = [json.dumps({"parcelId": "none", "courier": {"name": "unknown"}, "weight": 3, "fragile": False})]
+    # A value that begins as in the prompt goes on otherwise, so what the prompt suggests is wrong.
+    texts = [
+        json.dumps({"parcelId": "PX-7", "courier": {"name": "Harbour Post"}, "weight": 3, "fragile": False})
+    ]
     parcels = [job(vocabulary, PROMPT, constraint=prepare(SCHEMA)) for _ in range(48)]
     assert wasted_per_token(parcels, texts) < wasted_per_token(parcels[:1], texts) / 4
     assert wasted_per_token([job(vocabulary, PROMPT, max_tokens=100)], []) < 0.1
@@ -119,10 +122,13 @@ def test_a_prediction_is_followed_past_an_edit_and_changes_nothing(write):
 @pytest.mark.parametrize(
     ("written", "guessed"),
     [
-        (b"4", b"5/QZ/17 of box 345"),  # where a word begins, though a later 4 lies inside one
+        (b"4", b"5/QZ/17"),  # where a word begins, though a later 4 lies inside one
         (b"Unit 7,", b" Quay Yard,"),
         (b"Unit 7, Quay Yard, Leit", b"h"),
         (b"Quay Yard, Leith", b'"'),
+        (b"45/QZ/17", b'"'),  # a name or a number seldom goes on in small letters
+        (b"by", b" noon"),
+        (b"by noon", b'"'),
         (b"Glasgow", b'"'),
         (b"Glasgow-", None),
         (b"", None),
@@ -130,10 +136,10 @@ def test_a_prediction_is_followed_past_an_edit_and_changes_nothing(write):
 )
 def test_a_string_is_guessed_to_go_on_as_in_the_prompt_or_to_end(vocabulary, written, guessed):
     source = History(
-        vocabulary.encode("Code 45/QZ/17 of box 345\nUnit 7,\nQuay Yard,\nLeith\nby noon"), vocabulary
+        vocabulary.encode("Code 45/QZ/17 of box 345\nUnit 7,\nQuay Yard,\nLeith\nby noon."), vocabulary
     )
     source.set_reply(0, b'{"to": "' + written)
-    guesses = string_guesses(source, written, lambda kind: 0.5, quotes=False)
+    guesses = string_guesses(source, written, lambda kind: PRIORS[kind][0], quotes=False)
     assert next((guess.text for guess in guesses), None) == guessed
 
 

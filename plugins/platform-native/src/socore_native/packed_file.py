@@ -63,7 +63,7 @@ class PackedFile:
         weights = list(packing)
         try:
             self._write(weights)
-        except OSError as error:
+        except (OSError, ValueError) as error:  # The latter, for a file in the place of the folder.
             logger.info("The packed weights are not kept for the next start: %s", error)
         return iter(weights)
 
@@ -85,7 +85,7 @@ class PackedFile:
                 matrix.memory = self._arena.take(self._kernels.matrix_bytes(matrix))
             packed = Packed(name, matrices or np.empty(shape, np.float32))
             for array, expected in zip(self._arrays(packed), sums, strict=True):
-                if file.readinto(array) != array.nbytes or _checksum(array) != expected:
+                if file.readinto(array.data) != array.nbytes or _checksum(array) != expected:
                     raise ValueError("damaged")
             yield packed
 

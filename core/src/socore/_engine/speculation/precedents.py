@@ -55,5 +55,6 @@ class Archive:
         # A new constraint starts from the rates of the one before it.
         latest = self._kept.get(job.cache_key)
         own = (weakref.ref(job.constraint), job.cache_key)
-        found = self._kept[job.cache_key] = self._kept.setdefault(own, Precedents(latest and latest.rates))
+        found = self._kept.setdefault(own, Precedents(latest.rates if latest else None))
+        self._kept[job.cache_key] = found
         return found

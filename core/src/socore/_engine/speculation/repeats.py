@@ -8,7 +8,7 @@ from socore._engine.speculation.history import History
 
 _WORD = re.compile(rb"[A-Za-z]+")
 _BOUNDARIES = re.compile(
-    rb"""(?P<line>\n)|(?P<comma>,(?= ))|(?P<mark>[.?!;:,']+(?![\w'])|[\\"]|\Z)"""
+    rb"""(?P<line>\n)|(?P<comma>,(?= ))|(?P<mark>[.?!;:']+(?![\w'])|[\\"]|\Z)"""
     rb"|\b[A-Z0-9][\w.]*(?P<name> )(?=[a-z])|\b[a-z]\w*(?P<space> )(?=[A-Z0-9])"
 )
 """Where a copied value is likely to end."""
