@@ -6,15 +6,12 @@
  *
  * Without VNNI, x86 adds products of bytes in 16 bits, and widening every sum would cost half of the speed.
  * One such sum takes a strand: the first two of every four inputs of a chunk, or the last two. Strands are
- * scaled to lengths whose product is under 2^15, so the sum fits, by the Cauchy-Schwarz inequality. Every
- * instruction set uses these scales.
+ * scaled to lengths whose product is under 2^15, so the sum fits, by the Cauchy-Schwarz inequality.
+ * Other instruction sets use the whole range of a byte.
  */
 #pragma once
 
-#include "matrix.h"
-
-/* Rounding adds at most 2 to a strand's length, and 160 * 204 is under 2^15. */
-static const float ACTIVATION_STRAND = 158, WEIGHT_STRAND = 202;
+#include "shorts.h"
 
 INLINE void turn_block(const float *values, float *turned, const int size) {
     Floats parts[GROUP / LANES];
@@ -36,13 +33,17 @@ INLINE void turn_block(const float *values, float *turned, const int size) {
 }
 
 /* It is its own inverse. A group that is not full is turned chunk by chunk. */
-static void turn(const float *restrict values, float *restrict turned, int count) {
+INLINE void turn(const float *restrict values, float *restrict turned, int count) {
     if (count == GROUP)
         turn_block(values, turned, GROUP);
     else
         for (int start = 0; start < count; start += CHUNK)
             turn_block(values + start, turned + start, CHUNK);
 }
+
+#ifdef NARROW_QUAD_SUMS
+/* Rounding adds at most 2 to a strand's length, and 160 * 204 is under 2^15. */
+static const float ACTIVATION_STRAND = 158, WEIGHT_STRAND = 202;
 
 /* Give each lane the sum of the lanes in its strand. */
 INLINE Floats strand_sums(Floats sums) {
@@ -76,3 +77,14 @@ INLINE float activation_scale_8(const float *values, int count) {
 INLINE float weight_scale_8(const float *weights, int count) {
     return scale_8(weights, count, WEIGHT_STRAND, false);
 }
+#else
+/* A NaN is in every value of its block by now, so the first of each chunk tells. */
+INLINE float activation_scale_8(const float *values, int count) {
+    float scale = peak_of(values, count) / INT8_MAX;
+    for (int start = 0; start < count; start += CHUNK)
+        scale += values[start] * 0;
+    return scale;
+}
+
+INLINE float weight_scale_8(const float *weights, int count) { return activation_scale_8(weights, count); }
+#endif

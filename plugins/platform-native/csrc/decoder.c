@@ -10,17 +10,19 @@ typedef void RowWork(const Decoder *decoder, int row);
 typedef struct {
     const Decoder *decoder;
     RowWork *work;
+    int run; /* Rows in each task. */
 } RowJob;
 
 static void row_task(const void *job, int index) {
     const RowJob *rows = job;
-    const int end = MIN((index + 1) * ROWS_PER_TASK, rows->decoder->rows.count);
-    for (int row = index * ROWS_PER_TASK; row < end; row++)
+    const int end = MIN((index + 1) * rows->run, rows->decoder->rows.count);
+    for (int row = index * rows->run; row < end; row++)
         rows->work(rows->decoder, row);
 }
 
 static void each_row(const Decoder *decoder, RowWork *work) {
-    pool_run(decoder->pool, row_task, &(RowJob){decoder, work}, ceil_div(decoder->rows.count, ROWS_PER_TASK));
+    const int run = MIN(ROWS_PER_TASK, decoder->rows.count / pool_threads(decoder->pool) + 1);
+    pool_run(decoder->pool, row_task, &(RowJob){decoder, work, run}, ceil_div(decoder->rows.count, run));
 }
 
 INLINE int state_width(const Decoder *decoder) { return decoder->model->embedding.inputs; }

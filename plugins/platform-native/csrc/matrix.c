@@ -5,24 +5,25 @@
 
 INLINE float set_bytes(ByteGroup *group, const float *values, int count) {
     float turned[GROUP];
-    int16_t integers[GROUP];
     turn(values, turned, count);
-    const float scale = round_group(turned, count, activation_scale_8(turned, count), integers);
+    const float least = activation_scale_8(turned, count), scale = MAX(SMALLEST_SCALE, least);
     const Floats factor = splat(1 / scale);
-    group->start = 0;
+    Ints all = {0};
     for (int start = 0; start < count; start += CHUNK) {
         Ints parts = {0};
-        UNROLL for (int index = 0; index < CHUNK; index += LANES)
-            parts += nearest(load(turned + start + index) * factor);
-        const Ints sums = nearest(strand_sums(to_floats(parts)));
-        for (int index = start; index < start + CHUNK; index++)
-            group->bytes[index] = (int8_t)integers[index];
-        for (int strand = 0; strand < 2; strand++) {
-            const uint32_t excess = WEIGHT_ZERO * (uint32_t)sums[2 * strand];
-            group->chunk_starts[start / CHUNK][strand] = (int16_t)-excess; /* It wraps, as the sums do. */
-            group->start -= excess;
+        UNROLL for (int index = 0; index < CHUNK; index += LANES) {
+            const Ints integers = nearest(load(turned + start + index) * factor);
+            store_bytes(group->bytes + start + index, integers);
+            parts += integers;
         }
+        all += parts;
+#ifdef NARROW_QUAD_SUMS
+        const Ints sums = nearest(strand_sums(to_floats(parts)));
+        for (int strand = 0; strand < 2; strand++) /* It wraps, as the sums do. */
+            group->chunk_starts[start / CHUNK][strand] = (int16_t)-(WEIGHT_ZERO * (uint32_t)sums[2 * strand]);
+#endif
     }
+    group->start = -WEIGHT_ZERO * (uint32_t)(int64_t)lane_sum(to_floats(all));
     return scale;
 }
 
@@ -39,17 +40,22 @@ INLINE int get_short(const ShortGroup *group, int index) {
     return SPLIT ? group->high[index] * 256 + group->low[index] : group->shorts[index];
 }
 
+INLINE void set_group(const Rows *rows, size_t place, const float *values, int count) {
+    if (rows->format == CODES)
+        set_code_group(codes_of(rows) + place, values, count);
+    else if (rows->format == BYTES)
+        rows->scales[place] = set_bytes(bytes_of(rows) + place, values, count);
+    else
+        rows->scales[place] = set_shorts(shorts_of(rows) + place, values, count);
+}
+
+/* Full groups have a copy of their own, which keeps them in registers. */
 void rows_set(const Rows *rows, int row, const float *values, int width) {
-    for (int start = 0; start < width; start += GROUP, values += GROUP) {
-        const int count = MIN(GROUP, width - start);
-        const size_t place = (size_t)(start / GROUP) * rows->count + row;
-        if (rows->format == CODES)
-            set_code_group(codes_of(rows) + place, values, count);
-        else if (rows->format == BYTES)
-            rows->scales[place] = set_bytes(bytes_of(rows) + place, values, count);
-        else
-            rows->scales[place] = set_shorts(shorts_of(rows) + place, values, count);
-    }
+    size_t place = row;
+    for (; width >= GROUP; width -= GROUP, values += GROUP, place += rows->count)
+        set_group(rows, place, values, GROUP);
+    if (width)
+        set_group(rows, place, values, width);
 }
 
 /* From a group's values as they are stored. */

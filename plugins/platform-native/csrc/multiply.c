@@ -16,6 +16,10 @@ static void multiply_task(const void *job, int index) {
     const int panels = matrix->outputs / PANEL, panel = index % panels;
     const int first = index / panels * product->run, count = MIN(product->run, product->rows->count - first);
     _Alignas(CACHE_LINE) float sums[MAX_RUN][PANEL];
+    const int halved = product->merge == SWIGLU || product->merge == GEGLU;
+    for (int row = first; row < first + count; row++) /* Another core may have these lines. */
+        UNROLL for (int side = 0; side < 2; side++)
+            __builtin_prefetch(product->result + (((size_t)row * matrix->outputs + panel * PANEL + side * LANES) >> halved), 1, 2);
     multiply_panel(matrix, panel, product->rows, first, count, sums);
 
     for (int row = 0; row < count; row++) {
@@ -25,7 +29,7 @@ static void multiply_task(const void *job, int index) {
             left += load(matrix->bias + panel * PANEL);
             right += load(matrix->bias + panel * PANEL + LANES);
         }
-        if (product->merge == SWIGLU || product->merge == GEGLU) {
+        if (halved) {
             store(product->result + place / 2, activate(left, product->merge == GEGLU ? GELU : SILU) * right);
             continue;
         }

@@ -14,6 +14,10 @@ INLINE Floats smaller(Floats a, Floats b) { return vminq_f32(a, b); }
 INLINE bool any_greater(Floats a, Floats b) { return vmaxvq_u32(vcgtq_f32(a, b)); }
 INLINE Ints nearest(Floats value) { return vcvtnq_s32_f32(value); }
 INLINE void store_shorts(int16_t *to, Ints value) { vst1_s16(to, vqmovn_s32(value)); }
+INLINE void store_bytes(int8_t *to, Ints value) {
+    const int8x8_t bytes = vqmovn_s16(vcombine_s16(vqmovn_s32(value), vdup_n_s16(0)));
+    memcpy(to, &bytes, LANES);
+}
 INLINE Ints look_up(Ints table, Ints indices) { return (Ints)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices); }
 
 /* Each of the eight products has a sum of its own, and neighbours are added at the end. */

@@ -9,6 +9,7 @@ typedef __m512i Wide;
 typedef __m256i Narrow;
 #define store_narrow(to, value) _mm256_storeu_si256((Narrow *)(to), value)
 #define narrow_ints(value) _mm512_cvtsepi32_epi16(value)
+#define store_bytes(to, value) _mm_storeu_si128((__m128i *)(to), _mm512_cvtsepi32_epi8((Wide)(value)))
 #define greater_bits(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #else
 #define WIDE(name) _mm256_##name
@@ -16,6 +17,7 @@ typedef __m256i Wide;
 typedef __m128i Narrow;
 #define store_narrow(to, value) _mm_storeu_si128((Narrow *)(to), value)
 #define narrow_ints(value) _mm_packs_epi32(_mm256_castsi256_si128(value), _mm256_extracti128_si256(value, 1))
+#define store_bytes(to, value) _mm_storeu_si64(to, _mm_packs_epi16(narrow_ints((Wide)(value)), _mm_setzero_si128()))
 #define greater_bits(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GT_OQ))
 #endif
 

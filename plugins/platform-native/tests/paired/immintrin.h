@@ -39,6 +39,11 @@ typedef union {
 #define _mm512_cvtps_epi32(a) HALVES(Whole, ints, _mm256_cvtps_epi32(FLOATS(a)))
 #define _mm512_cvtsepi32_epi16(a)                                                                            \
     HALVES(Packed, ints, _mm_packs_epi32(_mm256_castsi256_si128(INTS(a)), _mm256_extracti128_si256(INTS(a), 1)))
+#define _mm512_cvtsepi32_epi8(a)                                                                             \
+    ({                                                                                                       \
+        const Packed shorts = {.ints = _mm512_cvtsepi32_epi16(a)};                                           \
+        _mm_packs_epi16(shorts.half_ints[0], shorts.half_ints[1]);                                           \
+    })
 #define _mm512_madd_epi16(a, b) HALVES(Whole, ints, _mm256_madd_epi16(INTS(a), INTS(b)))
 #define _mm512_maddubs_epi16(a, b) HALVES(Whole, ints, _mm256_maddubs_epi16(INTS(a), INTS(b)))
 #define _mm512_add_epi16(a, b) HALVES(Whole, ints, _mm256_add_epi16(INTS(a), INTS(b)))
