@@ -104,7 +104,7 @@ def expected(models):
     [
         *((platform, family) for platform in ("native", "cpu") for family in DECODERS),
         *(("cpu", family) for family in ("gemma2", "gpt2")),  # These run through transformers.
-        *(("cpu", family) for family in EXTENDED_FAMILIES),
+        *((platform, family) for platform in ("native", "cpu") for family in EXTENDED_FAMILIES),
         *(("cuda", family) for family in ("llama", "qwen3_5")),
     ],
 )
