@@ -31,11 +31,28 @@ size_t delta_bytes(const Layer *layer) {
     return (matrix_size(layer) + STRIDE * (2 * keys_width(layer) + values_width(layer))) * sizeof(float);
 }
 
+/* A head's columns among a token's inputs. */
 typedef struct {
+    int query, key, value, gate;
+} HeadColumns;
+
+static HeadColumns columns_of(const Layer *layer, int head) {
+    const int key_head = layer->tiled ? head % layer->kv_heads : head / (layer->heads / layer->kv_heads);
+    const int keys = layer->kv_heads * layer->head_size, key = key_head * layer->head_size;
+    const int value = head * layer->value_size;
+    return (HeadColumns){key, keys + key, 2 * keys + value, layer->channels + value};
+}
+
+typedef struct {
+    const History *history;
+    const Layer *layer;
+    int head;
+    HeadColumns columns;
+    int first, fetched;      /* Its first token in the history, and the first whose inputs are not on their way. */
     int count, first_output; /* Of its tokens. Those before the first output are replayed. */
     int keys_width, values_width;
-    float *keys;   /* [count] keys, and then the queries from `first_output` on */
-    float *values; /* [count]. The outputs take their place. */
+    /* [count] keys, and the queries from `first_output` on. After room for all, values, which outputs replace. */
+    float *keys;
     float betas[STRIDE], decays[STRIDE];
     float last_decays[STRIDE]; /* d(count - 1, j) */
     float key_weights[STRIDE][STRIDE], query_weights[STRIDE][STRIDE];
@@ -43,39 +60,57 @@ typedef struct {
 
 INLINE float *key_of(const Stride *stride, int token) { return stride->keys + token * stride->keys_width; }
 INLINE int query_row(const Stride *stride, int token) { return stride->count + token - stride->first_output; }
+INLINE float *value_of(const Stride *stride, int token) {
+    return key_of(stride, 2 * STRIDE) + token * stride->values_width;
+}
 
-static void convolve_head(const History *history, int token, int channel, int size, float *result, int width) {
-    convolve(history, token, channel, size, result);
+/* A head has a short piece of each token's inputs, so the CPU cannot guess the next. */
+static void fetch_token(Stride *stride) {
+    if (stride->fetched == stride->history->count)
+        return;
+    const float *inputs = inputs_of(stride->history, stride->fetched);
+    const bool has_output = stride->fetched++ >= stride->history->replay_count;
+    const HeadColumns at = stride->columns;
+    for (int dim = 0; dim < stride->layer->head_size; dim += CACHE_LINE / sizeof(float)) {
+        __builtin_prefetch(inputs + at.key + dim, 0, 2), __builtin_prefetch(inputs + at.value + dim, 0, 2);
+        if (has_output)
+            __builtin_prefetch(inputs + at.query + dim, 0, 2), __builtin_prefetch(inputs + at.gate + dim, 0, 2);
+    }
+}
+
+static void convolve_head(const Stride *stride, int token, int column, int size, float *result, int width) {
+    convolve(stride->history, stride->first + token, column, size, result);
     for (int dim = size; dim < width; dim++)
         result[dim] = 0;
     for (int dim = 0; dim < width; dim += LANES)
         store(result + dim, activate(load(result + dim), SILU));
 }
 
-INLINE void set_length(float length, float *values, int width) {
-    scale_by(length / sqrtf(dot(values, values, width) + 1e-6f), values, width);
-}
-
-static void read_tokens(Stride *stride, const History *history, int first, int head) {
-    const Layer *layer = history->recurrence->layer;
-    const int size = layer->head_size, width = stride->keys_width, keys = layer->kv_heads * size;
-    const int key_head = layer->tiled ? head % layer->kv_heads : head / (layer->heads / layer->kv_heads);
+static void read_tokens(Stride *stride) {
+    const int size = stride->layer->head_size, width = stride->keys_width;
+    const HeadColumns at = stride->columns;
+    while (stride->fetched < stride->first + stride->count)
+        fetch_token(stride);
     for (int token = 0; token < stride->count; token++) {
-        convolve_head(history, first + token, keys + key_head * size, size, key_of(stride, token), width);
-        convolve_head(history, first + token, 2 * keys + head * layer->value_size, layer->value_size,
-                      stride->values + token * stride->values_width, stride->values_width);
+        convolve_head(stride, token, at.key, size, key_of(stride, token), width);
+        convolve_head(stride, token, at.value, stride->layer->value_size, value_of(stride, token), stride->values_width);
         if (token >= stride->first_output)
-            convolve_head(history, first + token, key_head * size, size, key_of(stride, query_row(stride, token)), width);
+            convolve_head(stride, token, at.query, size, key_of(stride, query_row(stride, token)), width);
     }
-    for (int row = 0; row < query_row(stride, stride->count); row++)
-        set_length(row < stride->count ? 1 : 1 / sqrtf(size), key_of(stride, row), width);
+    for (int row = 0; row < query_row(stride, stride->count); row++) {
+        float *vector = key_of(stride, row);
+        const float length = row < stride->count ? 1 : 1 / sqrtf(size);
+        scale_by(length / sqrtf(dot(vector, vector, width) + 1e-6f), vector, width);
+    }
 }
 
-static void weigh_tokens(Stride *stride, const History *history, int first, int head) {
-    const Layer *layer = history->recurrence->layer;
+static void weigh_tokens(Stride *stride) {
+    const Layer *layer = stride->layer;
+    const int head = stride->head;
     float exponents[STRIDE] = {0}, total = 0; /* Of the decays, in bits. */
     for (int token = 0; token < stride->count; token++) {
-        const float *gates = gates_of(history, first + token), a = gates[layer->heads + head] + layer->decay_shift[head];
+        const float *gates = gates_of(stride->history, stride->first + token);
+        const float a = gates[layer->heads + head] + layer->decay_shift[head];
         const float exponent = layer->decay_rate[head] * (a > 20 ? a : log1pf(expf(a))) * LOG2_E;
         stride->betas[token] = 1 / (1 + expf(-gates[head]));
         stride->decays[token] = power_of_two(splat(total += exponent))[0];
@@ -110,16 +145,18 @@ INLINE void add_weighted(Floats sums[VECTORS], const float *weights, const Slice
 }
 
 /* Turn one slice of the values into outputs. Unless `next` is NULL, write that slice of the next state. */
-static void advance_slice(const Stride *stride, int column, const SliceRow *state, SliceRow *next) {
+static void advance_slice(Stride *stride, int column, const SliceRow *state, SliceRow *next) {
     _Alignas(CACHE_LINE) SliceRow recalled[2 * STRIDE], updates[STRIDE];
     const int width = stride->keys_width;
     for (int first = 0; first < query_row(stride, stride->count); first += HEIGHT) {
+        if (stride->fetched < stride->first + 2 * STRIDE)
+            fetch_token(stride);
         Floats sums[HEIGHT][VECTORS] = {0};
         add_rows(sums, key_of(stride, first), width, 1, state, width);
         EACH_ROW_VECTOR store(recalled[first + row] + vector * LANES, sums[row][vector]);
     }
     for (int token = 0; token < stride->count; token++) {
-        float *values = stride->values + token * stride->values_width + column;
+        float *values = value_of(stride, token) + column;
         const float decay = stride->decays[token];
         Floats sums[VECTORS];
         EACH_VECTOR sums[vector] = load(values + vector * LANES) - decay * load(recalled[token] + vector * LANES);
@@ -143,15 +180,14 @@ static void advance_slice(const Stride *stride, int column, const SliceRow *stat
     }
 }
 
-static void write_outputs(const Stride *stride, const History *history, int first, int head) {
-    const Recurrence *recurrence = history->recurrence;
-    const Layer *layer = recurrence->layer;
+static void write_outputs(const Stride *stride) {
+    const History *history = stride->history;
+    const Layer *layer = stride->layer;
     const int size = layer->value_size;
     for (int token = stride->first_output; token < stride->count; token++) {
-        float *result = recurrence->result + (size_t)(first + token + history->row_shift) * layer->output.inputs;
-        rms_norm(stride->values + token * stride->values_width, layer->delta_norm, size, recurrence->model->norm_eps,
-                 result + head * size);
-        apply_gates(inputs_of(history, first + token) + layer->channels + head * size, SILU, result + head * size, size);
+        float *result = result_of(history, stride->first + token) + stride->head * size;
+        rms_norm(value_of(stride, token), layer->delta_norm, size, history->recurrence->model->norm_eps, result);
+        apply_gates(inputs_of(history, stride->first + token) + stride->columns.gate, SILU, result, size);
     }
 }
 
@@ -160,24 +196,24 @@ static void run_head(const void *job, int index) {
     const Layer *layer = recurrence->layer;
     const History history = history_of(recurrence, index % recurrence->step->sequence_count);
     const int head = index / recurrence->step->sequence_count;
-    const size_t place = tail_size(layer) + head * matrix_size(layer);
+    const size_t size = matrix_size(layer), place = tail_size(layer) + head * size;
     float *own = (float *)((uint8_t *)recurrence->scratch + pool_thread() * delta_bytes(layer));
-    const float *state = history.source ? history.source + place : memset(own, 0, matrix_size(layer) * sizeof(float));
-    Stride stride = {.keys_width = keys_width(layer), .values_width = values_width(layer), .keys = own + matrix_size(layer)};
-    stride.values = key_of(&stride, 2 * STRIDE);
+    const float *state = history.source ? history.source + place : memset(own, 0, size * sizeof(float));
+    Stride stride = {&history, layer, head, columns_of(layer, head), .keys = own + size,
+                     .keys_width = keys_width(layer), .values_width = values_width(layer)};
 
-    for (int first = 0; first < history.count; first += STRIDE) {
-        stride.count = MIN(STRIDE, history.count - first);
-        stride.first_output = MIN(stride.count, MAX(0, history.replay_count - first));
-        read_tokens(&stride, &history, first, head);
-        weigh_tokens(&stride, &history, first, head);
-        const int end = first + STRIDE;
+    for (; stride.first < history.count; stride.first += STRIDE) {
+        stride.count = MIN(STRIDE, history.count - stride.first);
+        stride.first_output = MIN(stride.count, MAX(0, history.replay_count - stride.first));
+        read_tokens(&stride);
+        weigh_tokens(&stride);
+        const int end = stride.first + STRIDE;
         float *next = end == history.save_after ? history.target + place : end < history.count ? own : NULL;
         for (int column = 0; column < layer->value_size; column += SLICE) {
             const size_t slice = (size_t)column * stride.keys_width;
             advance_slice(&stride, column, (const SliceRow *)(state + slice), next ? (SliceRow *)(next + slice) : NULL);
         }
-        write_outputs(&stride, &history, first, head);
+        write_outputs(&stride);
         state = next;
     }
 }

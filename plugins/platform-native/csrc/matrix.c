@@ -120,6 +120,15 @@ static void pack_output(const Matrix matrix, int output, const float *weights) {
     }
 }
 
+/* An output has one lane of every other vector, so reading it is bound by the latency of memory. */
+INLINE void fetch_output(const Matrix *matrix, int output, int start) {
+    for (int input = start; input < MIN(start + GROUP, matrix->inputs); input += DEPTH) {
+        const uint8_t *slab = find_slab(matrix, output / PANEL, input);
+        for (size_t at = output % PANEL * sizeof(Lane); at < slab_bytes(matrix); at += PANEL * sizeof(Lane))
+            __builtin_prefetch(slab + at);
+    }
+}
+
 void matrix_unpack(const Matrix *matrix, int output, float *weights) {
     if (matrix->format == CODES) {
         unpack_codes(matrix, output, weights);
@@ -127,6 +136,7 @@ void matrix_unpack(const Matrix *matrix, int output, float *weights) {
     }
     for (int start = 0; start < matrix->inputs; start += GROUP) {
         const int count = MIN(GROUP, matrix->inputs - start);
+        fetch_output(matrix, output, start + GROUP);
         const float scale = find_scales(matrix, output / PANEL, start)[output % PANEL];
         float stored[GROUP];
         for (int chunk = 0; chunk < count; chunk += CHUNK) {

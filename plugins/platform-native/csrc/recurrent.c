@@ -114,7 +114,7 @@ static void keep_inputs(const History *history, int token) {
 static void convolve_and_gate(const History *history, int token) {
     const Layer *layer = history->recurrence->layer;
     const float *gates = inputs_of(history, token) + layer->channels;
-    float *result = history->recurrence->result + (size_t)(token + history->row_shift) * layer->output.inputs;
+    float *result = result_of(history, token);
     convolve(history, token, 0, layer->channels, result);
     for (int channel = 0; channel < layer->channels; channel++)
         result[channel] *= gates[channel];

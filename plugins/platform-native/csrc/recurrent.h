@@ -37,6 +37,11 @@ History history_of(const Recurrence *recurrence, int sequence);
 const float *inputs_of(const History *history, int token);
 const float *gates_of(const History *history, int token);
 
+INLINE float *result_of(const History *history, int token) {
+    const Recurrence *recurrence = history->recurrence;
+    return recurrence->result + (size_t)(token + history->row_shift) * recurrence->layer->output.inputs;
+}
+
 /* The convolution's outputs for `size` channels from `channel` on. */
 void convolve(const History *history, int token, int channel, int size, float *result);
 
