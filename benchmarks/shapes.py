@@ -108,7 +108,9 @@ def _tensors(spec, architecture):
             if len(shape) == 2:
                 yield name, shape
             else:
-                value = -0.1 if name.endswith("ssm_a") else 0.25 if "q_norm" in name or "k_norm" in name else 1
+                value = (
+                    -0.1 if name.endswith("ssm_a") else 0.25 if "q_norm" in name or "k_norm" in name else 1
+                )
                 yield name, np.full(shape[::2], value, np.float32)
     if architecture == "gemma4":
         pairs = spec.layers[-1].head_size // 2

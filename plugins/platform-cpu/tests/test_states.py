@@ -119,6 +119,15 @@ def test_a_shared_prefix_is_read_again_only_once():
     assert again[0] > STRIDE > max(again[1:])
 
 
+@pytest.mark.parametrize("length", [100, 140])
+def test_the_next_turn_resumes_near_the_end_of_the_last_prompt(length):
+    recorder, first = Recorder(), ([], [])
+    recorder.read(first, text(length))
+    for token in text(120):
+        recorder.step((first, [token], 1))
+    assert recorder.read(recorder.fork(first, length - 4), text(30)) < 2 * STRIDE
+
+
 def test_entries_of_a_pass_that_failed_are_not_trusted():
     recorder, sequence = Recorder(), ([], [])
     recorder.read(sequence, text(40))
@@ -127,6 +136,7 @@ def test_entries_of_a_pass_that_failed_are_not_trusted():
 
 
 def test_the_entries_fit_their_budget(caplog):
+    caplog.set_level("INFO")
     sizes = StateSizes.within(2**30, sequences=64, state_bytes=19 * 2**20, row_bytes=445_000)
     assert 2**30 - 19 * 2**20 < sizes.states * 19 * 2**20 + sizes.rows * 445_000 <= 2**30
     assert f"{sizes.sequences} sequences at a time" in caplog.text

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file, save_file
 
 from socore.platform import Draw
 from socore.testing import Chunk, make_batch
-from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES
+from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES, TinyModel
 from socore_native.toolkit import weights
 
 pytestmark = pytest.mark.slow
@@ -55,6 +55,29 @@ def test_log_probabilities_match_transformers(load, tiny, family):
     error = abs(found - np.concatenate([expected(model, 0), expected(model, 1)]))
     assert error.max() < 0.05
     assert error.mean() < 0.003
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [
+        ("gemma4_text", {"head_dim": 256, "global_head_dim": 512}),
+        ("qwen3_5_text", {"head_dim": 256, "linear_key_head_dim": 128, "linear_value_head_dim": 128}),
+    ],
+)
+def test_heads_of_published_sizes_and_decays_of_any_rate(load, tmp_path, family, sizes):
+    model = TinyModel(tmp_path, family, vocab_size=WIDTH, num_attention_heads=2, **sizes)
+    for name, parameter in model._model.named_parameters():
+        if name.endswith("A_log"):
+            parameter[:] = parameter.new_tensor([-12, -2, 3, 9])
+    model._model.save_pretrained(tmp_path, max_shard_size="200KB")
+    error = abs(logprobs(load(model.checkpoint), whole(0, 50)) - expected(model, 0)[:50])
+    assert error.mean() < 0.003
+
+
+def test_a_mapped_table_gives_the_same_bits(load, tiny, monkeypatch):
+    read = logprobs(load(tiny("gemma4").checkpoint), whole(0, 5))
+    monkeypatch.setattr(weights, "_MAPPED", WIDTH * 100)
+    np.testing.assert_array_equal(logprobs(load(tiny("gemma4").checkpoint), whole(0, 5)), read)
 
 
 def test_int8_stays_near(load, tiny):

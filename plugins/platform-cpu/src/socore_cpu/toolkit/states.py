@@ -56,7 +56,7 @@ class StateSizes:
                 f"{max(budget, 0) / 2**20:,.0f} MiB can be spared. Use a smaller --model."
             )
         if fitting < sequences:
-            logger.warning("There is memory for the recurrent state of %d sequences at a time.", fitting)
+            logger.info("There is memory for the recurrent state of %d sequences at a time.", fitting)
         rows, idle = (fitting + 1) * MAX_REPLAY, min(_IDLE_STATE_BYTES // state_bytes, 256)
         states = min(_STATES_PER_SEQUENCE * (fitting + 1) + idle, (budget - rows * row_bytes) // state_bytes)
         return cls(sequences=fitting, states=states, rows=rows, idle_states=idle)
@@ -173,6 +173,7 @@ class RecurrentStates:
         self._keys = np.full(self._sizes.states, NONE, np.int64)  # the serial of the last of those
         self._parents: dict[int, Hashable] = {}  # the key of the state that each was computed from
         self._lasting: set[int] = set()  # states that only age can evict
+        self._midway: set[int] = set()  # states that were saved before a prompt's last chunk
 
     def _record(self, batch: Batch) -> None:
         for array in (self._tokens, self._serials):
@@ -238,8 +239,10 @@ class RecurrentStates:
                 is_prompt_end = end - doubtful - start > STRIDE
                 settled = max(end - doubtful - _PROMPT_MARGIN if is_prompt_end else start, end - REWIND - 1)
             run, rows = self._plan(table, resume, end, settled=settled, lasting=is_prompt_end)
-            if is_prompt_end or missing[index]:
-                self._lasting.add(resume.source)  # Prompts part here.
+            if missing[index] or (doubtful > 0 and resume.source in self._midway):
+                self._lasting.add(resume.source)  # Prompts part here, or one ends soon after.
+            if doubtful <= 0:
+                self._midway.add(run.target)
             runs.append(run)
             journal += rows
         return Pass(
@@ -268,6 +271,7 @@ class RecurrentStates:
         self._keys[target], self._positions[target] = key
         self._parents[target] = (int(self._keys[resume.source]), resume.saved)
         self._lasting.discard(target)
+        self._midway.discard(target)
         if lasting or key[1] // _MILESTONE > resume.saved // _MILESTONE:
             self._lasting.add(target)
         return target

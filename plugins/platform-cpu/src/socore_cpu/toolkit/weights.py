@@ -20,6 +20,8 @@ BFLOAT16_BITS = np.uint16
 
 FLOAT_TYPES: dict[str, type[np.generic]] = {"F32": np.float32, "F16": np.float16, "BF16": BFLOAT16_BITS}
 _INFINITY = {"F32": 0x7F800000, "F16": 0x7C00, "BF16": 0x7F80}
+_MAPPED = 2**31
+"""Gemma 4's per-layer embeddings have more values than this, and may not fit in memory beside their copy."""
 _BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
 """Older checkpoints store these, and they are computed again."""
 _LAYER_INPUTS = "embed_tokens_per_layer.weight"
@@ -37,7 +39,7 @@ class _Stored:
 
 
 class WeightFiles:
-    """Reads tensors by name. No file is mapped, so a weight that was converted is not held twice."""
+    """Reads tensors by name. Only a huge one is mapped, since a mapped file stays resident once converted."""
 
     def __init__(self, name: str, paths: Iterable[Path]) -> None:
         self._name, self.paths = name, list(paths)
@@ -81,7 +83,11 @@ class WeightFiles:
     def read(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         self.require(name, shape)
         stored = self._tensors[name]
-        array = np.fromfile(stored.path, FLOAT_TYPES[stored.kind], math.prod(shape), offset=stored.offset)
+        kind, count = FLOAT_TYPES[stored.kind], math.prod(shape)
+        if count >= _MAPPED:
+            array: NDArray[Any] = np.asarray(np.memmap(stored.path, kind, "c", stored.offset, count))
+        else:
+            array = np.fromfile(stored.path, kind, count, offset=stored.offset)
         require_finite(array, stored.kind, f"{name} in {stored.path}")
         return array.reshape(shape)
 
