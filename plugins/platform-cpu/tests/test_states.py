@@ -135,6 +135,16 @@ def test_entries_of_a_pass_that_failed_are_not_trusted():
     assert recorder.step((sequence, [1], 1)) == 80
 
 
+def test_a_batch_that_breaks_the_limits_is_refused():
+    recorder = Recorder(sequences=1)
+    with pytest.raises(ValueError, match="at most 1 sequences"):
+        recorder.step((([], []), [1], 1), (([], []), [2], 1))
+    batch = recorder.batch((([], []), [1], 1))
+    batch.context_lengths[0] = 5
+    with pytest.raises(ValueError, match="context_lengths"):
+        next(recorder.book.passes(batch))
+
+
 def test_the_entries_fit_their_budget(caplog):
     caplog.set_level("INFO")
     sizes = StateSizes.within(2**30, sequences=64, state_bytes=19 * 2**20, row_bytes=445_000)

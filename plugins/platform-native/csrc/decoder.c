@@ -28,7 +28,6 @@ static void each_row(const Decoder *decoder, RowWork *work) {
 INLINE int state_width(const Decoder *decoder) { return decoder->model->embedding.inputs; }
 INLINE float *state_of(const Decoder *decoder, size_t row) { return decoder->state + row * state_width(decoder); }
 INLINE float *qkv_of(const Decoder *decoder, size_t row) { return decoder->qkv + row * decoder->layer->qkv.outputs; }
-INLINE bool has_own_kv(const Decoder *decoder) { return decoder->layer == &decoder->model->layers[decoder->layer->source]; }
 
 INLINE float *cosines_of(const Decoder *decoder, size_t row) {
     return decoder->rotations + (size_t)decoder->tokens[row] * 2 * decoder->model->rotation_size;
@@ -126,7 +125,7 @@ static void rotate(float *restrict low, float *restrict high, const float *cosin
 static void rotate_and_cache(const Decoder *decoder, int row) {
     const Model *model = decoder->model;
     const Layer *layer = decoder->layer;
-    const int size = layer->head_size, kv_heads = has_own_kv(decoder) ? layer->kv_heads : 0;
+    const int size = layer->head_size, kv_heads = layer->source == layer - model->layers ? layer->kv_heads : 0;
     const float *cosines = cosines_of(decoder, row) + layer->rotation;
     float *qkv = qkv_of(decoder, row), *head = qkv;
     for (int index = 0; index < layer->heads + kv_heads; index++, head += size) {

@@ -87,13 +87,13 @@ static void convolve_head(const Stride *stride, int token, int column, int size,
 }
 
 static void read_tokens(Stride *stride) {
-    const int size = stride->layer->head_size, width = stride->keys_width;
+    const int size = stride->layer->head_size, value_size = stride->layer->value_size, width = stride->keys_width;
     const HeadColumns at = stride->columns;
     while (stride->fetched < stride->first + stride->count)
         fetch_token(stride);
     for (int token = 0; token < stride->count; token++) {
         convolve_head(stride, token, at.key, size, key_of(stride, token), width);
-        convolve_head(stride, token, at.value, stride->layer->value_size, value_of(stride, token), stride->values_width);
+        convolve_head(stride, token, at.value, value_size, value_of(stride, token), stride->values_width);
         if (token >= stride->first_output)
             convolve_head(stride, token, at.query, size, key_of(stride, query_row(stride, token)), width);
     }
@@ -130,7 +130,8 @@ static void weigh_tokens(Stride *stride) {
 }
 
 /* Add HEIGHT rows of a product. Row r's factor for right[i] is left[r * across + i * along]. */
-INLINE void add_rows(Floats sums[][VECTORS], const float *left, int across, int along, const SliceRow *right, int depth) {
+INLINE void add_rows(Floats sums[][VECTORS], const float *left, int across, int along, const SliceRow *right,
+                     int depth) {
     do {
         EACH_ROW_VECTOR {
             sums[row][vector] = fused(splat(left[row * across]), load(*right + vector * LANES), sums[row][vector]);

@@ -147,11 +147,15 @@ class RecurrentStates:
         The last has the batch's sequences and logit rows, though a sequence may begin a few tokens earlier.
         Any before it only feed lost history again. The first has the batch's copies.
         """
+        starts = batch.positions[batch.query_offsets[:-1]].tolist()
+        if len(starts) > self._sizes.sequences:  # They could evict each other's entries without end.
+            raise ValueError(f"A batch has at most {self._sizes.sequences} sequences, not {len(starts)}.")
+        if (batch.context_lengths - np.diff(batch.query_offsets)).tolist() != starts:
+            raise ValueError("The batch's context_lengths do not follow from its positions.")
         if self._is_unfinished:  # A pass failed, so its entries may never have been written.
             self._forget()
         self._is_unfinished = True
         self._record(batch)
-        starts = batch.positions[batch.query_offsets[:-1]].tolist()
         while True:
             self._now += 1
             resumes = [
