@@ -161,7 +161,9 @@ def load_native(path, quantization, threads, context):
     checkpoint = translated(Checkpoint(path.stem, path.parent, {"gguf_file": str(path)}))
     checkpoint = evolve(checkpoint, abilities=socore_native.describe().abilities)
     args = EngineArgs(platform="native", quantization=quantization, max_model_len=context)
-    return socore_native.make_runner(checkpoint, args, {"threads": threads, "instructions": "auto"})
+    return socore_native.make_runner(
+        checkpoint, args, {"threads": threads, "instructions": "auto", "keep_packed": False}
+    )
 
 
 def native_rate(runner, count, chunk):
