@@ -46,7 +46,15 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source."""
     sources = [*(package / "src" for package in PACKAGES), *ROOT.glob("examples/*/src")]
-    session.run(development(session), "-m", "mypy", *sources, "benchmarks/compare.py", "noxfile.py")
+    session.run(
+        development(session),
+        "-m",
+        "mypy",
+        *sources,
+        "benchmarks/compare.py",
+        "benchmarks/features.py",
+        "noxfile.py",
+    )
 
 
 @nox.session

@@ -158,3 +158,11 @@ def test_the_text_around_json_is_guessed(vocabulary, prepare):
         b"/call>",
     ]
     assert best(b"<call>b {}\n</call> and") is None
+
+
+def test_a_stray_space_before_a_line_break_does_not_stop_the_draft(vocabulary, prepare):
+    """Models write one after a quote that was cut short."""
+    guided = job(vocabulary, constraint=prepare(SCHEMA))
+    guesser = Guesser(guided, History([], vocabulary), Precedents(), guided=True)
+    layout = guesser.follow(b'{\n  "parcelId": "PX", \n')
+    assert b'  "' in [guess.text for guess in guesser.guesses(layout, b"", lambda _: 0.5)]

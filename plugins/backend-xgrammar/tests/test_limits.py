@@ -1,8 +1,12 @@
 """What the backend reports, refuses or works around where its library falls short."""
 
-import pytest
+from itertools import product
 
-from socore.backend import Grammar, JsonSchema, Regex, StructuralTag
+import pytest
+import xgrammar
+
+from socore.backend import Grammar, JsonSchema, Regex, StructuralTag, Vocabulary
+from socore_xgrammar._matcher import XGrammar
 from tests.backends.installed import Backend
 
 LIST = JsonSchema({"type": "array", "items": {"type": "null"}})
@@ -56,3 +60,18 @@ def test_xgrammar_does_not_serialise_what_it_compiles_lazily():
     assert lazy.compile(LIST).serialize() is None
     assert lazy.admitted(LIST, ["[null]", "[1]"]) == ["[null]"]
     assert Backend("xgrammar").compile(LIST).serialize()
+
+
+def test_forced_text_is_found_without_trying_every_token_that_it_could_merge_into(monkeypatch):
+    words = [b"a" + bytes(pair) for pair in product(b"bcdefghij", repeat=2)]
+    tokens = (*(bytes([byte]) for byte in range(256)), *words, b"")
+    end, tried = len(tokens) - 1, []
+    vocabulary = Vocabulary(tokens, frozenset({end}), (end,), lambda text: list(text.encode()))
+    options = Backend("xgrammar").options
+    accept = xgrammar.GrammarMatcher.accept_token
+    monkeypatch.setattr(
+        xgrammar.GrammarMatcher, "accept_token", lambda *args: tried.append(0) or accept(*args)
+    )
+    for pattern, forced in (("xa[01]", b"xa"), ("xa(0|jj)", b"x")):
+        assert XGrammar.compile(Regex(pattern), vocabulary, options).matcher().forced_tokens() == list(forced)
+    assert len(tried) < 10

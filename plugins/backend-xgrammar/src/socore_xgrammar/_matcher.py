@@ -116,8 +116,16 @@ class XGrammarMatcher(Matcher):
         return tokens
 
     def _could_merge(self, before: list[int], tail: bytes) -> bool:
-        longer = [t for t in self._vocabulary.starting_with(tail) if self._vocabulary.tokens[t] != tail]
-        if not longer:
+        if not len(longer := _longer_tokens(self._vocabulary, tail)):
             return False
-        ahead = self._inner.fork()
-        return all(map(ahead.accept_token, before)) and any(map(ahead.accept_token, longer))
+        ahead, row = self._inner.fork(), np.empty(self._vocabulary.mask_words, np.int32)
+        for token in before:
+            ahead.accept_token(token)
+        ahead.fill_next_token_bitmask(row)
+        return bool((row[longer // 32] >> longer % 32 & 1).any())
+
+
+@lru_cache(maxsize=4096)
+def _longer_tokens(vocabulary: Vocabulary, start: bytes) -> NDArray[np.int32]:
+    """A single letter begins thousands, which are too many to try one by one."""
+    return np.array([t for t in vocabulary.starting_with(start) if vocabulary.tokens[t] != start], np.int32)

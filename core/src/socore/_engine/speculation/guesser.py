@@ -121,7 +121,7 @@ class Guesser:
         else:
             beginnings = [Guess(mark, kind) for mark in (b'"', b"{", b"[")]
             beginnings.append(Guess(b"true", "boolean"))
-        gaps = dict.fromkeys([layout.gap(), b"", b" "])
+        gaps = dict.fromkeys([layout.gap(), b"", b" ", b" " + layout.gap()])
         for gap in gaps:
             for text, kind in beginnings:
                 yield Guess(gap + text, kind)
