@@ -1,10 +1,16 @@
-import pytest
+from contextlib import closing
 
+import pytest
+from attrs import evolve
+
+from socore._config import StructuredOutputsConfig
+from socore._constraints.compiling.compiler import Compiler
 from socore._constraints.compiling.fingerprint import MAX_DEPTH
 from socore._errors import ConstraintError
+from socore._plugins.registry import Registry
 from socore.backend import JsonSchema, Literal, Regex, Repeat
 from tests.constraints.compiling import INTEGER, PATIENCE, STRING, array, compiler_of, prepare, record
-from tests.constraints.stand_ins import StandIn, compiles
+from tests.constraints.stand_ins import BYTES, StandIn, compiles
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +130,16 @@ def test_a_grammar_that_is_worn_out_is_compiled_afresh(small):
     first.grammar.worn_out = True
     second = prepare(small, record(worn=STRING))
     assert second is not first and prepare(small, record(worn=STRING)) is second
+
+
+@pytest.mark.slow
+def test_the_cache_holds_a_dozen_of_xgrammars_grammars_for_a_large_vocabulary():
+    """Most of such a grammar is lists of the tokens that begin with a space."""
+    pytest.importorskip("xgrammar")
+    tokens = (*BYTES.tokens, *(b" %d" % number for number in range(45_000)))
+    vocabulary, outcomes = evolve(BYTES, tokens=tokens), []
+    config = StructuredOutputsConfig(backend="xgrammar")
+    with closing(Compiler(Registry.discover(), config, vocabulary, outcomes.append)) as compiler:
+        for index in [*range(12), 0]:
+            prepare(compiler, record(**{f"key{index}": STRING}))
+    assert (outcomes[-1].backend, outcomes[-1].outcome) == ("xgrammar", "cached")

@@ -166,3 +166,5 @@ def test_a_stray_space_before_a_line_break_does_not_stop_the_draft(vocabulary, p
     guesser = Guesser(guided, History([], vocabulary), Precedents(), guided=True)
     layout = guesser.follow(b'{\n  "parcelId": "PX", \n')
     assert b'  "' in [guess.text for guess in guesser.guesses(layout, b"", lambda _: 0.5)]
+    layout = guesser.follow(b'{\n  "parcelId": "PX", \n  "weight": 1,')
+    assert next(guesser.guesses(layout, b"", lambda _: 0.5)).text == b" \n  "

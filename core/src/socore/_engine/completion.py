@@ -9,7 +9,7 @@ from attrs import evolve
 from socore._config import EngineArgs
 from socore._constraints.decoding.bitmask import Mask, has
 from socore._constraints.decoding.token_text import TokenText
-from socore._engine.draws import Draws, afresh
+from socore._engine.draws import afresh, draws_along
 from socore._engine.messages import Delta, Finished, Job, Token
 from socore._engine.reply.actions import Background
 from socore._engine.reply.answer import Answer, FreeAnswer, Redraw, Sample, Wait, Waits
@@ -39,7 +39,6 @@ class Completion(Writer):
         self._writing: Waits[None] | None = None
         self._wait: Wait | None = Sample()
         self._dead_rows: list[int] = []
-        self._draws = Draws(job)
         self._drawn: list[Draw] = []
         self._drafter: Drafter | None = None
         if self._thought:
@@ -98,7 +97,7 @@ class Completion(Writer):
     def draws(self, draft: Draft) -> list[Draw]:
         if isinstance(self._wait, Scoring):
             return self._wait.draws(draft)
-        self._drawn = self._draws.along(self.tokens, draft, self._attempt)
+        self._drawn = list(draws_along(self._job, self.tokens, draft, self._attempt))
         if (answer := self._constrained) is None:
             return self._drawn
         return [

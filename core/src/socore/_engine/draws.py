@@ -1,60 +1,44 @@
 """A request's sampling settings, as one `Draw` for each position."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 
 from attrs import evolve
 
-from socore._engine.messages import Job
+from socore._engine.messages import Job, Sampling
 from socore._engine.writer import Draft
 from socore._plugins.runner import Draw
 
 
-class Draws:
+def draws_along(job: Job, written: Sequence[int], draft: Draft, attempt: int) -> Iterator[Draw]:
     """A draw depends on the tokens and the attempt alone, so neither drafts nor load can change a reply."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._prompt = frozenset(job.prompt if job.sampling.repetition_penalty != 1 else ())
-        self._attempt = 0
-        self._counts: Counter[int] = Counter()
-        self._counted = 0
-
-    def along(self, written: Sequence[int], draft: Draft, attempt: int) -> list[Draw]:
-        """Say how to pick each token after `written`, which only grows within one `attempt`."""
-        if attempt != self._attempt:
-            self._attempt, self._counts, self._counted = attempt, Counter(), 0
-        self._counts.update(written[self._counted :])
-        self._counted = len(written)
-        return [self._draw(draft.tokens[:stop]) for stop in draft.stops]
-
-    def _draw(self, drafted: Sequence[int]) -> Draw:
-        sampling = self._job.sampling
-        key = (sampling.seed, self._job.choice, self._counted + len(drafted), self._attempt)
-        return Draw(
+    sampling = job.sampling
+    seen = frozenset([*job.prompt, *written] if sampling.repetition_penalty != 1 else ())
+    counts = Counter(written if sampling.presence_penalty or sampling.frequency_penalty else ())
+    for stop in draft.stops:
+        key = (sampling.seed, job.choice, len(written) + stop, attempt)
+        yield Draw(
             temperature=sampling.temperature,
             uniform=_uniform(*key) if sampling.temperature else 0.0,
             top_k=sampling.top_k,
             top_p=sampling.top_p,
             min_p=sampling.min_p,
             repetition_penalty=sampling.repetition_penalty,
-            repeated=self._prompt.union(self._counts, drafted) if sampling.repetition_penalty != 1 else (),
-            bias=self._bias(drafted),
+            repeated=seen.union(draft.tokens[:stop]) if seen else (),
+            bias=_bias(sampling, counts, draft.tokens[:stop]),
             logprobs=sampling.logprobs,
         )
 
-    def _bias(self, drafted: Sequence[int]) -> Mapping[int, float]:
-        sampling = self._job.sampling
-        presence, frequency = sampling.presence_penalty, sampling.frequency_penalty
-        if not (presence or frequency):
-            return sampling.logit_bias
-        counts = self._counts.copy()
-        counts.update(drafted)
-        bias = dict(sampling.logit_bias)
-        for token, count in counts.items():
-            bias[token] = bias.get(token, 0.0) - presence - frequency * count
-        return bias
+
+def _bias(sampling: Sampling, counts: Counter[int], drafted: Sequence[int]) -> Mapping[int, float]:
+    presence, frequency = sampling.presence_penalty, sampling.frequency_penalty
+    if not (presence or frequency):
+        return sampling.logit_bias
+    bias = dict(sampling.logit_bias)
+    for token, count in (counts + Counter(drafted)).items():
+        bias[token] = bias.get(token, 0.0) - presence - frequency * count
+    return bias
 
 
 def afresh(draw: Draw) -> Draw:

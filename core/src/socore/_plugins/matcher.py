@@ -69,6 +69,8 @@ class CompiledGrammar(ABC):
 
     worn_out: bool = False
     """Set it when a failure has spoilt what the matchers share. The next request then compiles afresh."""
+    memory_bytes: int | None = None
+    """What it holds, if its library says. Otherwise the cache estimates that from its serialised size."""
 
     @abstractmethod
     def matcher(self) -> Matcher:

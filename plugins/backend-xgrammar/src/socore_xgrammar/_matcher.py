@@ -52,6 +52,7 @@ class XGrammar(CompiledGrammar):
         self._inner = inner
         self._vocabulary = vocabulary
         self._portable = portable
+        self.memory_bytes = inner.memory_size_bytes
         self._jumps = jumps
 
     @classmethod

@@ -42,7 +42,7 @@ _Key: TypeAlias = tuple[bytes, Policy, str]
 _SERVERS_OWN = ConstraintOptions()
 _WARM_UP_SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "number"}}}
 
-# A library does not say how much a grammar holds. These cover ordinary schemas on all four.
+# Most libraries do not say how much a grammar holds. These cover ordinary schemas on all four.
 _ENTRY_BYTES = 1024
 _GRAMMAR_BYTES = 256 << 10
 _BYTES_PER_SOURCE_BYTE = 100
@@ -167,7 +167,7 @@ class Compiler:
             level = logging.WARNING if policy.named else logging.INFO
             logger.log(level, "Falling back to the backend %s: %r", chosen.backend, chosen.fallback_reason)
         size += _GRAMMAR_BYTES + _BYTES_PER_SOURCE_BYTE * source_size
-        size += _BYTES_PER_SERIALISED_BYTE * len(chosen.built.data or b"")
+        size += chosen.grammar.memory_bytes or _BYTES_PER_SERIALISED_BYTE * len(chosen.built.data or b"")
         return _Entry(self._prepared(constraint, chosen), size)
 
     def _prepared(self, constraint: Constraint, chosen: Chosen) -> Prepared:

@@ -84,6 +84,9 @@ class Guesser:
         if layout.cursor is None:
             yield from self._outside_json(layout, self._text + ahead)
         elif not word:
+            if not ahead and layout.text.endswith(b",") and b", \n" in layout.text:
+                # A model that ends lines with the comma's own token adds a space after a quote that was cut.
+                yield Guess(b" " + layout.gap(), "skeleton")
             for text, kind in self._skeleton(layout):
                 if text.startswith(layout.tail) and text != layout.tail:
                     yield Guess(text[len(layout.tail) :], kind)
