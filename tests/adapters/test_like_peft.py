@@ -68,7 +68,9 @@ def load(monkeypatch):
         if platform == "native":
             if reason := socore_native.unavailable():
                 pytest.skip(reason)
-            runner = socore_native.make_runner(checkpoint, args, {"threads": 2, "instructions": "auto"})
+            runner = socore_native.make_runner(
+                checkpoint, args, {"threads": 2, "instructions": "auto", "keep_packed": False}
+            )
         elif platform == "cuda":
             monkeypatch.setattr(device, "Gpu", device.Rehearsal)
             runner = cuda.make_runner(checkpoint, evolve(args, dtype="float16"), {"max_graph_tokens": 16})

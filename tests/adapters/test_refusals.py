@@ -121,7 +121,9 @@ def test_native_counts_the_merged_copies_before_it_makes_them(checkpoint, tmp_pa
 
     def load(*names):
         args = EngineArgs(enable_lora=True, lora_modules=[f"{name}={tmp_path}" for name in names])
-        socore_native.make_runner(checkpoint, args, {"threads": 1, "instructions": "auto"}).close()
+        socore_native.make_runner(
+            checkpoint, args, {"threads": 1, "instructions": "auto", "keep_packed": False}
+        ).close()
 
     load("one")
     with pytest.raises(ConfigError, match=r"Too little memory.*and its adapters.*fewer --lora-modules"):

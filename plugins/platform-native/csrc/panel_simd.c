@@ -13,18 +13,18 @@ typedef struct {
     const float *columns; /* The scales of the weights. */
     int chunks;
     int fetches; /* With each chunk of each tile, so that memory is busy for as long as the core is. */
-} Weights;
+} PanelGroup;
 
 #define EACH_SUM UNROLL for (int row = 0; row < rows; row++) UNROLL for (int side = 0; side < 2; side++)
 
-INLINE const uint8_t *open_chunk(const Weights *weights, int chunk, Fetch *fetch) {
+INLINE const uint8_t *open_chunk(const PanelGroup *weights, int chunk, Fetch *fetch) {
     int left = weights->fetches;
     do fetch_ahead(fetch);
     while (--left);
     return weights->slabs[chunk];
 }
 
-INLINE void sum_shorts(const Weights *weights, const ShortGroup *groups, Fetch *fetch, Ints totals[][2], const int rows) {
+INLINE void sum_shorts(const PanelGroup *weights, const ShortGroup *groups, Fetch *fetch, Ints totals[][2], const int rows) {
     PairSums sums[TILE][2] = {0};
     int chunk = 0;
     do {
@@ -54,7 +54,7 @@ INLINE void add_chunk(const uint8_t *slab, const ByteGroup *groups, int chunk, I
     }
 }
 
-INLINE void sum_bytes(const Weights *weights, const ByteGroup *groups, Fetch *fetch, Ints sums[][2], const int rows) {
+INLINE void sum_bytes(const PanelGroup *weights, const ByteGroup *groups, Fetch *fetch, Ints sums[][2], const int rows) {
     int chunk = 0;
 #ifdef NARROW_QUAD_SUMS
     EACH_SUM sums[row][side] = splat_ints(0);
@@ -72,7 +72,7 @@ INLINE void sum_bytes(const Weights *weights, const ByteGroup *groups, Fetch *fe
 }
 
 /* Add one group's products for `tiles` tiles of `rows` rows, from the group at `place` on. */
-INLINE void multiply_tiles(const Weights *weights, const Rows *given, size_t place, Fetch *fetch, int tiles,
+INLINE void multiply_tiles(const PanelGroup *weights, const Rows *given, size_t place, Fetch *fetch, int tiles,
                            float results[][PANEL], const Format format, const int rows) {
     const Rows input = *given;
     for (; tiles--; place += rows, results += rows) {
@@ -101,7 +101,7 @@ INLINE void multiply_groups(const Matrix *given, int panel, const Rows *rows, in
     const int step = ceil_div(bytes, fetches * tiles), later = taller * (height + 1);
     for (int start = 0; start < matrix.inputs; start += GROUP) {
         const size_t place = (size_t)(start / GROUP) * rows->count + first;
-        Weights weights = {
+        PanelGroup weights = {
             .columns = find_scales(&matrix, panel, start),
             .chunks = MIN(GROUP, matrix.inputs - start) / CHUNK,
             .fetches = fetches,

@@ -1,4 +1,4 @@
-/* Runs a random model through the kernels, and prints its logits and greedy picks. Arguments: bytes in a weight.
+/* Runs a random model through the kernels, and prints its logits and greedy picks. Its argument is a Format.
  * It needs no Python, so it can be built for another architecture and run under an emulator. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,15 +32,37 @@ static float *randoms(size_t count, float middle, float spread) {
     return values;
 }
 
+/* Each takes the next coding. Its codes are the low bits of `weights`, and its scales are small. */
+static Matrix coded(Pool *pool, const float *weights, Matrix matrix) {
+    static const Coding codings[] = {{4, 32, 8}, {8, 32}, {6, 16, 32, true}, {5, 32, 0, true, true}, {3, 16, 4, true},
+                                     {4, 32, .mapped = true, .map = {-127, -60, -9, 0, 1, 8, 70, 113}}};
+    static int next;
+    matrix.coding = codings[next++ % (sizeof codings / sizeof *codings)];
+    matrix.memory = zeros(matrix_bytes(&matrix));
+    const int count = matrix.outputs * matrix.inputs, bits = matrix.coding.mapped ? 8 : matrix.coding.bits;
+    const uint16_t unit = (15 - 2 - bits) << 10; /* 2^(-2 - bits), as a float16 */
+    uint8_t *codes = zeros(count);
+    uint16_t *scales = zeros(2 * count);
+    int32_t *factors = zeros(4 * count);
+    for (int index = 0; index < count; index++) {
+        codes[index] = ((const Lane *)weights)[index] >> 8;
+        scales[index] = matrix.coding.nested ? 15 << 8 | 1 : unit, factors[index] = unit << 16 | unit;
+    }
+    matrix_pack_codes(pool, &matrix, codes, scales, factors, 0, matrix.outputs);
+    return matrix;
+}
+
 static Matrix packed(Pool *pool, const float *weights, int outputs, int inputs, Format format) {
     Matrix matrix = {.inputs = inputs, .outputs = outputs, .format = format};
+    if (format == CODES)
+        return coded(pool, weights, matrix);
     matrix.memory = zeros(matrix_bytes(&matrix));
     matrix_pack(pool, &matrix, weights, 0, outputs);
     return matrix;
 }
 
 int main(int count, char **arguments) {
-    const int bytes = atoi(arguments[count - 1]), qkv = (HEADS + 4) * HEAD;
+    const int format = atoi(arguments[count - 1]), qkv = (HEADS + 4) * HEAD;
     Pool *pool = pool_new(2);
     Layer layers[LAYERS] = {{.mixer = GATED_DELTA, .width = 4, .channels = qkv},
                             {.mixer = SHORT_CONVOLUTION, .width = 3, .channels = WIDTH}};
@@ -50,17 +72,17 @@ int main(int count, char **arguments) {
         layer->convolution = randoms(4 * qkv, 0, 0.2f), layer->delta_norm = randoms(HEAD, 1, 0.5f);
         layer->decay_rate = randoms(HEADS, -0.2f, 0.1f), layer->decay_shift = randoms(HEADS, 0, 1);
         if (layer->mixer == GATED_DELTA)
-            layer->gates = packed(pool, randoms(CHUNK * WIDTH, 0, 0.1f), CHUNK, WIDTH, bytes);
+            layer->gates = packed(pool, randoms(CHUNK * WIDTH, 0, 0.1f), CHUNK, WIDTH, format);
         layer->attention_norm = layer->mlp_norm = randoms(WIDTH, 1, 0.5f);
-        layer->qkv = packed(pool, randoms(3 * WIDTH * WIDTH, 0, layer->width ? 0.1f : 0.3f), 3 * WIDTH, WIDTH, bytes);
-        layer->output = packed(pool, randoms(WIDTH * WIDTH, 0, 0.05f), WIDTH, WIDTH, bytes);
+        layer->qkv = packed(pool, randoms(3 * WIDTH * WIDTH, 0, layer->width ? 0.1f : 0.3f), 3 * WIDTH, WIDTH, format);
+        layer->output = packed(pool, randoms(WIDTH * WIDTH, 0, 0.05f), WIDTH, WIDTH, format);
         float *given = randoms(2 * GATES * WIDTH, 0, 0.1f), *interleaved = zeros(2 * GATES * WIDTH * sizeof(float));
         for (int row = 0; row < 2 * GATES; row++) {
             const int place = row % GATES / LANES * PANEL + row / GATES * LANES + row % LANES;
             memcpy(interleaved + place * WIDTH, given + row * WIDTH, WIDTH * sizeof(float));
         }
-        layer->gate_up = packed(pool, interleaved, 2 * GATES, WIDTH, bytes);
-        layer->down = packed(pool, randoms(WIDTH * GATES, 0, 0.1f), WIDTH, GATES, bytes);
+        layer->gate_up = packed(pool, interleaved, 2 * GATES, WIDTH, format);
+        layer->down = packed(pool, randoms(WIDTH * GATES, 0, 0.1f), WIDTH, GATES, format);
         layer->window = layer == layers + 2 ? 50 : TOKENS;
     }
     const float *table = randoms(OUTPUTS * WIDTH, 0, 0.5f);

@@ -72,7 +72,7 @@ sys.modules.update(torch=None, transformers=None, llama_cpp=None)
 import socore_native
 from socore.platform import EngineArgs
 args = EngineArgs(model={str(llama(path, kinds=MIXED))!r}, download_dir={str(path.parent)!r})
-options = {{"threads": 1, "instructions": "auto"}}
+options = {{"threads": 1, "instructions": "auto", "keep_packed": False}}
 assert socore_native.make_runner(socore_native.open_checkpoint(args), args, options)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

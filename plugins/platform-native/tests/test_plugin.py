@@ -14,7 +14,7 @@ from socore.platform import ConfigError, EngineArgs
 from socore.testing import PlatformConformance
 from socore_native import library, threads
 
-OPTIONS = {"threads": 1, "instructions": "auto"}
+OPTIONS = {"threads": 1, "instructions": "auto", "keep_packed": False}
 
 needs_kernels = pytest.mark.skipif(bool(socore_native.unavailable()), reason="the kernels do not run here")
 

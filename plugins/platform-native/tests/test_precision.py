@@ -36,7 +36,7 @@ def test_16_bits_are_closer_to_float32_than_float16_is():
     rows = np.arange(len(tokens))
 
     def from_native(quantization):
-        options = {"threads": 0, "instructions": "auto"}
+        options = {"threads": 0, "instructions": "auto", "keep_packed": False}
         runner = socore_native.make_runner(checkpoint, EngineArgs(quantization=quantization), options)
         handle = runner.forward(make_batch([Chunk(tokens, range(16), rows=len(tokens))], 16))
         picks = runner.sample(handle, None, [Draw(token=token, logprobs=0) for token in likeliest.tolist()])
