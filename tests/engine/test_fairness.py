@@ -121,7 +121,7 @@ def test_drafts_are_bolder_where_a_row_costs_little_beside_the_engines_own_work(
 def test_a_runner_that_declares_no_free_rows_is_timed_and_then_serves(vocabulary):
     runner = SimulatedRunner(vocabulary, ["Yes."], free_rows=None)
     with running(runner, vocabulary) as engine:
-        assert sorted({len(batch.tokens) for batch in runner.batches}) == [1, 16]
+        assert sorted({len(batch.tokens) for batch in runner.batches}) == [1, 32]
         assert run(engine, job(vocabulary))[0].text == "Yes."
 
 

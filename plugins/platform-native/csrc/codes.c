@@ -55,7 +55,7 @@ INLINE void expand_group(const Matrix *matrix, int panel, int start, Expanded *r
     for (int chunk = 0; chunk < chunks; chunk++) {
         const Ints *slab = find_codes(matrix, panel, start + chunk * CHUNK);
         UNROLL for (unsigned line = 0; line < (2 * bits + 2) * sizeof(Ints); line += CACHE_LINE)
-            __builtin_prefetch((const uint8_t *)slab + LOOKAHEAD + line, 0, 2);
+            __builtin_prefetch((const uint8_t *)slab + LOOKAHEAD + line, 0, LOCALITY);
         expand_chunk(slab, expanded->codes + chunk * QUADS, bits);
         for (int block = 0; block < blocks; block++)
             UNROLL for (int side = 0; side < 2; side++) {
@@ -94,31 +94,39 @@ void unpack_codes(const Matrix *matrix, int output, float *weights) {
     }
 }
 
-void set_code_group(CodeGroup *group, const float *values, int count) {
-    for (int chunk = 0; chunk < count / CHUNK; chunk++, values += CHUNK) {
-        Floats peaks = splat(0), faults = splat(0);
-        UNROLL for (int index = 0; index < CHUNK; index += LANES) {
-            Floats size = magnitude(load(values + index));
+INLINE float chunk_scale(const float *values) {
+    Floats peaks = splat(0), faults = splat(0);
+    UNROLL for (int index = 0; index < CHUNK; index += LANES) {
+        Floats size = magnitude(load(values + index));
 #ifdef NARROW_QUAD_SUMS
-            size += swapped(size, 1); /* Two neighbours fit in a byte together, so 16-bit sums do not overflow. */
+        size += swapped(size, 1); /* Two neighbours fit in a byte together, so 16-bit sums do not overflow. */
 #endif
-            peaks = larger(peaks, size);
-            faults += size * 0; /* A NaN must reach the scale, since integers would hide it. */
+        peaks = larger(peaks, size);
+        faults += size * 0; /* A NaN must reach the scale, since integers would hide it. */
+    }
+    const float scale = lane_max(peaks) / INT8_MAX + lane_sum(faults);
+    return MAX(SMALLEST_SCALE, scale);
+}
+
+/* Each loop is short, so that the chunks' long chains of dependent steps overlap. */
+void set_code_group(CodeGroup *restrict group, const float *restrict values, int count) {
+    for (int chunk = 0; chunk < count / CHUNK; chunk++)
+        group->scales[chunk] = chunk_scale(values + chunk * CHUNK);
+    for (int half = 0; half < count / HALF; half++) {
+        const Floats factor = splat(1 / group->scales[half / 2]);
+        Ints sums = {0};
+        UNROLL for (int index = 0; index < HALF; index += LANES) {
+            const Ints integers = nearest(load(values + half * HALF + index) * factor);
+            store_bytes(group->bytes + half * HALF + index, integers);
+            sums += integers;
         }
-        int16_t integers[CHUNK];
-        const float scale = round_group(values, CHUNK, lane_max(peaks) / INT8_MAX + lane_sum(faults), integers);
-        int16_t sums[2] = {0};
-        UNROLL for (int half = 0; half < 2; half++) {
-            for (int index = 0; index < HALF; index++)
-                sums[half] += integers[half * HALF + index];
-            group->sums[0][2 * chunk + half] = sums[half];
-            group->totals[first_total(HALF) + 2 * chunk + half] = sums[half] * scale;
-        }
-        for (int index = 0; index < CHUNK; index++)
-            group->bytes[chunk * CHUNK + index] = (int8_t)integers[index];
-        group->scales[chunk] = scale;
-        group->sums[1][chunk] = sums[0] + sums[1];
-        group->totals[first_total(CHUNK) + chunk] = (sums[0] + sums[1]) * scale;
+        const float sum = lane_sum(to_floats(sums));
+        group->sums[0][half] = (int64_t)sum;
+        group->totals[first_total(HALF) + half] = sum * group->scales[half / 2];
+    }
+    for (int chunk = 0; chunk < count / CHUNK; chunk++) {
+        group->sums[1][chunk] = group->sums[0][2 * chunk] + group->sums[0][2 * chunk + 1];
+        group->totals[first_total(CHUNK) + chunk] = group->sums[1][chunk] * group->scales[chunk];
     }
 }
 

@@ -10,13 +10,20 @@
 #include "pool.h"
 #include "simd.h"
 
+/* Zen 5 reads memory fastest as one stream, fetched into its first cache. An EPYC with AVX2 does better with four
+ * at once, fetched into its second. */
+#if LANES == 16 && !defined(AMX)
+enum { STREAMS = 1, LOCALITY = 3 };
+#else
+enum { STREAMS = 4, LOCALITY = 2 };
+#endif
+
 enum {
     GROUP = 128,
-    CHUNK = 32,              /* Every width is padded to a multiple of it. */
-    PANEL = 2 * LANES,       /* Outputs that are computed together. */
-    MAX_RUN = 96,            /* Rows that meet a panel while it is in cache. */
-    STREAMS = 4,             /* A core fetches memory faster from several places at once than from one. */
-    LOOKAHEAD = 128 * LANES, /* Bytes in a stream between the weights in use and those being fetched. */
+    CHUNK = 32,                        /* Every width is padded to a multiple of it. */
+    PANEL = 2 * LANES,                 /* Outputs that are computed together. */
+    MAX_RUN = 96,                      /* Rows that meet a panel while it is in cache. */
+    LOOKAHEAD = 512 * LANES / STREAMS, /* Bytes in a stream between the weights in use and those being fetched. */
 };
 
 /* Rows come best in multiples of RUN_UNIT. Weights are filled with zeros to a multiple of DEPTH inputs.
@@ -116,7 +123,7 @@ INLINE Fetch fetch_from(const Matrix *matrix, int panel, int input, int step) {
 
 INLINE void fetch_ahead(Fetch *fetch) {
     UNROLL for (int stream = 0; stream < STREAMS; stream++)
-        __builtin_prefetch(fetch->next + stream * fetch->stride, 0, 2);
+        __builtin_prefetch(fetch->next + stream * fetch->stride, 0, LOCALITY);
     fetch->next += fetch->step;
 }
 

@@ -20,7 +20,7 @@ _RUN = 5
 """About how many rows there are from one doubtful token to the next."""
 _ENGINE_SECONDS = 0.001
 """About what the engine itself spends on each sequence in each step."""
-_TIMED_ROWS = 16
+_TIMED_ROWS = 32
 _FEWEST_FREE_ROWS = 3
 """A busy machine can spoil the timing."""
 
