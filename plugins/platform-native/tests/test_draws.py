@@ -85,6 +85,13 @@ def test_a_draw_depends_on_no_other_row(sampler, hidden):
     assert sampler.sample(hidden, None, draws) == alone
 
 
+def test_logits_that_a_soft_cap_makes_equal_give_one_pick_in_any_batch(sampler, hidden):
+    sampler.head.soft_cap = 1
+    greedy = [Draw()] * (ROWS - 1)
+    mixed = sampler.sample(hidden, None, [*greedy, Draw(temperature=1.0)])
+    assert sampler.sample(hidden[:-1], None, greedy) == mixed[:-1]
+
+
 def test_asking_for_log_probabilities_changes_no_pick(sampler, hidden):
     """These fall among the first tokens, which are unlikely and so keep their screened logits."""
     draws = [Draw(temperature=1.0, uniform=uniform) for uniform in np.geomspace(1e-9, 1e-3, 96)]

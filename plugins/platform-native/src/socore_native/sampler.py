@@ -55,7 +55,9 @@ class Sampler:
                 scales=self._scales,
                 count=len(own),
             )
-            picks += self._argmax(question) if all(map(_is_greedy, own)) else self._draw(question, own)
+            # A soft cap can make logits equal that `head_argmax`, which leaves it out, would tell apart.
+            is_argmax = not self.head.soft_cap and all(map(_is_greedy, own))
+            picks += self._argmax(question) if is_argmax else self._draw(question, own)
         for row in np.flatnonzero(~np.isfinite(hidden).all(1)):
             picks[row] = Pick(0, math.nan)  # The head works in integers, which would hide it.
         return picks
