@@ -88,3 +88,14 @@ def test_files_that_have_long_been_unused_are_deleted(start, checkpoint, tmp_pat
     start(checkpoint, quantization="int8")
     assert len(kept(tmp_path)) == 1
     assert not old.exists()
+
+
+def test_what_else_lies_in_the_folder_is_left_alone(start, checkpoint, tmp_path):
+    start(checkpoint)
+    (own,) = kept(tmp_path)
+    (notes := own.with_name("notes.txt")).write_text("mine")
+    (folder := own.with_name("older")).mkdir()
+    for path in (notes, folder):
+        os.utime(path, (0, 0))
+    assert [start(checkpoint, quantization="int8")[1] for _ in range(2)] == [True, False]
+    assert notes.exists()

@@ -91,7 +91,7 @@ class PackedFile:
 
     def _write(self, weights: list[Packed]) -> None:
         path = self._path()
-        for other in path.parent.iterdir():
+        for other in path.parent.glob("[0-9a-f]" * len(path.name)):
             if other == path or other.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 other.unlink(missing_ok=True)
         size = sum(array.nbytes for packed in weights for array in self._arrays(packed))
