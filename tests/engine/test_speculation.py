@@ -1,8 +1,10 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 
 from socore._engine.messages import Sampling
+from socore._engine.speculation import repeats
 from socore._engine.speculation.guess import PRIORS
 from socore._engine.speculation.guesser import Guesser
 from socore._engine.speculation.history import History
@@ -141,6 +143,15 @@ def test_a_string_is_guessed_to_go_on_as_in_the_prompt_or_to_end(vocabulary, wri
     source.set_reply(0, b'{"to": "' + written)
     guesses = string_guesses(source, written, lambda kind: PRIORS[kind][0], quotes=False)
     assert next((guess.text for guess in guesses), None) == guessed
+
+
+def test_only_the_end_of_a_long_word_is_searched_for_boundaries(vocabulary, monkeypatch):
+    """The search takes quadratic time on such a word, and every other reply would wait for it."""
+    monkeypatch.setattr(repeats, "_BOUNDARIES", boundaries := Mock(wraps=repeats._BOUNDARIES))
+    history, written = History((), vocabulary), b"1.2." * 500
+    history.set_reply(0, written)
+    assert list(string_guesses(history, written, lambda kind: PRIORS[kind][0], quotes=False))
+    assert len(boundaries.finditer.call_args.args[0]) < 200
 
 
 def test_the_text_around_json_is_guessed(vocabulary, prepare):

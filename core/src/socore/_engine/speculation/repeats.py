@@ -41,7 +41,7 @@ def string_guesses(history: History, written: bytes, chance: Chance, *, quotes: 
         yield Guess(word[0], kind if kind == "value start" else "word rest")
     elif text.startswith(b'"'):
         yield Guess(b'"', "same end")
-    last_word = written[written.rfind(b" ") + 1 :]
+    last_word = written[-_LENGTH:].rpartition(b" ")[2]
     ends = {
         end.start(end.lastgroup) - len(last_word): end.lastgroup
         for end in _BOUNDARIES.finditer(last_word + text)
