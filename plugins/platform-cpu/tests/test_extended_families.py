@@ -14,6 +14,7 @@ from socore.testing import Chunk, make_batch
 from socore_cpu import runner as runner_module
 from socore_cpu.runner import CpuRunner
 from socore_cpu.testing.tiny_models import EXTENDED_FAMILIES, VOCAB_SIZE, TinyModel
+from socore_cpu.toolkit import memory
 from socore_cpu.toolkit.states import MAX_REPLAY, StateSizes
 from socore_cpu.toolkit.weights import WeightFiles
 from tests.logits import TOKENS, YARN, assert_matches
@@ -94,10 +95,13 @@ def test_prompt_tokens_skip_the_layers_that_share_their_kv(tiny):
     assert rows == [3, 3]
 
 
-def test_the_table_of_layer_inputs_counts_as_16_bits_under_int8(tiny):
-    files = WeightFiles.of(tiny("gemma4").checkpoint)
-    assert files.loaded_bytes(1) == files.parameters + VOCAB_SIZE * 6 * 32
-    assert files.loaded_bytes(2) == 2 * files.parameters
+def test_the_table_of_layer_inputs_counts_as_16_bits_under_int8_on_cpu_alone(tiny, monkeypatch):
+    checkpoint = declared(tiny("gemma4").checkpoint)
+    narrow = WeightFiles.of(checkpoint).parameters
+    monkeypatch.setattr(memory, "_free_memory", lambda: narrow + VOCAB_SIZE * 6 * 32 - 1)
+    memory.require_host_memory(checkpoint, bytes_per_parameter=1)
+    with pytest.raises(ConfigError, match="Too little memory: the weights"):
+        CpuRunner(checkpoint, EngineArgs(quantization="int8"))
 
 
 def test_shared_layers_take_no_room_in_the_cache(tiny):

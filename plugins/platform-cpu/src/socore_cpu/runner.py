@@ -1,5 +1,6 @@
 """The runner of the cpu platform."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from .toolkit.memory import require_host_memory, size_host_cache, size_host_stat
 from .toolkit.sampling import allowed_ids, pick
 from .toolkit.splitting import SwitchingRunner
 from .toolkit.states import REWIND, RecurrentStates
+from .toolkit.weights import WeightFiles
 
 _STEP_TOKENS = 512
 _LOGIT_ROWS = 128
@@ -29,7 +31,11 @@ _FEW_ALLOWED = 1 / 32  # of the vocabulary: reading their rows of the head beats
 class CpuRunner(SwitchingRunner):
     def __init__(self, checkpoint: Checkpoint, args: EngineArgs) -> None:
         packer = Packer(args)
-        require_host_memory(checkpoint, bytes_per_parameter=packer.bytes_per_parameter)
+        require_host_memory(
+            checkpoint,
+            bytes_per_parameter=packer.bytes_per_parameter,
+            other_bytes=_unquantized_bytes(checkpoint) * (packer.bytes_per_parameter == 1),
+        )
         self._model = model = load_model(checkpoint, linear=packer, adapters=args.adapters)
         self.vision = load_vision(checkpoint, args)
         self.features = frozenset({"resample", "copies", *["images"] * bool(self.vision)})
@@ -92,3 +98,10 @@ class CpuRunner(SwitchingRunner):
             for row, logits in zip(rows, model.logits(handle[rows]).numpy(), strict=True):
                 picks[row] = pick(logits[allowed[row]], draws[row], allowed[row])
         return [picks[row] for row in range(len(draws))]
+
+
+def _unquantized_bytes(checkpoint: Checkpoint) -> int:
+    """Half of a small Gemma 4's parameters are a table that keeps a second byte under int8."""
+    files = WeightFiles.of(checkpoint)
+    tables = (name for name in files.names if name.endswith("embed_tokens_per_layer.weight"))
+    return sum(math.prod(files.shape(name) or ()) for name in tables)

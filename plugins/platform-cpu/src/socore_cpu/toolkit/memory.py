@@ -71,12 +71,12 @@ def size_host_states(*, sequences: int, state_bytes: int, row_bytes: int) -> Sta
     return StateSizes.within(budget, sequences=sequences, state_bytes=state_bytes, row_bytes=row_bytes)
 
 
-def require_host_memory(checkpoint: Checkpoint, *, bytes_per_parameter: int, adapter_bytes: int = 0) -> None:
+def require_host_memory(
+    checkpoint: Checkpoint, *, bytes_per_parameter: int, adapter_bytes: int = 0, other_bytes: int = 0
+) -> None:
     """Refuse weights that main memory cannot hold, before the system kills the process for loading them."""
-    needed, free = (
-        WeightFiles.of(checkpoint).loaded_bytes(bytes_per_parameter) + adapter_bytes,
-        _free_memory(),
-    )
+    needed = WeightFiles.of(checkpoint).loaded_bytes(bytes_per_parameter) + adapter_bytes + other_bytes
+    free = _free_memory()
     if needed > free:
         can_shrink = bytes_per_parameter > 1 and "gguf_file" not in checkpoint.config
         remedy = "--quantization int8 or a smaller --model" if can_shrink else "a smaller --model"

@@ -24,8 +24,6 @@ _MAPPED = 2**31
 """Gemma 4's per-layer embeddings have more values than this, and may not fit in memory beside their copy."""
 _BUFFERS = (".inv_freq", ".attn.bias", ".masked_bias", ".position_ids")
 """Older checkpoints store these, and they are computed again."""
-_LAYER_INPUTS = "embed_tokens_per_layer.weight"
-"""Half of a small Gemma 4's parameters. They stay in 16 bits under int8."""
 
 _Tensor = TypeVar("_Tensor", NDArray[Any], Quantized)
 
@@ -57,10 +55,7 @@ class WeightFiles:
 
     def loaded_bytes(self, bytes_per_parameter: int) -> int:
         """`bytes_per_parameter` applies to floats. Quantized weights keep their size."""
-        tables = (each.shape for name, each in self._tensors.items() if name.endswith(_LAYER_INPUTS))
-        return self.parameters * bytes_per_parameter + sum(map(math.prod, tables)) * (
-            bytes_per_parameter == 1
-        )
+        return self.parameters * bytes_per_parameter
 
     def shape(self, name: str) -> tuple[int, ...] | None:
         return self._tensors[name].shape if name in self._tensors else None
