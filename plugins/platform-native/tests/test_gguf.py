@@ -124,6 +124,7 @@ def test_quantized_weights_need_only_their_own_size(path, monkeypatch):
         (lambda path: decoder(path, "gptneox", {}, [DENSE]), {}, "architecture is gptneox"),
         (lambda path: llama(path, {".expert_count": 8}), {}, "has experts"),
         (lambda path: llama(path, {".attention.clamp_kqv": 8.0}), {}, "sets llama.attention.clamp_kqv"),
+        (lambda path: llama(path, {".rope.dimension_count": 16}), {}, "only a part of each head"),
         (lambda path: llama(path, {"tokenizer.ggml.pre": "falcon"}), {}, "tokenizer gpt2/falcon"),
         (lambda path: llama(path, kinds={"ffn_up": "MXFP4"}), {}, "compute on MXFP4"),
         (lambda path: llama(path, others={"cls.weight": WIDTH}), {}, r"tensor cls\.weight"),

@@ -27,6 +27,8 @@ class Architecture:
     """Given the config that all architectures share, return what this one adds or changes."""
     interleaved_rope: bool = False
     """The rows of a query or key head that turn together are neighbours, not half a head apart."""
+    partial_rope: bool = False
+    """Its family can turn only a part of each head. The others would turn all of it."""
     shifted_norms: bool = False
     """1 is already added to the norms' weights, but for a recurrent layer's own."""
 
@@ -165,9 +167,9 @@ ARCHITECTURES: Mapping[str, Architecture] = {
     "smollm3": Architecture("smollm3", _smollm3, interleaved_rope=True),
     "qwen2": Architecture("qwen2"),
     "qwen3": Architecture("qwen3"),
-    "phi3": Architecture("phi3", _phi3),
+    "phi3": Architecture("phi3", _phi3, partial_rope=True),
     "gemma3": Architecture("gemma3_text", _gemma3, shifted_norms=True),
     "gemma4": Architecture("gemma4_text", _gemma4),
-    "qwen35": Architecture("qwen3_5_text", _qwen35, shifted_norms=True),
+    "qwen35": Architecture("qwen3_5_text", _qwen35, partial_rope=True, shifted_norms=True),
     "lfm2": Architecture("lfm2", _lfm2),
 }

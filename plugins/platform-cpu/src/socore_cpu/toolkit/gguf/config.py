@@ -40,6 +40,8 @@ def translate(header: Header) -> Config:
         config = _shared(keys, header)
         if not all(0 < config[name] <= _LARGEST_COUNT for name in _COUNTS):
             raise UnsupportedError(_MISFIT)
+        if config["rope_parameters"]["partial_rotary_factor"] != 1 and not architecture.partial_rope:
+            raise UnsupportedError("its rotary positions turn only a part of each head")
         config |= architecture.config(keys, header, config)
     except KeyError as error:
         raise UnsupportedError(f"it has no {error.args[0]}") from None
