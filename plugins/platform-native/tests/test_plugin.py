@@ -42,6 +42,15 @@ def test_what_it_cannot_honour_is_passed_on_or_refused(tiny, settings, config, r
         socore_native.make_runner(checkpoint, EngineArgs(platform="native", **settings), OPTIONS)
 
 
+@needs_kernels
+def test_a_family_that_runs_for_text_alone_does_not_ask_for_torch(tiny, monkeypatch, caplog):
+    checkpoint = evolve(tiny("qwen3_5").checkpoint, abilities=socore_native.describe().abilities)
+    assert "vision_config" in checkpoint.config
+    monkeypatch.setattr("socore._models.vision.has_cpu_platform", lambda: False)
+    socore_native.make_runner(checkpoint, EngineArgs(), OPTIONS).close()
+    assert "platform-cpu" not in caplog.text
+
+
 @pytest.mark.skipif(
     not shutil.which("cc") or platform.machine() != "x86_64", reason="nothing can be built here"
 )

@@ -23,7 +23,7 @@ def missing_for_images(checkpoint: Checkpoint) -> str | None:
     if "vision_config" not in checkpoint.config:
         return None
     if not has_cpu_platform():
-        return f"Its vision tower needs torch. {INSTALL_CPU}"
+        return f"Images need a family whose vision tower is supported, and torch. {INSTALL_CPU}"
     return None if has_processor(checkpoint.folder) else f"It has no {PROCESSOR_FILES[0]}."
 
 

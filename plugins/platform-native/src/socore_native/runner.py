@@ -13,6 +13,7 @@ from socore_native.memory import Arena
 from socore_native.packed_file import PackedFile
 from socore_native.packing import Packer, merged_bytes, padded
 from socore_native.sampler import Sampler
+from socore_native.toolkit.families import family_of
 from socore_native.toolkit.fusing import fused_updates
 from socore_native.toolkit.image_inputs import ImageInputs
 from socore_native.toolkit.lora import open_adapters
@@ -40,7 +41,8 @@ class NativeRunner(SwitchingRunner):
             adapter_bytes=merged_bytes(updates, weight_bytes),
         )
         self._kernels, self._vocab_size, self._hidden_size = kernels, spec.vocab_size, spec.hidden_size
-        self.vision = load_vision(spec.checkpoint, args)
+        takes_images = family_of(spec.checkpoint.config).takes_images  # If not, torch is never imported.
+        self.vision = load_vision(spec.checkpoint, args) if takes_images else None
         self.features = frozenset({"resample", "copies", *["images"] * bool(self.vision)})
         self._pool: int = kernels.pool_new(threads)
         if not self._pool:
