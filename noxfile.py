@@ -46,15 +46,9 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source."""
     sources = [*(package / "src" for package in PACKAGES), *ROOT.glob("examples/*/src")]
-    session.run(
-        development(session),
-        "-m",
-        "mypy",
-        *sources,
-        "benchmarks/compare.py",
-        "benchmarks/features.py",
-        "noxfile.py",
-    )
+    mypy = (development(session), "-m", "mypy")
+    session.run(*mypy, *sources, "noxfile.py")
+    session.run(*mypy, "-m", "benchmarks.compare", "-m", "benchmarks.features")
 
 
 @nox.session

@@ -126,6 +126,6 @@ def _signs_of(value: Decimal | date | time) -> re.Pattern[str]:
         year, day = f"{value.year % 100:02}", r"\d\d?" if isinstance(value, datetime) else f"0?{value.day}"
         after = rf"{year}(?:\D.{{0,15}}(?<!\d)|\D|\d\d){day}(?!\d)"
         return re.compile(rf"(?s)\A(?=.*{year}).*?(?:{after}|(?<!\d){day}\D.{{0,24}}{year}(?!\d))")
-    first, *others = "".join(map(str, value.as_tuple().digits)).strip("0")
+    digits = "".join(map(str, value.as_tuple().digits)).strip("0")
     # Four more digits may be the rest of a date, whose year is the value.
-    return re.compile(r"\D?".join([f"{first}(?<![1-9].)", *others]) + r"(?:(?![1-9])|\d{4})")
+    return re.compile(r"\D?".join([f"{digits[0]}(?<![1-9].)", *digits[1:]]) + r"(?:(?![1-9])|\d{4})")
