@@ -77,7 +77,8 @@ def converted(model, kind, *, drafts=False):
         self.gguf_writer.add_vocab_size(text["vocab_size"])
 
     flags = ["--no-mtp"] if config["model_type"].startswith("qwen3_5") and not drafts else []
-    with patch.object(get_model_class(config["architectures"][0]), "set_vocab", set_vocab):
+    # The converter keeps that flag on the class, where a later conversion would find it.
+    with patch.multiple(get_model_class(config["architectures"][0]), set_vocab=set_vocab, no_mtp=False):
         return convert(folder, folder / f"{kind}.gguf", "--outtype", kind, *flags)
 
 
