@@ -65,7 +65,7 @@ class _Answer:
     cached_tokens: int
 
 
-@frozen
+@define
 class _Asker:
     """For one request."""
 
@@ -74,6 +74,7 @@ class _Asker:
     _model: str
     _probes: LRUCache[bytes, _Probe]
     _turns: asyncio.Semaphore = field(factory=lambda: asyncio.Semaphore(_AT_ONCE))
+    _liking_for_yes: float | None = None
 
     async def answer(self, question: Question) -> _Answer:
         async with self._turns:
@@ -81,9 +82,11 @@ class _Asker:
 
     async def _predicate(self, question: Question) -> _Answer:
         answer = await self._ask(question, prompts.predicate_prompt(question, self._inquiry.input))
-        probed = [await self._probe(question, prompts.predicate_prompt(*each)) for each in BALANCED]
+        if self._liking_for_yes is None:
+            probed = [await self._probe(question, prompts.predicate_prompt(*each)) for each in BALANCED]
+            self._liking_for_yes = liking_for_yes(probed)
         yes, no = answer.probabilities
-        return evolve(answer, probabilities=_normalised([yes, no * liking_for_yes(probed)]))
+        return evolve(answer, probabilities=_normalised([yes, no * self._liking_for_yes]))
 
     async def _choice(self, question: Question) -> _Answer:
         content, texts = self._inquiry.input, prompts.choice_texts(question)
