@@ -34,7 +34,7 @@ class CpuRunner(SwitchingRunner):
         require_host_memory(
             checkpoint,
             bytes_per_parameter=packer.bytes_per_parameter,
-            other_bytes=_unquantized_bytes(checkpoint) * (packer.bytes_per_parameter == 1),
+            other_bytes=_unquantized_bytes(checkpoint) if packer.bytes_per_parameter == 1 else 0,
         )
         self._model = model = load_model(checkpoint, linear=packer, adapters=args.adapters)
         self.vision = load_vision(checkpoint, args)

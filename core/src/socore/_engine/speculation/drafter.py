@@ -7,7 +7,7 @@ from socore._engine.reply.constrained import ConstrainedAnswer
 from socore._engine.speculation.guess import PRIORS, Guess
 from socore._engine.speculation.guesser import Guesser
 from socore._engine.speculation.history import History
-from socore._engine.speculation.precedents import Precedents
+from socore._engine.speculation.precedents import Precedents, Rates
 from socore._engine.writer import Allowance, Draft
 from socore._plugins.vocabulary import Vocabulary
 
@@ -31,7 +31,7 @@ class Drafter:
         self._vocabulary = vocabulary
         self._constrained = self._answer = answer
         self._guesser = Guesser(job, History(prompt, vocabulary), precedents, guided=answer is not None)
-        self._rates: dict[str, tuple[float, float]] = {}  # accepted, tried
+        self._rates: Rates = {}
         self._shared_rates = precedents.rates
 
     def draft(self, text: bytes | bytearray, allowance: Allowance, lookahead: Sequence[int] = ()) -> Draft:

@@ -51,8 +51,8 @@ def string_guesses(history: History, written: bytes, chance: Chance, *, quotes: 
     if boundary := ends.get(0):
         boundary = "line after comma" if boundary == "line" and written.endswith(b",") else boundary
         going, ending = f"past {boundary}", f"end at {boundary}"
+    elif quotes and kind != "long repeat":
+        going, ending = "quote", "early end"
     else:
-        is_word = kind == "short repeat" and text.startswith(b" ")
-        going = "quote" if quotes and kind != "long repeat" else "next word" if is_word else kind
-        ending = "early end"
+        going, ending = "next word" if kind == "short repeat" and text.startswith(b" ") else kind, "early end"
     yield from sorted([Guess(run, going), Guess(b'"', ending)], key=lambda each: -chance(each.kind))
