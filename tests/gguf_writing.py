@@ -57,9 +57,9 @@ def write(path, architecture, metadata, shapes, kinds=None, **options):
     return path
 
 
-def decoder(path, architecture, metadata, layers, others=None, **options):
+def decoder(path, architecture, metadata, layers, others=None, norm="output_norm", **options):
     shapes = {"token_embd.weight": (_TOKENS, WIDTH), "output.weight": (_TOKENS, WIDTH)}
-    shapes |= {"output_norm.weight": WIDTH, **(others or {})}
+    shapes |= {f"{norm}.weight": WIDTH, **(others or {})}
     for index, layer in enumerate(layers):
         for name, shape in (layer | {"attn_norm": WIDTH, "ffn_norm": WIDTH}).items():
             shapes[f"blk.{index}.{name}" + ("" if name.endswith(".bias") else ".weight")] = shape

@@ -92,6 +92,30 @@ def test_a_prefix_is_reused_where_libllama_cannot_share_it(tmp_path, write):
             check(runner, chunks, expected)
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("write", [writing.gemma3, writing.lfm2])
+def test_going_back_finds_a_whole_sliding_window(tmp_path, write, seed):
+    """libllama gives the cells that have left one sequence's window to any other."""
+    path, rng = write(tmp_path / "model.gguf"), np.random.default_rng(seed)
+    expected = Reference(path, context=256).logprobs
+    shared = rng.integers(0, 256, 16).tolist()
+    texts, blocks = [list(shared) for _ in range(3)], [list(range(at, at + 15)) for at in (1, 16, 31)]
+    with started(path, tokenizer="none", max_num_seqs=3, max_model_len=256) as runner:
+        check(runner, [Chunk(shared, [0])], expected)
+        for _ in range(80):
+            chunks = []
+            for index in rng.permutation(3)[: rng.integers(1, 3)]:
+                text = texts[index]
+                if rng.random() < 0.1:  # A new request, in other blocks.
+                    text[:] = shared
+                    blocks[index].reverse()
+                del text[np.clip(len(text) - rng.choice([0, 0, 1, 3, 20]), 16, 200) :]
+                start = len(text)
+                text += rng.integers(0, 256, rng.choice([1, 4, 4, 30])).tolist()
+                chunks.append(Chunk(list(text), [0, *blocks[index]], start))
+            check(runner, chunks, expected)
+
+
 def test_every_architecture_that_cannot_share_a_prefix_is_known():
     """From libllama's source, so that a later one which adds such a cache fails here."""
     folder = SOURCE / "src"

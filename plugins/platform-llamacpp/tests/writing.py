@@ -2,10 +2,27 @@
 
 from tests.gguf_writing import DENSE, WIDTH, decoder, write
 
+_HEAD_NORMS = {"attn_q_norm": 32, "attn_k_norm": 32}
+
+
+def gemma3(path):
+    layer = DENSE | _HEAD_NORMS | {"post_attention_norm": WIDTH, "post_ffw_norm": WIDTH}
+    return decoder(path, "gemma3", {".attention.sliding_window": 12}, [layer] * 2)
+
+
+def lfm2(path):
+    """With a recurrent state and a sliding window."""
+    metadata = {".attention.sliding_window": 12, ".attention.head_count_kv": [0, 2], ".shortconv.l_cache": 3}
+    convolution = {
+        **dict.fromkeys(("shortconv.out_proj", "ffn_gate", "ffn_up", "ffn_down"), (WIDTH, WIDTH)),
+        "shortconv.in_proj": (3 * WIDTH, WIDTH),
+        "shortconv.conv": (WIDTH, 3),
+    }
+    return decoder(path, "lfm2", metadata, [convolution, DENSE | _HEAD_NORMS], norm="token_embd_norm")
+
 
 def hunyuan_vl(path):
-    layer = DENSE | {"attn_q_norm": 32, "attn_k_norm": 32}
-    return decoder(path, "hunyuan_vl", {".rope.dimension_sections": [4, 4, 4, 4]}, [layer] * 2)
+    return decoder(path, "hunyuan_vl", {".rope.dimension_sections": [4, 4, 4, 4]}, [DENSE | _HEAD_NORMS] * 2)
 
 
 def hunyuan_projector(path):

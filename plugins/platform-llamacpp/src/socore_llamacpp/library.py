@@ -90,6 +90,8 @@ class Model:
         self._vocabulary = _lib.llama_model_get_vocab(self.pointer)
         self.width: int = _lib.llama_vocab_n_tokens(self._vocabulary)
         self.embedding_width: int = _lib.llama_model_n_embd_inp(self.pointer)
+        self.window: int = _lib.llama_model_n_swa(self.pointer)
+        """The sliding window, or 0."""
         self.is_recurrent = bool(
             _lib.llama_model_is_recurrent(self.pointer) or _lib.llama_model_is_hybrid(self.pointer)
         )
@@ -173,7 +175,7 @@ class Context:
         settings.n_seq_max, settings.n_rs_seq = sequences, rewind
         settings.n_batch, settings.n_ubatch = tokens, tokens if bidirectional else min(tokens, _MICRO_BATCH)
         settings.n_threads = settings.n_threads_batch = threads
-        settings.kv_unified = settings.swa_full = True  # so that any prefix can be shared
+        settings.kv_unified = settings.swa_full = True  # so that sequences can share prefixes
         self._model, self._suppressed = model, model.suppressed_ids()
         self._pointer = made("make a context", _lib.llama_init_from_model, model.pointer, settings)
         self._memory = _lib.llama_get_memory(self._pointer)
@@ -245,6 +247,16 @@ class Context:
         if (status := _lib.llama_decode(self._pointer, batch)) not in (0, _NO_ROOM):
             raise RuntimeError(f"libllama failed on a step with the status {status}. {' '.join(_errors)}")
         return not status
+
+    def has_window(self, sequence: int, position: int) -> bool:
+        """Whether the sliding window that ends at this position is still in the cache.
+
+        However large the cache is, libllama gives away the cells that have left a sequence's last window.
+        Of a recurrent model it does not tell which, but a saved state includes its window.
+        """
+        if not (window := self._model.window) or self._model.is_recurrent:
+            return True
+        return bool(_lib.llama_memory_seq_pos_min(self._memory, sequence) <= max(position - window + 1, 0))
 
     def truncate(self, sequence: int, length: int) -> bool:
         """False, with nothing changed, if a recurrent state cannot go back so far."""

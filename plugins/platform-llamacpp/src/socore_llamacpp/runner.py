@@ -68,7 +68,8 @@ class LlamaRunner(Runner):
             sequences=tracks,
             tokens=tokens,
             threads=threads,
-            rewind=_RECURRENT_REWIND * model.is_recurrent,
+            # A state that goes back by itself might find its sliding window gone.
+            rewind=_RECURRENT_REWIND if model.is_recurrent and not model.window else 0,
             bidirectional=bool(projector and projector.is_bidirectional),
         )
         self._tracks = Tracks(

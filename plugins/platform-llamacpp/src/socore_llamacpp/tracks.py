@@ -66,14 +66,14 @@ class Tracks:
         """Compute the chunks, which have one adapter, and return their rows of logits."""
         tracks: list[_Track | None] = []
         for chunk in chunks:
-            tracks.append(
-                next((t for t in self._tracks[::-1] if t not in tracks and t.belongs_to(chunk)), None)
-            )
+            own = (t for t in self._tracks[::-1] if t not in tracks and t.belongs_to(chunk))
+            tracks.append(next((t for t in own if self._has_window(t, chunk, chunk.cut(chunk.start))), None))
         for index, chunk in enumerate(chunks):
             tracks[index] = tracks[index] or self._branch(chunk, tracks)
         pairs = [(track, chunk) for track, chunk in zip(tracks, chunks, strict=True) if track]
-        for track, _ in pairs:
+        for track, chunk in pairs:
             self._tracks.append(self._tracks.pop(self._tracks.index(track)))
+            self._rewind(track, chunk)  # Before any is computed, which could take the cells of its window.
         if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs):
             runs = [_text_run(track, chunk) for track, chunk in pairs if chunk.text_start < len(chunk.tokens)]
             logits = self._with_room(partial(self._context.decode, runs), tracks) if runs else []
@@ -118,18 +118,26 @@ class Tracks:
         common = track.in_common(chunk)
         if self._recurrent:
             return max((at for at in track.snapshots if at == chunk.cut(at) <= common), default=0)
-        return chunk.cut(common)
+        length = chunk.cut(common)
+        return length if length and self._has_window(track, chunk, length) else 0
+
+    def _has_window(self, track: _Track, chunk: Chunk, length: int) -> bool:
+        return self._context.has_window(track.id, chunk.position(length))
+
+    def _rewind(self, track: _Track, chunk: Chunk) -> None:
+        """Drop what the track has beyond the chunk's start."""
+        if len(track.tokens) <= chunk.start:
+            return
+        length = chunk.cut(chunk.start)
+        if not self._context.truncate(track.id, chunk.position(length)):
+            if length := self._reusable(track, chunk):
+                self._context.restore(track.id, track.snapshots[length])
+            self._context.truncate(track.id, chunk.position(length))
+        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+        track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
 
     def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
-        """Make the track hold just what precedes the chunk's last text. False if there is no room."""
-        if len(track.tokens) > chunk.start:
-            length = chunk.cut(chunk.start)
-            if not self._context.truncate(track.id, chunk.position(length)):
-                if length := self._reusable(track, chunk):
-                    self._context.restore(track.id, track.snapshots[length])
-                self._context.truncate(track.id, chunk.position(length))
-            track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
-            track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
+        """Compute all that precedes the chunk's last text. False if there is no room."""
         while (start := len(track.tokens)) < chunk.text_start:
             end = min(start + self._step, chunk.text_start)
             span = next((span for span in chunk.images if start < span.end and span.start < end), None)
