@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slow
 
 # Named one by one, because the examples of other pages install packages or start a cluster.
 MANUAL = ["requests", "guarantees", "overrides", "quotes", "decisions", "tools", "python", "operations"]
-PAGES = ["README.md", "plugins/api-anthropic/README.md", *(f"docs/{name}.md" for name in MANUAL)]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in MANUAL)]
+PAGES += [f"plugins/api-{name}/README.md" for name in ("anthropic", "decisions")]
 
 
 def examples(page):

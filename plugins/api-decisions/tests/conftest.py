@@ -9,14 +9,17 @@ from tests.live import PATIENCE
 
 @pytest.fixture
 def connect():
-    """Gives both SDKs' clients for a server."""
+    """Gives both SDKs' clients for a server. `path` ends the base URL of TypeSafe's."""
 
-    def both(server):
+    def both(server, path="/typesafe", key="none"):
         return (
-            stack.enter_context(openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)),
+            stack.enter_context(openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0)),
             stack.enter_context(
                 TypeSafeClient(
-                    base_url=server.url, api_key="none", timeout=PATIENCE, retry=RetryPolicy(max_retries=0)
+                    base_url=server.url + path,
+                    api_key=key,
+                    timeout=PATIENCE,
+                    retry=RetryPolicy(max_retries=0),
                 )
             ),
         )

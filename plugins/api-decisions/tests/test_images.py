@@ -31,6 +31,11 @@ def test_openai_s_images_are_seen_and_read_once(connect, seeing):
     assert 64 < reply.usage.input_tokens < 3 * 64
 
 
+def test_typesafe_s_list_says_that_the_model_takes_images(connect, seeing):
+    (model,) = connect(seeing)[1].models.list().models
+    assert "for text and images" in model.description
+
+
 def test_typesafe_s_images_come_as_parts_and_give_the_same_answers(connect, seeing):
     (client, typesafe), chances = connect(seeing), []
     question = {"type": "choice", "instructions": ASKED, "choices": [{"value": each} for each in WORDS]}

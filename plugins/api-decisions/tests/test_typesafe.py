@@ -1,9 +1,20 @@
-"""POST /v1/systemone through TypeSafe's SDK."""
+"""The System One API through TypeSafe's SDK."""
+
+from datetime import UTC, date, datetime
 
 import pytest
-from typesafe_sdk import Choice, Noul, Score, TypeSafeAPIError
-from typesafe_sdk._schemas.models import SystemOneResponse
+from typesafe_sdk import (
+    Box,
+    Choice,
+    Noul,
+    Score,
+    TypeSafeAPIError,
+    TypeSafeAuthenticationError,
+    TypeSafeBadRequestError,
+)
+from typesafe_sdk._schemas.models import ModelMetadataList, SystemOneResponse
 
+from tests.live import running_server
 from tests.support import MODEL
 
 
@@ -26,7 +37,9 @@ def test_each_kind_of_question_is_answered_by_name(typesafe):
     assert (only.probabilities, only.confidence) == ({"food": 1}, 1)
 
 
-def test_both_routes_agree_and_a_compressed_body_is_read(typesafe, client):
+@pytest.mark.parametrize("path", ["", "/typesafe"])
+def test_both_routes_agree_and_a_compressed_body_is_read(connect, server, path):
+    client, typesafe = connect(server, path)
     text, asked = "It rained all day" + " " * 1024, "Was it wet?"
     reply = typesafe.system_one(state=text, questions={"wet": Noul(instructions=asked)}, model=MODEL)
     assert reply.raw_http_response.request.headers["content-encoding"] == "zstd"
@@ -36,10 +49,42 @@ def test_both_routes_agree_and_a_compressed_body_is_read(typesafe, client):
     assert reply.answers["wet"].noul == pytest.approx(other.answers[0].probability, abs=1e-3)
 
 
+def test_each_sdk_lists_the_models_in_its_own_shape(connect, server):
+    client, typesafe = connect(server)
+    listed, page = typesafe.models.list(), client.models.list()
+    ModelMetadataList.model_validate_json(listed.raw_http_response.text, strict=True, extra="forbid")
+    (model,), (same,) = listed.models, page.data
+    assert model.name == same.id == MODEL
+    assert model.description == f"A language model for text, with a context of {same.max_model_len} tokens."
+    assert date.fromisoformat(model.release_date) == datetime.fromtimestamp(same.created, UTC).date()
+    assert not page.model_extra
+    with pytest.raises(TypeSafeAPIError, match="Invalid response data at 'models'"):  # As the README warns.
+        connect(server, "")[1].models.list()
+
+
+@pytest.mark.slow
+def test_the_list_needs_the_key_and_each_name_in_it_answers(connect):
+    with running_server("--api-key", "secret", "--served-model-name", "small", "tiny") as server:
+        with pytest.raises(TypeSafeAuthenticationError):
+            connect(server, key="wrong")[1].models.list()
+        typesafe = connect(server, key="secret")[1]
+        names = [model.name for model in typesafe.models.list().models]
+        assert names == ["small", "tiny"]
+        for name in names:
+            assert typesafe.system_one("Hi.", {"q": Choice(criteria={"a": None})}, model=name).model == name
+
+
+def test_a_box_is_refused_with_the_cause_and_what_to_ask_instead(typesafe):
+    questions = {"seen": Noul(instructions="Is there a cat?"), "cat": Box(instructions="The cat")}
+    words = r'`questions.cat.type` is "box".*cannot locate things in an image.*`choice`'
+    with pytest.raises(TypeSafeBadRequestError, match=words) as raised:
+        typesafe.system_one("A cat on a mat.", questions)
+    assert raised.value.body["error"]["code"] == "unsupported_parameter"
+
+
 @pytest.mark.parametrize(
     ("question", "fields", "words"),
     [
-        ({"type": "box", "instructions": "The cat"}, {}, '`questions.q.type` is "box"'),
         ({"type": "choice", "criteria": {"a": 1}}, {}, "`questions.q.criteria"),
         ({"type": "noul"}, {}, "needs `instructions` or `criteria`"),
         (

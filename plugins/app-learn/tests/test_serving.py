@@ -8,6 +8,7 @@ import openai
 import openpyxl
 import pytest
 from pydantic import BaseModel
+from typesafe_sdk import TypeSafeClient
 
 from tests.live import running_server
 
@@ -80,6 +81,12 @@ def test_a_decision_on_a_field_has_the_task_s_calibrated_chance(client):
     assert [each.probability for each in action.probabilities] == [1 - chances["/action"], chances["/action"]]
     assert city.probabilities[0].probability == chances["/to/city"]
     assert [each.type for each in others] == ["refusal", "refusal"]
+
+
+def test_typesafe_s_list_tells_the_tasks_from_the_model(served):
+    with TypeSafeClient(base_url=f"{served[0]}/typesafe", api_key="none") as typesafe:
+        models = typesafe.models.list().models
+    assert [model.name for model in models if "learned task" in model.description] == ["orders", "wary"]
 
 
 def test_a_request_s_own_schema_is_held_to(client):

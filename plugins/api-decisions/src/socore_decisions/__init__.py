@@ -16,16 +16,11 @@ def describe() -> Description:
 
 @hookimpl
 def routes() -> Sequence[Route]:
-    from socore_decisions import assets, openai_api, typesafe_api
+    from socore_decisions import openai_api, typesafe_api
     from socore_decisions.deciding import Decider
 
     decider = Decider()
     return [
         Route(method="POST", path="/v1/decisions", handler=partial(openai_api.create, decider)),
-        Route(
-            method="POST",
-            path="/v1/systemone",
-            handler=partial(typesafe_api.create, decider),
-            to_json=assets.inline_parts,
-        ),
+        *typesafe_api.routes(decider),
     ]

@@ -1,13 +1,15 @@
-"""POST /v1/systemone."""
+"""TypeSafe's POST /v1/systemone, and its list of models."""
 
 import asyncio
 from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated, Any, TypeAlias
 
 from msgspec import Meta
 
-from socore import GenerationError, RouteRequest
-from socore_decisions.assets import MAX_ASSETS, Assets
+from socore import GenerationError, Route, RouteRequest
+from socore_decisions.assets import MAX_ASSETS, Assets, inline_parts
 from socore_decisions.deciding import Decider
 from socore_decisions.questions import (
     MAX_OPTIONS,
@@ -24,6 +26,9 @@ from socore_decisions.wire import Closed, Typed, read, refuse
 
 _DEFAULT_MODEL = "jev-latest"
 """What the SDK sends when it is given no model. It stands for the server's own."""
+
+_PREFIX = "/typesafe"
+"""The end of the SDK's base URL. Without one, it would ask for /v1/models, which has OpenAI's shape."""
 
 _Value: TypeAlias = str | Json | list[Any]
 
@@ -61,6 +66,30 @@ class _Request(Closed):
     """From `inline_parts`."""
 
 
+def routes(decider: Decider) -> list[Route]:
+    handler = partial(create, decider)
+    return [
+        Route(method="POST", path="/v1/systemone", handler=handler, to_json=inline_parts),
+        Route(method="POST", path=f"{_PREFIX}/v1/systemone", handler=handler, to_json=inline_parts),
+        Route(method="GET", path=f"{_PREFIX}/v1/models", handler=list_models),
+    ]
+
+
+async def list_models(request: RouteRequest) -> Json:
+    return {"models": [_metadata(model) for model in (await request.call("/v1/models"))["data"]]}
+
+
+def _metadata(model: Json) -> Json:
+    """A checkpoint has no release date, so that is the day on which the server loaded it."""
+    inputs = "text and images" if "image" in model["input_modalities"] else "text"
+    description = f"A language model for {inputs}, with a context of {model['max_model_len']} tokens."
+    return {
+        "name": model["id"],
+        "description": "A learned task, which answers for its fields." if model["task"] else description,
+        "release_date": datetime.fromtimestamp(model["created"], UTC).date().isoformat(),
+    }
+
+
 async def create(decider: Decider, request: RouteRequest) -> Json:
     inquiry = await asyncio.to_thread(read_inquiry, request.body)
     outcome = await decider.decide(request, inquiry)
@@ -88,7 +117,11 @@ def read_inquiry(body: Json) -> Inquiry:
 def _question(name: str, given: Json, assets: Assets) -> Question:
     param = f"questions.{name[:80]}"
     if given.get("type") == "box":
-        refuse(f"{param}.type", 'is "box", which has no options to score', "unsupported_parameter")
+        problem = (
+            'is "box", but this server scores options, and cannot locate things in an image. '
+            "Ask a `choice` among regions, or a `noul` about one"
+        )
+        refuse(f"{param}.type", problem, "unsupported_parameter")
     asked = read(given, _AnyQuestion, param)
     fields: Json = {"name": name, "param": param, "instructions": assets.content(asked.instructions)}
     if isinstance(asked, _Choice):
