@@ -54,7 +54,12 @@ def _add_shared_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("Asking").add_argument
     add("--instructions", metavar="TEXT", help="What to tell the model before the schema.")
     add("--quote", action="store_true", help="Make every plain string and number a quote from the text.")
-    add("--max-tokens", type=_positive, metavar="N", help="For a reply. Unset, a quarter of the context.")
+    add(
+        "--max-tokens",
+        type=_positive,
+        metavar="N",
+        help="For a reply. Unset, a quarter of the context, up to 4096.",
+    )
     add("--extra-body", type=_json_object, default={}, metavar="JSON", help="More fields for every request.")
     add("--url", help="Ask this core server, and load no model.")
     add("--api-key", default=os.environ.get("CORE_API_KEY"), metavar="KEY", help="Also CORE_API_KEY.")
