@@ -19,19 +19,27 @@ _SPACE_SIGN = "\u2581"
 
 def make_vocabulary(tokenizer: tokenizers.Tokenizer, end_ids: Iterable[int], width: int) -> Vocabulary:
     """Describe `tokenizer` for a model with `width` logits."""
-    spec = json.loads(tokenizer.to_str())
+    spec = _without_model(tokenizer)
     decode = _piece_decoder(spec)
     tokens = {id_: decode(piece) for piece, id_ in tokenizer.get_vocab(with_added_tokens=False).items()}
     ends = tuple(dict.fromkeys(end_ids))
     special = set(ends)
-    for added in spec["added_tokens"]:
-        if added["special"] or added["id"] not in tokens:
-            tokens[added["id"]] = added["content"].encode()
-        if added["special"]:
-            special.add(added["id"])
+    for id_, added in tokenizer.get_added_tokens_decoder().items():
+        if added.special or id_ not in tokens:
+            tokens[id_] = added.content.encode()
+        if added.special:
+            special.add(id_)
     table = tuple(tokens.get(id_, b"") for id_ in range(width))
     unusable = frozenset(id_ for id_, data in enumerate(table) if id_ in special or not data)
-    return Vocabulary(table, unusable, ends, _Continuation(spec))
+    return Vocabulary(table, unusable, ends, _Continuation(_for_replies(tokenizer, spec)))
+
+
+def _without_model(tokenizer: tokenizers.Tokenizer) -> Any:
+    """The tokenizer's JSON, less the part that takes half a second to write and read again."""
+    bare = tokenizers.Tokenizer(tokenizers.models.BPE())
+    for part in ("normalizer", "pre_tokenizer", "decoder"):
+        setattr(bare, part, getattr(tokenizer, part))
+    return json.loads(bare.to_str())
 
 
 def _steps(component: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
@@ -67,21 +75,37 @@ def _decode_sentencepiece(piece: str) -> bytes:
     return bytes.fromhex(byte[1]) if byte else piece.replace(_SPACE_SIGN, " ").encode()
 
 
+def _for_replies(tokenizer: tokenizers.Tokenizer, spec: dict[str, Any]) -> tokenizers.Tokenizer:
+    """One that shares the model of `tokenizer`, and neither adds nor drops a character."""
+    swaps = [step for step in _steps(spec["normalizer"]) if step["type"] == "Replace"]  # those of spaces
+    spec["normalizer"] = {"type": "Sequence", "normalizers": swaps}
+    for step in _steps(spec["pre_tokenizer"]):
+        if step["type"] == "Metaspace":
+            step["prepend_scheme"] = "never"
+        elif step["type"] == "ByteLevel":
+            step["add_prefix_space"] = False
+    own = tokenizers.Tokenizer.from_str(json.dumps(spec))
+    own.model = tokenizer.model
+    # Without `lstrip` and `rstrip`, which would swallow the blanks beside them.
+    own.add_tokens(
+        [
+            tokenizers.AddedToken(
+                each.content, single_word=each.single_word, normalized=each.normalized, special=each.special
+            )
+            for _, each in sorted(tokenizer.get_added_tokens_decoder().items())
+        ]
+    )
+    return own
+
+
 class _Continuation:
     """Encodes text from the middle of a reply, so that the tokens decode to exactly that text."""
 
-    def __init__(self, spec: dict[str, Any]) -> None:
-        # Of the normalizers only the swap of spaces is kept: the others add or change characters.
-        swaps = [step for step in _steps(spec["normalizer"]) if step["type"] == "Replace"]
-        spec["normalizer"] = {"type": "Sequence", "normalizers": swaps}
-        for step in _steps(spec["pre_tokenizer"]):
-            if step["type"] == "Metaspace":
-                step["prepend_scheme"] = "never"
-            elif step["type"] == "ByteLevel":
-                step["add_prefix_space"] = False
-        for added in spec["added_tokens"]:
-            added["lstrip"] = added["rstrip"] = False  # or they would swallow the blanks beside them
-        self.__setstate__(json.dumps(spec | {"truncation": None, "padding": None}))
+    def __init__(self, tokenizer: tokenizers.Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        tokenizer.encode_special_tokens = True
+        ids = [tokenizer.token_to_id(f"<0x{byte:02X}>") for byte in _SPACE_SIGN.encode()]
+        self._sign_bytes = [id_ for id_ in ids if id_ is not None]
 
     def __call__(self, text: str) -> list[int]:
         # SentencePiece would read its own sign for a space as a space, so that sign is spelt in bytes.
@@ -91,12 +115,6 @@ class _Continuation:
             ids += self._sign_bytes + self._tokenizer.encode(part, add_special_tokens=False).ids
         return ids
 
-    def __getstate__(self) -> str:
-        state: str = self._tokenizer.to_str()
-        return state
-
-    def __setstate__(self, state: str) -> None:
-        self._tokenizer = tokenizers.Tokenizer.from_str(state)
-        self._tokenizer.encode_special_tokens = True
-        ids = [self._tokenizer.token_to_id(f"<0x{byte:02X}>") for byte in _SPACE_SIGN.encode()]
-        self._sign_bytes = [id_ for id_ in ids if id_ is not None]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A tokenizer's own pickle loses `encode_special_tokens`."""
+        return _Continuation, (self._tokenizer,)
