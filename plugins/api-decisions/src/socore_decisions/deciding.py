@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from socore import CoreError, GenerationError, RouteRequest
 from socore_decisions import prompts
 from socore_decisions.probes import BALANCED, CONTENT_FREE, liking_for_yes, priors
-from socore_decisions.questions import Inquiry, Json, Outcome, Question
+from socore_decisions.questions import Image, Inquiry, Json, Outcome, Question
 from socore_decisions.tasks import decide_by_task
 
 _AT_ONCE = 16
@@ -42,19 +42,21 @@ class Decider:
         if model.get("task"):
             return await decide_by_task(request, inquiry)
         asker = _Asker(request, inquiry, model["id"], self._probes)
-        # The first question puts the input in the prefix cache, where the others find it.
-        answers = [await asker.answer(inquiry.questions[0])]
+        # The engine reads a prefix once for all who wait for it, but each of them would decode its images.
+        ahead = 1 if any(isinstance(piece, Image) for piece in inquiry.input) else 0
+        answers = [await asker.answer(each) for each in inquiry.questions[:ahead]]
         try:
             async with asyncio.TaskGroup() as group:
-                others = [group.create_task(asker.answer(each)) for each in inquiry.questions[1:]]
+                others = [group.create_task(asker.answer(each)) for each in inquiry.questions[ahead:]]
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         answers += [each.result() for each in others]
+        cached = min(answer.cached_tokens for answer in answers)
         return Outcome(
             model=model["id"],
             probabilities=[answer.probabilities for answer in answers],
-            input_tokens=answers[0].cached_tokens + sum(answer.computed_tokens for answer in answers),
-            cached_tokens=answers[0].cached_tokens,
+            input_tokens=cached + sum(answer.computed_tokens for answer in answers),
+            cached_tokens=cached,
         )
 
 
