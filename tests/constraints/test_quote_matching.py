@@ -4,6 +4,7 @@ import json
 import math
 import random
 import tracemalloc
+from datetime import time
 from decimal import Decimal
 
 import pytest
@@ -237,13 +238,47 @@ def test_a_long_source_is_indexed_in_a_few_bytes_for_each_character():
         tracemalloc.stop()
 
 
-def test_a_block_is_not_read_for_digits_of_other_numbers(monkeypatch):
-    source, read = source_of("12 7.10 or 3271 or 2715. " * 400 + "Pay 27.10"), []
+@pytest.mark.parametrize(
+    ("value", "quote"), [(Decimal("27.1"), "27.10"), (Decimal(0), "0.00"), (time(19, 5), "7:05 pm")]
+)
+def test_a_block_is_not_read_for_digits_of_other_numbers(monkeypatch, value, quote):
+    source, read = source_of("12 7.10 or 3271 or 2715. " * 400 + f"Pay {quote}"), []
     monkeypatch.setattr(
         values.Values, "_read", lambda *args, own=values.Values._read: read.append(0) or own(*args)
     )
-    assert [source[span] for span in source.places_of(Decimal("27.1"))] == ["27.10"]
+    assert [source[span] for span in source.places_of(value)] == [quote]
     assert len(read) <= 2  # of 10 blocks, whose margins overlap
+
+
+def test_passing_over_blocks_loses_no_zero_and_no_time():
+    rng, seen = random.Random(0), set()
+    numbers = ["0", "00", "000", "5", "05", "7", "12", "19", "30", "2020-01-02", "20200102T0705", "zero"]
+    marks = [
+        ":",
+        ":",
+        ".",
+        ",",
+        " ",
+        " pm",
+        " a.m.",
+        "h",
+        " h ",
+        " Uhr",
+        "時",
+        "分",
+        " 午後",
+        "%",
+        "-",
+        "e",
+        "",
+    ]
+    for _ in range(3000):
+        text = "".join(rng.choice(numbers) + rng.choice(marks) for _ in range(rng.randint(1, 3)))
+        for start, end, readings in source_of(text).values:
+            for value in (each.value for each in readings if isinstance(each.value, time) or not each.value):
+                assert (start, end) in source_of(text).places_of(value), text
+                seen.add(value)
+    assert {0, time(0), time(12), time(7, 5), time(19, 30)} <= seen
 
 
 def test_a_required_quote_is_found_at_the_end_of_a_long_source(monkeypatch):

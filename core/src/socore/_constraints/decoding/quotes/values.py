@@ -119,8 +119,11 @@ class Values:
 
 def _signs_of(value: Decimal | date | time) -> re.Pattern[str]:
     """What a text must hold if it has the value in plain digits."""
-    if isinstance(value, time) or not value:
-        return re.compile("")
+    if isinstance(value, time):
+        hours = f"{value.hour}|{value.hour % 12}|{value.hour % 12 or 12}"
+        return re.compile("" if value.tzinfo else rf"(?:{hours})\D{{0,3}}0?{value.minute or ''}")
+    if not value:
+        return re.compile(r"0(?<!\d0)0*+(?!\d)")
     if isinstance(value, date):
         # In another time zone, the same moment may be on another day.
         year, day = f"{value.year % 100:02}", r"\d\d?" if isinstance(value, datetime) else f"0?{value.day}"
