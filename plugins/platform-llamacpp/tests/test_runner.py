@@ -3,6 +3,8 @@
 import json
 import re
 from contextlib import closing
+from functools import partial
+from itertools import accumulate
 from unittest.mock import patch
 
 import numpy as np
@@ -33,9 +35,9 @@ def started(path, options=None, **settings):
 def check(runner, chunks, expected, tolerance=0.02):
     """`expected` gives the log-probabilities after some tokens."""
     batch = make_batch(chunks, runner.limits.block_size)
-    picks = runner.sample(runner.forward(batch), None, [Draw(logprobs=5)] * len(chunks))
-    for chunk, pick in zip(chunks, picks, strict=True):
-        ids, logprobs = zip(*pick.top, strict=True)
+    picks = runner.sample(runner.forward(batch), None, [Draw(logprobs=5)] * len(batch.logit_rows))
+    for chunk, end in zip(chunks, accumulate(chunk.rows for chunk in chunks), strict=True):
+        ids, logprobs = zip(*picks[end - 1].top, strict=True)
         assert logprobs == pytest.approx(expected(chunk.tokens)[list(ids)], abs=tolerance)
 
 
@@ -93,27 +95,44 @@ def test_a_prefix_is_reused_where_libllama_cannot_share_it(tmp_path, write):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("write", [writing.gemma3, writing.lfm2])
-def test_going_back_finds_a_whole_sliding_window(tmp_path, write, seed):
-    """libllama gives the cells that have left one sequence's window to any other."""
+@pytest.mark.parametrize(
+    "write",
+    [writing.gemma3, writing.lfm2, partial(writing.lfm2, window=12)],
+    ids=["a sliding window", "a recurrent state", "both"],
+)
+def test_going_back_does_not_depend_on_what_else_ran(tmp_path, write, seed):
+    """For other sequences, libllama takes the cells that have left a window, and moves recurrent states."""
     path, rng = write(tmp_path / "model.gguf"), np.random.default_rng(seed)
     expected = Reference(path, context=256).logprobs
     shared = rng.integers(0, 256, 16).tolist()
-    texts, blocks = [list(shared) for _ in range(3)], [list(range(at, at + 15)) for at in (1, 16, 31)]
-    with started(path, tokenizer="none", max_num_seqs=3, max_model_len=256) as runner:
+    texts, blocks = [list(shared) for _ in range(4)], [list(range(at, at + 7)) for at in (1, 8, 15, 22)]
+    with started(path, tokenizer="none", max_num_seqs=4, max_model_len=128) as runner:
         check(runner, [Chunk(shared, [0])], expected)
-        for _ in range(80):
+        for _ in range(100):
             chunks = []
-            for index in rng.permutation(3)[: rng.integers(1, 3)]:
+            for index in rng.permutation(4)[: rng.integers(1, 5)]:
                 text = texts[index]
                 if rng.random() < 0.1:  # A new request, in other blocks.
                     text[:] = shared
                     blocks[index].reverse()
-                del text[np.clip(len(text) - rng.choice([0, 0, 1, 3, 20]), 16, 200) :]
-                start = len(text)
-                text += rng.integers(0, 256, rng.choice([1, 4, 4, 30])).tolist()
-                chunks.append(Chunk(list(text), [0, *blocks[index]], start))
+                del text[np.clip(len(text) - rng.choice([0, 0, 1, 1, 2, 20]), 16, 96) :]
+                start, count = len(text), rng.choice([1, 2, 3, 3, 5, 30])
+                text += rng.integers(0, 256, count).tolist()
+                chunks.append(Chunk(list(text), [0, *blocks[index]], start, rows=rng.choice([1, count])))
             check(runner, chunks, expected)
+
+
+def test_drafts_of_any_lengths_are_dropped_with_nothing_computed_again(tmp_path):
+    path, lengths = writing.lfm2(tmp_path / "model.gguf"), [3, 1, 5, 3, 2]
+    expected = Reference(path, context=256).logprobs
+    texts = np.random.default_rng(0).integers(0, 256, (5, 15)).tolist()
+    with started(path, tokenizer="none", max_num_seqs=5, max_model_len=128) as runner:
+        check(runner, [Chunk(text[:8], [index]) for index, text in enumerate(texts)], expected)
+        drafts = [Chunk(texts[at][: 8 + rows], [at], 8, rows) for at, rows in enumerate(lengths)]
+        check(runner, drafts, expected)
+        with patch.object(runner._context, "decode", wraps=runner._context.decode) as decode:
+            check(runner, [Chunk([*text[:9], 7], [index], 9) for index, text in enumerate(texts)], expected)
+    assert [[run.start for run in call.args[0]] for call in decode.call_args_list] == [[9] * 5]
 
 
 def test_every_architecture_that_cannot_share_a_prefix_is_known():

@@ -10,9 +10,9 @@ def gemma3(path):
     return decoder(path, "gemma3", {".attention.sliding_window": 12}, [layer] * 2)
 
 
-def lfm2(path):
-    """With a recurrent state and a sliding window."""
-    metadata = {".attention.sliding_window": 12, ".attention.head_count_kv": [0, 2], ".shortconv.l_cache": 3}
+def lfm2(path, window=0):
+    metadata = {".attention.head_count_kv": [0, 2], ".shortconv.l_cache": 3}
+    metadata |= {".attention.sliding_window": window}
     convolution = {
         **dict.fromkeys(("shortconv.out_proj", "ffn_gate", "ffn_up", "ffn_down"), (WIDTH, WIDTH)),
         "shortconv.in_proj": (3 * WIDTH, WIDTH),

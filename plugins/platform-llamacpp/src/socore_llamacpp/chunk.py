@@ -26,6 +26,10 @@ class Chunk(NamedTuple):
         count = len(self.tokens)
         return max([self.start, *(min(span.end, count) for span in self.images if span.start < count)])
 
+    @property
+    def text_length(self) -> int:
+        return len(self.tokens) - self.text_start
+
     def position(self, index: int) -> int:
         """libllama addresses KV by position, and under multimodal RoPE a span has fewer of those."""
         passed = (span.patches for span in self.images if span.end <= index)

@@ -7,7 +7,8 @@ that history computed again. A track can be dropped at any time, and only speed 
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from statistics import mode
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from attrs import define, field
@@ -37,6 +38,12 @@ class _Track:
     adapter: str | None = None
     snapshots: dict[int, Any] = field(factory=dict)
     """Recurrent states, by the number of tokens that they have seen."""
+    moved: bool = False
+    """Whether its recurrent state may have moved since its last pass, and so cannot take tokens back.
+
+    A pass over several sequences moves the states of others, and leaves their earlier steps behind. libllama
+    makes one pass for each length that a call's texts have.
+    """
 
     def in_common(self, chunk: Chunk) -> int:
         length = min(len(self.tokens), chunk.start) if self.adapter == chunk.adapter else 0
@@ -48,6 +55,10 @@ class _Track:
         at = min(chunk.start, len(self.tokens) - 1)
         is_own = len(self.tokens) >= chunk.start > 0 and self.slots[at] == chunk.slots[at]
         return bool(is_own) and self.in_common(chunk) == chunk.start
+
+
+_Pair: TypeAlias = tuple[_Track, Chunk]
+_Logits: TypeAlias = list[NDArray[np.float32]]
 
 
 class Tracks:
@@ -62,7 +73,7 @@ class Tracks:
         self._tracks = [_Track(id_) for id_ in range(count)]  # the longest unused first
         self._idle, self._step, self._recurrent, self._shares = idle, step, recurrent, shares
 
-    def run(self, chunks: Sequence[Chunk]) -> list[NDArray[np.float32]]:
+    def run(self, chunks: Sequence[Chunk]) -> _Logits:
         """Compute the chunks, which have one adapter, and return their rows of logits."""
         tracks: list[_Track | None] = []
         for chunk in chunks:
@@ -74,13 +85,11 @@ class Tracks:
         for track, chunk in pairs:
             self._tracks.append(self._tracks.pop(self._tracks.index(track)))
             self._rewind(track, chunk)  # Before any is computed, which could take the cells of its window.
-        if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs):
-            runs = [_text_run(track, chunk) for track, chunk in pairs if chunk.text_start < len(chunk.tokens)]
-            logits = self._with_room(partial(self._context.decode, runs), tracks) if runs else []
-            if logits is not None:
-                for track, chunk in pairs:
-                    self._record(track, chunk, len(chunk.tokens))
-                return logits
+        logits: dict[_Track, _Logits] = {}
+        if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs) and all(
+            self._decode(call, tracks, logits) for call in self._calls(pairs)
+        ):
+            return [row for track, _ in pairs for row in logits.get(track, ())]
         # Histories that the engine shares may be apart here, and then need not fit together. Each fits alone.
         if len(chunks) == 1:
             raise RuntimeError("libllama's cache has no room for one sequence.")
@@ -129,7 +138,7 @@ class Tracks:
         if len(track.tokens) <= chunk.start:
             return
         length = chunk.cut(chunk.start)
-        if not self._context.truncate(track.id, chunk.position(length)):
+        if track.moved or not self._context.truncate(track.id, chunk.position(length)):
             if length := self._reusable(track, chunk):
                 self._context.restore(track.id, track.snapshots[length])
             self._context.truncate(track.id, chunk.position(length))
@@ -160,6 +169,35 @@ class Tracks:
             if self._with_room(decode, busy) is None:
                 return False
             self._record(track, chunk, end, recomputed=end == chunk.start)
+        return True
+
+    def _calls(self, pairs: Sequence[_Pair]) -> list[list[_Pair]]:
+        """Group the step's last texts, so that no recurrent state is moved before it drops its draft."""
+        texts = [(track, chunk) for track, chunk in pairs if chunk.text_length]
+        drafts = [pair for pair in texts if self._context.rewind and len(pair[1].logit_rows) > 1]
+        usual = mode([chunk.text_length for _, chunk in drafts] or [0])
+        calls = [
+            [pair for pair in texts if pair[0] not in dict(drafts)],
+            [pair for pair in drafts if pair[1].text_length == usual],
+            *([pair] for pair in drafts if pair[1].text_length != usual),
+        ]
+        return list(filter(None, calls))
+
+    def _decode(
+        self, call: Sequence[_Pair], busy: Collection[_Track | None], logits: dict[_Track, _Logits]
+    ) -> bool:
+        """Compute the chunks' last texts, and add their rows to `logits`. False if there is no room."""
+        rows = self._with_room(partial(self._context.decode, [_text_run(*pair) for pair in call]), busy)
+        if rows is None:
+            return False
+        if self._recurrent and len(call) > 1:
+            for track in self._tracks:
+                track.moved = True
+        is_one_pass = len({chunk.text_length for _, chunk in call}) == 1
+        for track, chunk in call:
+            logits[track], rows = rows[: len(chunk.logit_rows)], rows[len(chunk.logit_rows) :]
+            track.moved = self._recurrent and not is_one_pass
+            self._record(track, chunk, len(chunk.tokens))
         return True
 
     def _with_room(self, decode: Callable[[], T | None], busy: Collection[_Track | None]) -> T | None:
