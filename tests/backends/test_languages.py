@@ -68,8 +68,8 @@ def test_numbers_stay_within_their_bounds(name, kind):
 
 @pytest.mark.parametrize("name", ["xgrammar", "outlines", "lm-format-enforcer"])
 def test_digits_cannot_run_on(name):
-    texts = ["0.30000000000000004", "1" * 21, "0." + "3" * 19, "1e1000"]
-    assert Backend(name).admitted(JsonSchema({"type": "number"}), texts) == texts[:1]
+    texts = ["0.30000000000000004", "1e-185", "1e279", "1" * 21, "0." + "3" * 19, "1e280", "1e1000"]
+    assert Backend(name).admitted(JsonSchema({"type": "number"}), texts) == texts[:3]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ _PLACES = 18
 _DIGIT = one_of("0123456789")
 _WHOLE = rf"-?(0|[1-9][0-9]{{0,{WHOLE_DIGITS - 1}}})"
 _ANY_INTEGER = read_pattern(_WHOLE)
-_ANY_NUMBER = read_pattern(rf"{_WHOLE}(\.[0-9]{{1,{_PLACES}}})?([eE][+\-]?([0-9]{{1,2}}|[12][0-7][0-9]))?")
+_EXPONENT = r"[eE][+\-]?([0-9]{1,2}|1[0-9]{2}|2[0-7][0-9])"
+_ANY_NUMBER = read_pattern(rf"{_WHOLE}(\.[0-9]{{1,{_PLACES}}})?({_EXPONENT})?")
 
 
 def number(schema: Mapping[str, Any], *, integer: bool) -> Expression:
