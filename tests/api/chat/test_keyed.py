@@ -100,7 +100,12 @@ def test_what_the_format_cannot_promise_is_asked_for_as_json(scripted, fields):
 
 @pytest.mark.parametrize(
     ("parser", "fields", "thinks"),
-    [(None, {}, False), (None, {"reasoning_effort": "high"}, True), ("auto", {}, True)],
+    [
+        (None, {}, False),
+        (None, {"reasoning_effort": "high"}, True),
+        (None, {"enable_thinking": True}, True),
+        ("auto", {}, True),
+    ],
 )
 def test_thinking_is_found_from_the_template(scripted, parser, fields, thinks):
     thought = "{% if m.reasoning_content %}<muse>{{ m.reasoning_content }}</muse>{% endif %}{{ m.content }}"

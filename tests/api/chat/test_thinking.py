@@ -31,6 +31,7 @@ def test_the_model_thinks_freely_and_then_answers_under_the_constraint(scripted,
     [
         {"chat_template_kwargs": {"block": "closed"}},
         {"chat_template_kwargs": {"enable_thinking": False}},
+        {"enable_thinking": False},
         {"messages": [*USER, {"role": "assistant", "content": THOUGHT}], "continue_final_message": True},
         {"messages": [*USER, {"role": "assistant", "content": "Here: "}], "continue_final_message": True},
     ],

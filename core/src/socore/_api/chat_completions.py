@@ -77,6 +77,8 @@ def chat_prompt(runtime: Runtime, request: ChatRequest, spec: OutputSpec, images
     check_limit("tools", count_tools(request.tools or []), runtime.frontend.max_tools, "tools", "--max-tools")
     check_text_length(runtime, _characters([request.messages, request.tools]), "messages")
     variables = request.chat_template_kwargs
+    if request.enable_thinking is not None:
+        variables = {"enable_thinking": request.enable_thinking} | variables
     if effort := request.reasoning_effort:
         variables = {"reasoning_effort": effort, "enable_thinking": effort != "none"} | variables
     config, new_turn = runtime.args.structured_outputs_config, request.add_generation_prompt

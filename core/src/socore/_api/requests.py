@@ -159,6 +159,7 @@ class ChatRequest(SamplingRequest):
     withhold_repeated_tools: bool = True
     chat_template_kwargs: Json = field(factory=dict)
     reasoning_effort: str | None = None
+    enable_thinking: bool | None = None
     thinking_token_budget: _Count | None = None
     include_reasoning: bool = True
     add_generation_prompt: bool | None = None
@@ -209,6 +210,7 @@ _UNSUPPORTED: dict[str, tuple[object, str]] = {
     "documents": ([], "put them in a message"),
     "ebnf": (None, _USE_STRUCTURED_OUTPUTS),
     "echo": (False, "use /v1/completions"),
+    "enable_thinking": (False, _USE_CHAT),
     "extra_body": ({}, "put its fields at the top level of the request"),
     "format": (None, _USE_STRUCTURED_OUTPUTS),
     "function_call": (None, "use `tool_choice`"),
