@@ -9,7 +9,7 @@ from attrs import evolve
 from safetensors.torch import load_file, save_file
 
 import socore_cpu
-from socore.platform import ConfigError, DecoderSpec, Draw, EngineArgs, load_model
+from socore.platform import ConfigError, DecoderSpec, EngineArgs, load_model
 from socore.testing import Chunk, make_batch
 from socore_cpu import runner as runner_module
 from socore_cpu.runner import CpuRunner
@@ -18,10 +18,11 @@ from socore_cpu.toolkit import memory
 from socore_cpu.toolkit.states import MAX_REPLAY, StateSizes
 from socore_cpu.toolkit.weights import WeightFiles
 from tests.logits import TOKENS, YARN, assert_matches
+from tests.steps import BLOCK, check_random_steps, check_step
 
 pytestmark = pytest.mark.slow
 
-BLOCK, CONTEXT = 16, 400
+CONTEXT = 400
 
 
 def declared(checkpoint, **changes):
@@ -40,15 +41,6 @@ def make_runner(model, **settings):
     return CpuRunner(declared(model.checkpoint), args)
 
 
-def check_step(runner, model, chunks, copies=(), tolerance=1e-3):
-    handle = runner.forward(evolve(make_batch(chunks, BLOCK), copies=copies))
-    rows = [row for each in chunks for row in model.logits(each.tokens)[len(each.tokens) - each.rows :]]
-    picks = runner.sample(handle, None, [Draw(logprobs=10)] * len(rows)) if rows else []
-    for pick, row in zip(picks, rows, strict=True):
-        ids, logprobs = zip(*pick.top, strict=True)
-        assert logprobs == pytest.approx(row[list(ids)] - np.logaddexp.reduce(row), abs=tolerance)
-
-
 @pytest.mark.parametrize(
     ("family", "states"), [*((family, None) for family in EXTENDED_FAMILIES), ("lfm2", 4), ("qwen3_5", 4)]
 )
@@ -56,23 +48,7 @@ def test_any_order_of_prompts_drafts_rewinds_and_forks(tiny, monkeypatch, family
     if states:  # so few that histories are often lost
         few = StateSizes(sequences=3, states=states, rows=3 * MAX_REPLAY)
         monkeypatch.setattr(runner_module, "size_host_states", lambda **_: few)
-    model, random = tiny(family), np.random.default_rng(0)
-    runner = make_runner(model)
-    free = iter(random.permutation(runner.limits.blocks).tolist())
-    sequences = [([], []) for _ in range(3)]
-    for _ in range(25):
-        chunks, copies, before = [], [], list(sequences)
-        for index in random.permutation(3)[: random.integers(1, 4)]:
-            tokens, blocks = before[random.integers(3) if random.random() < 0.2 else index]
-            start = min(max(len(tokens) - random.choice([0, 0, 0, 1, 5, 20, 70]), 0), CONTEXT - 80)
-            count = int(random.choice([1, 1, 2, 7, 30, 80]))
-            own = [next(free) for _ in range(start // BLOCK, -(-(start + count) // BLOCK))]
-            if start % BLOCK:
-                copies.append((blocks[start // BLOCK], own[0]))
-            new = random.integers(VOCAB_SIZE, size=count).tolist()
-            sequences[index] = (tokens[:start] + new, blocks[: start // BLOCK] + own)
-            chunks.append(Chunk(*sequences[index], int(start), min(count, random.choice([0, 1, 1, 7]))))
-        check_step(runner, model, chunks, copies)
+    check_random_steps(make_runner(tiny(family)), tiny(family))
 
 
 def test_prompt_tokens_skip_the_layers_that_share_their_kv(tiny):

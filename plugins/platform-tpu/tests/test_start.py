@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import socore_tpu
-from socore.platform import Checkpoint, ConfigError, EngineArgs
+from socore.platform import ConfigError, EngineArgs
 from socore_tpu import masks, presence, runner
 from socore_tpu.cpu.testing.tiny_models import TinyModel
 from socore_tpu.device import check_tree, launch, upload
@@ -56,14 +56,6 @@ def test_a_device_that_masks_wrongly_loses_structured_output(checkpoint, monkeyp
 def test_settings_that_it_lacks_are_refused(checkpoint, setting):
     with pytest.raises(ConfigError, match=next(iter(setting.values()))):
         socore_tpu.make_runner(checkpoint, EngineArgs(**setting), OPTIONS)
-
-
-@pytest.mark.parametrize("family", ["lfm2", "qwen3_5"])
-def test_a_recurrent_model_is_left_to_the_next_platform(tmp_path, family):
-    checkpoint = Checkpoint("hybrid", tmp_path, {"model_type": family})
-    assert socore_tpu.make_runner(checkpoint, EngineArgs(), OPTIONS) is None
-    with pytest.raises(ConfigError, match=f"{family} model.*--platform cpu"):
-        socore_tpu.make_runner(checkpoint, EngineArgs(platform="tpu"), OPTIONS)
 
 
 def test_running_out_of_memory_names_the_settings(checkpoint, monkeypatch):

@@ -28,14 +28,14 @@ def final_states(
         return model.hidden(tokens, positions, attend, images).index_select(0, upload(rows))
     tail = None
     if model.layers[-1].kv_source is not None and len(rows) < len(tokens):
-        kept, shortened = _from_first_logit_rows(batch)
+        kept, shortened = from_first_logit_rows(batch)
         tail = Tail(upload(kept), prepare(shortened, None)[2] if len(kept) else attend)
         rows = shortened.logit_rows
     hidden = model.hidden(tokens, positions, attend, images, recurrence=recurrence, tail=tail)
     return hidden.index_select(0, upload(rows))
 
 
-def _from_first_logit_rows(batch: Batch) -> tuple[NDArray[np.intp], Batch]:
+def from_first_logit_rows(batch: Batch) -> tuple[NDArray[np.intp], Batch]:
     """Drop the tokens before each sequence's first logit row. Returns the indices of the rest too."""
     ends = batch.query_offsets[1:]
     sequences, places = np.unique(ends.searchsorted(batch.logit_rows, "right"), return_index=True)

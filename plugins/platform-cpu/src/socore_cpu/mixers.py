@@ -96,7 +96,7 @@ class Convolution(_Mixer):
     def __call__(self, rows: Tensor, step: Step) -> Tensor:
         b, c, x = self.qkv(rows).chunk(3, 1)
         convolved = _convolve(step.recurrence.timeline(self.index, b * x), self.convolution)
-        return c * convolved[step.recurrence.new_rows].to(c.dtype)
+        return c * step.recurrence.new_rows(convolved).to(c.dtype)
 
 
 @frozen(kw_only=True)

@@ -1,20 +1,20 @@
 """The state of recurrent layers, in torch operators. `toolkit.states` decides what is kept, and where."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from attrs import frozen
+from attrs import asdict, evolve
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .timeline import CHUNK, HostArray, Plan, Round, plan_pass
 from .toolkit.shape import GatedDelta, RecurrentLayer
 from .toolkit.states import MAX_REPLAY, NONE, Pass, StateSizes
 
 Upload: TypeAlias = Callable[[NDArray[Any]], Tensor]
 
-_CHUNK = 64  # tokens whose updates of a delta state are solved together
 _COPIES = 6  # of its states and its inputs, which a layer holds at once
 _LEAST_LOG_DECAY = -40.0  # Smaller factors become 0, since subnormal numbers are slow.
 
@@ -41,9 +41,12 @@ class RecurrentCache:
         size = torch.float32.itemsize
         return {"state_bytes": int(state) * size, "row_bytes": sum(map(_row_size, layers)) * size}
 
+    def plan(self, work: Pass) -> Plan[HostArray]:
+        return plan_pass(work, self.layers, zero_state=len(self.windows[0]) - 1)
+
     def working_bytes(self, sequences: int) -> int:
         """About how much more memory a layer takes while it runs so many sequences that replay much."""
-        timeline = (MAX_REPLAY + _CHUNK) * self.journals[0][0].nbytes
+        timeline = (MAX_REPLAY + CHUNK) * self.journals[0][0].nbytes
         return _COPIES * sequences * (self.matrices[0][0].nbytes + timeline)
 
 
@@ -59,121 +62,81 @@ def _matrix_shape(layer: RecurrentLayer) -> tuple[int, ...]:
     return (layer.value_heads, layer.key_size, layer.value_size) if isinstance(layer, GatedDelta) else (0,)
 
 
-@frozen
-class _Round:
-    """The next chunk of each sequence that has one, padded to one length."""
-
-    sequences: Tensor
-    rows: Tensor  # [sequences, tokens], in the timeline
-    is_real: Tensor  # [sequences, tokens]
-    outputs: Tensor  # [sequences * tokens], among the pass's tokens, or one past them if it is not wanted
-    updates_state: bool
-    saved: Tensor
-    """Which of these sequences save their state after the chunk."""
-    targets: Tensor
-
-    def gather(self, values: Tensor) -> Tensor:
-        """From [timeline, heads, ...] to [sequences, heads, tokens, ...]."""
-        return (
-            values.index_select(0, self.rows.flatten())
-            .view(*self.rows.shape, *values.shape[1:])
-            .transpose(1, 2)
-        )
-
-
 class StepRecurrence:
-    """The recurrent layers' part of one pass. Its indices are worked out once, and every layer reuses them.
+    """The recurrent layers' part of one pass.
 
-    A layer works on a *timeline*: for each sequence in turn, its saved window, its replayed inputs, and its
-    new ones.
+    `launch` is for a device that records operators and compiles them. It is called around the work whose
+    shapes depend on more than the count of tokens, and after each round.
     """
 
-    def __init__(self, cache: RecurrentCache, work: Pass, upload: Upload) -> None:
-        def indices(values: Any) -> Tensor:
-            return upload(np.asarray(values, np.int64))
-
-        self._cache, runs = cache, work.runs
-        (window,) = {layer.width - 1 for layer in cache.layers}
-        replayed, new = np.array([len(run.replay) for run in runs]), np.diff(work.batch.query_offsets)
-        # Each row of the timeline is of kind 0, 1 or 2: from a window, from the journal, or new.
-        counts = np.stack([np.full(len(runs), window), replayed, new], 1)
-        kinds = np.repeat(np.tile(np.arange(3), len(runs)), counts.ravel())
-        starts = counts.sum(1).cumsum() - replayed - new
-        self._order = indices(np.argsort(np.argsort(kinds, kind="stable")))
-        self.new_rows = indices(np.flatnonzero(kinds == 2))
-        """Where the pass's tokens lie in the timeline."""
-        self._sources = indices([run.source % len(cache.windows[0]) for run in runs])  # NONE is the last.
-        self._replay = indices([row for run in runs for row in run.replay])
-
-        journaled = np.flatnonzero(work.journal != NONE)
-        self._journaled, self._journal_rows = indices(journaled), indices(work.journal[journaled])
-        targets, save_after = np.array([(run.target, run.save_after) for run in runs]).T
-        saves = targets != NONE
-        self._targets = indices(targets[saves])
-        self._saved_rows = indices((starts + save_after)[saves, None] + np.arange(-window, 0))
-
-        outputs = np.where(kinds == 2, np.cumsum(kinds == 2) - 1, new.sum())
-        self._rounds = []
-        if any(isinstance(layer, GatedDelta) for layer in cache.layers):
-            ends, save_at = starts + replayed + new, np.where(saves, starts + save_after, NONE)
-            for sequences, firsts, stops in _chunks(starts, ends, save_at):
-                rows = firsts[:, None] + np.arange((stops - firsts).max())
-                is_real, rows = rows < stops[:, None], np.minimum(rows, stops[:, None] - 1)
-                saved = np.flatnonzero(stops == save_at[sequences])
-                self._rounds.append(
-                    _Round(
-                        sequences=indices(sequences),
-                        rows=indices(rows),
-                        is_real=upload(is_real),
-                        outputs=indices(np.where(is_real, outputs[rows], new.sum()).ravel()),
-                        updates_state=bool(len(saved) or (stops < ends[sequences]).any()),
-                        saved=indices(saved),
-                        targets=indices(targets[sequences[saved]]),
-                    )
-                )
+    def __init__(
+        self,
+        cache: RecurrentCache,
+        plan: Plan[HostArray],
+        upload: Upload,
+        launch: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._cache, self._launch = cache, launch
+        rounds = [_uploaded(each, upload) for each in plan.rounds]
+        self._plan: Plan[Tensor] = _uploaded(evolve(plan, rounds=rounds), upload)
 
     def timeline(self, index: int, inputs: Tensor) -> Tensor:
         """Put each sequence's history before its new `inputs`, and keep what later passes will need."""
+        self._launch()
         journal, windows, inputs = self._cache.journals[index], self._cache.windows[index], inputs.float()
+        plan = self._plan
         parts = [
-            windows.index_select(0, self._sources).flatten(0, 1),
-            journal.index_select(0, self._replay),
+            windows.index_select(0, plan.sources).flatten(0, 1),
+            journal.index_select(0, plan.replay),
             inputs,
         ]
-        timeline = torch.cat(parts).index_select(0, self._order)
-        journal[self._journal_rows] = inputs[self._journaled]
-        windows[self._targets] = timeline[self._saved_rows]
+        timeline = torch.cat(parts).index_select(0, plan.order)
+        journal[plan.journal_rows] = inputs[plan.journaled]
+        windows[plan.targets] = timeline[plan.saved_rows]
         return timeline
+
+    def new_rows(self, timeline: Tensor) -> Tensor:
+        """The rows of the pass's own tokens."""
+        rows = timeline.index_select(0, self._plan.new_rows)
+        self._launch()
+        return rows
 
     def delta_rule(
         self, index: int, queries: Tensor, keys: Tensor, values: Tensor, rates: Tensor, log_decays: Tensor
     ) -> Tensor:
         """Given [timeline, heads, size] and then [timeline, heads], return [tokens, heads, value_size]."""
         stored = self._cache.matrices[index]
-        states = stored.index_select(0, self._sources)
-        result = values.new_empty(len(self.new_rows) + 1, *values.shape[1:])
-        for each in self._rounds:
-            vectors = (each.gather(part) for part in (queries, keys, values))
+        states = stored.index_select(0, self._plan.sources)
+        result = values.new_empty(len(self._plan.new_rows) + 1, *values.shape[1:])
+
+        def run(chunks: Round[Tensor]) -> None:
+            vectors = (_gather(part, chunks.rows) for part in (queries, keys, values))
             # With no rate and no decay, padding leaves the state as it is.
-            gates = (each.gather(part) * each.is_real[:, None] for part in (rates, log_decays))
-            before = states if len(each.sequences) == len(states) else states.index_select(0, each.sequences)
-            outputs, after = _delta_chunk(before, *vectors, *gates, updates_state=each.updates_state)
-            result[each.outputs] = outputs.transpose(1, 2).flatten(0, 1)
+            gates = (_gather(part, chunks.rows) * chunks.is_real[:, None] for part in (rates, log_decays))
+            sequences = chunks.sequences
+            before = states if len(sequences) == len(states) else states.index_select(0, sequences)
+            outputs, after = _delta_chunk(before, *vectors, *gates, updates_state=chunks.updates_state)
+            result[chunks.outputs] = outputs.transpose(1, 2)
             if after is not None:
-                states.index_copy_(0, each.sequences, after)
-                stored.index_copy_(0, each.targets, after.index_select(0, each.saved))
+                states.index_copy_(0, sequences, after)
+                stored.index_copy_(0, chunks.targets, after.index_select(0, chunks.saved))
+
+        self._launch()
+        for chunks in self._plan.rounds:
+            run(chunks)
+            self._launch()
         return result[:-1]
 
 
-def _chunks(
-    starts: NDArray[np.integer], ends: NDArray[np.integer], save_at: NDArray[np.integer]
-) -> Iterator[tuple[NDArray[np.integer], NDArray[np.integer], NDArray[np.integer]]]:
-    """Yield the unfinished sequences, with the bounds of their next chunks. A chunk ends at each save."""
-    firsts = starts
-    while len(sequences := np.flatnonzero(firsts < ends)):
-        stops = np.minimum(firsts + _CHUNK, np.where(firsts < save_at, save_at, ends))
-        yield sequences, firsts[sequences], stops[sequences]
-        firsts = stops
+def _uploaded(indices: Any, upload: Upload) -> Any:
+    """A `Plan` or a `Round`, with its own arrays on the device."""
+    fields = asdict(indices, recurse=False).items()
+    return evolve(indices, **{name: upload(each) for name, each in fields if isinstance(each, np.ndarray)})
+
+
+def _gather(values: Tensor, rows: Tensor) -> Tensor:
+    """From [timeline, heads, ...] to [sequences, heads, tokens, ...]."""
+    return values.index_select(0, rows.flatten()).view(*rows.shape, *values.shape[1:]).transpose(1, 2)
 
 
 def _delta_chunk(
@@ -196,11 +159,19 @@ def _delta_chunk(
     between = _decay((totals - totals.mT).clamp(max=0)).tril()  # [..., later token, earlier token]
     errors = rates * (values - since_start * (keys @ state))
     overlaps = rates * between * (keys @ keys.mT)
-    written = torch.linalg.solve_triangular(overlaps, errors, upper=False, unitriangular=True)
+    written = _solve_lower(overlaps, errors)
     outputs = since_start * (queries @ state) + (between * (queries @ keys.mT)) @ written
     if not updates_state:
         return outputs, None
     return outputs, torch.addcmul((keys.mT * between[..., -1:, :]) @ written, since_start[..., -1:, :], state)
+
+
+def _solve_lower(matrix: Tensor, results: Tensor) -> Tensor:
+    """The diagonal of `matrix` is taken to be ones."""
+    if matrix.device.type == "xla":  # torch-xla 2.9 would run the newer operator on the host.
+        return torch.triangular_solve(results, matrix, upper=False, unitriangular=True)[0]
+    solution: Tensor = torch.linalg.solve_triangular(matrix, results, upper=False, unitriangular=True)
+    return solution
 
 
 def _decay(logs: Tensor) -> Tensor:

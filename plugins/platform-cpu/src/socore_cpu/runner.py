@@ -68,7 +68,8 @@ class CpuRunner(SwitchingRunner):
         if self._states is None or self._recurrent is None:
             return self._run(batch, None)
         for work in self._states.passes(batch):
-            hidden = self._run(work.batch, StepRecurrence(self._recurrent, work, torch.from_numpy))
+            recurrence = StepRecurrence(self._recurrent, self._recurrent.plan(work), torch.from_numpy)
+            hidden = self._run(work.batch, recurrence)
         return hidden
 
     def _run(self, batch: Batch, recurrence: StepRecurrence | None) -> Tensor:

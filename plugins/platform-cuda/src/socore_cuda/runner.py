@@ -31,7 +31,7 @@ from socore_cuda.cpu.model import Attend, kv_size, kv_tensors
 from socore_cuda.cpu.recurrent import RecurrentCache, StepRecurrence
 from socore_cuda.cpu.toolkit.image_inputs import ImageInputs
 from socore_cuda.cpu.toolkit.splitting import SwitchingRunner
-from socore_cuda.cpu.toolkit.states import NONE, REWIND, Pass, RecurrentStates, Run, StateSizes
+from socore_cuda.cpu.toolkit.states import REWIND, Pass, RecurrentStates, StateSizes
 from socore_cuda.device import Device
 from socore_cuda.launches import apply_bitmask, paged_attention, tile_tokens
 from socore_cuda.layout import Layout, StepInputs, graph_buckets
@@ -130,8 +130,8 @@ class CudaRunner(SwitchingRunner):
         self._device.release()
 
     def _run_eagerly(self, batch: Batch, work: Pass | None) -> Tensor:
-        upload = self._device.upload
-        recurrence = StepRecurrence(self._recurrent, work, upload) if self._recurrent and work else None
+        upload, cache = self._device.upload, self._recurrent
+        recurrence = StepRecurrence(cache, cache.plan(work), upload) if cache and work else None
         return final_states(self._model, batch, self._prepare, upload, recurrence)
 
     def _prepare(self, batch: Batch, images: ImageInputs | None) -> tuple[Tensor, Tensor, Attend]:
@@ -171,8 +171,7 @@ class CudaRunner(SwitchingRunner):
         """Compile the kernels, and leave torch holding the memory that the largest step needs."""
         self._caches = self._allocate(1)
         for batch in (_blank_batch(1, 1), _blank_batch(tokens, rows)):
-            work = Pass(batch, [Run(NONE, [])], np.full(len(batch.tokens), NONE, np.int32))
-            logits = self._model.logits(self._run_eagerly(batch, work))
+            logits = self._model.logits(self._run_eagerly(batch, Pass.stateless(batch)))
             masks = np.full((len(batch.logit_rows), -(-self._model.vocab_size // 32)), -1, np.int32)
             self.sample(logits, masks, [_COSTLIEST_DRAW] * len(masks))
 

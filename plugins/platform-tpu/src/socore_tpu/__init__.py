@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from socore.platform import Checkpoint, ConfigError, Description, EngineArgs, Runner, hookimpl
-from socore_tpu.cpu.toolkit.families import DECODER_FAMILIES, EXTENDED_FAMILIES, RECURRENT_FAMILIES
+from socore.platform import Checkpoint, Description, EngineArgs, Runner, hookimpl
+from socore_tpu.cpu.toolkit.families import DECODER_FAMILIES, EXTENDED_FAMILIES
 from socore_tpu.presence import obstacle
 
 if TYPE_CHECKING:
     from socore_tpu.runner import XlaRunner
 
-logger = logging.getLogger("socore.tpu")
-
 
 @hookimpl
 def describe() -> Description:
-    families = DECODER_FAMILIES | (EXTENDED_FAMILIES - RECURRENT_FAMILIES)
+    families = DECODER_FAMILIES | EXTENDED_FAMILIES
     return Description(summary="TPUs, through torch-xla", priority=50, abilities=families)
 
 
@@ -64,13 +61,7 @@ def options_schema() -> Mapping[str, Any]:
 
 
 @hookimpl
-def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner | None:
-    if f"family:{(family := checkpoint.config.get('model_type'))}" in RECURRENT_FAMILIES:
-        reason = f"{checkpoint.name} is a {family} model, and it has no static shapes for recurrent layers"
-        if args.platform != "auto":
-            raise ConfigError(f"The tpu platform cannot be used: {reason}. Try --platform cpu.")
-        logger.info("The tpu platform is passed over: %s.", reason)
-        return None
+def make_runner(checkpoint: Checkpoint, args: EngineArgs, options: Mapping[str, Any]) -> Runner:
     from socore_tpu.runner import XlaRunner
 
     return XlaRunner(checkpoint, args, options)

@@ -67,20 +67,20 @@ class Shapes:
         self._block_size = limits.block_size
         self.tokens = Buckets(options["token_buckets"], limits.tokens)
         self.logit_rows = Buckets(options["logit_buckets"], limits.logit_rows)
-        self._sequences = Buckets(options["sequence_buckets"], limits.sequences)
+        self.sequences = Buckets(options["sequence_buckets"], limits.sequences)
         self._blocks = Buckets(
             map(self._blocks_for, options["context_buckets"]), self._blocks_for(limits.context)
         )
 
     def with_tokens(self, tokens: int) -> list[Shape]:
         """Every shape that `fit` can give for one bucket of tokens."""
-        pairs = product(self._sequences.up_to(tokens), self._blocks.sizes)
+        pairs = product(self.sequences.up_to(tokens), self._blocks.sizes)
         return [self._shape(tokens, sequences, blocks) for sequences, blocks in pairs]
 
     def fit(self, batch: Batch) -> Shape:
         return self._shape(
             self.tokens.fit(len(batch.tokens)),
-            self._sequences.fit(len(batch.context_lengths)),
+            self.sequences.fit(len(batch.context_lengths)),
             self._blocks.fit(self._blocks_for(int(batch.context_lengths.max()))),
         )
 
@@ -111,5 +111,6 @@ def make_sweeps(batch: Batch, shape: Shape) -> list[Sweep]:
     return sweeps
 
 
-def padded(values: _Ints, size: int, fill: int = 0) -> _Ints:
-    return np.pad(values, (0, size - len(values)), constant_values=fill)
+def padded(values: NDArray[Any], size: int, fill: int = 0) -> NDArray[Any]:
+    """Lengthen the first axis to `size`."""
+    return np.concatenate([values, np.full((size - len(values), *values.shape[1:]), fill, values.dtype)])

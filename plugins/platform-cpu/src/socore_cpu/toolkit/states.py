@@ -86,6 +86,12 @@ class Pass:
     journal: NDArray[np.int32]
     """[tokens], the row that keeps each token's inputs, or NONE."""
 
+    @classmethod
+    def stateless(cls, batch: Batch) -> "Pass":
+        """For warming up: every sequence starts from zeros, and nothing is kept."""
+        runs = [Run(NONE, [])] * len(batch.context_lengths)
+        return cls(batch, runs, np.full(len(batch.tokens), NONE, np.int32))
+
 
 class _Entries:
     """Indices into one of the runner's arrays. The least recently used is reused first."""

@@ -26,21 +26,20 @@ _DENSE = {
     "smollm3": "smollm3.SmolLM3",
     "smolvlm": "llama.LlamaWithVision",
 }
-_RECURRENT = {"lfm2": "lfm2.Lfm2", "qwen3_5": "qwen3_5.Qwen35", "qwen3_5_text": "qwen3_5.Qwen35"}
 _EXTENDED = {
     "gemma4": "gemma4.Gemma4",
     "gemma4_text": "gemma4.Gemma4",
     "gemma4_unified": "gemma4.Gemma4Unified",
     "gemma4_unified_text": "gemma4.Gemma4Unified",
-    **_RECURRENT,
+    "lfm2": "lfm2.Lfm2",
+    "qwen3_5": "qwen3_5.Qwen35",
+    "qwen3_5_text": "qwen3_5.Qwen35",
 }
 
 DECODER_FAMILIES = frozenset(f"family:{name}" for name in _DENSE)
 """The abilities of a platform that honours `DecoderSpec` up to its field `post_norms`."""
 EXTENDED_FAMILIES = frozenset(f"family:{name}" for name in _EXTENDED)
 """The further abilities of a platform that honours every field."""
-RECURRENT_FAMILIES = frozenset(f"family:{name}" for name in _RECURRENT)
-"""Those of them that have recurrent layers."""
 
 
 def family_of(config: Mapping[str, Any]) -> Family:
