@@ -157,3 +157,28 @@ def test_extract_lists_the_pointers_and_marks_the_cells(served, learned, kit, tm
 def test_extract_refuses_flags_that_a_task_would_ignore(learned, kit, tmp_path):
     done = kit.core("extract", tmp_path, "--task", learned.task, "--quote", "-o", tmp_path / "out.csv")
     assert "Leave out --quote" in done.err
+
+
+def test_a_corrected_workbook_is_learned_from_beside_the_first_labels(served, kit, tmp_path, monkeypatch):
+    url, wary = served
+    (tmp_path / "inbox.csv").write_text(f"text\n{TEXT}\n")
+    output = tmp_path / "out.xlsx"
+    done = kit.core(
+        "extract", tmp_path / "inbox.csv", "--column", "text", "--task", wary, "--url", url, "-o", output
+    )
+    assert done.status == 0, done.err
+    book = openpyxl.load_workbook(output)
+    next(cell for cell in book.active[2] if cell.value == "wool rugs").value = "rugs"
+    book.save(output)
+
+    taught = {}
+
+    def stop(examples, _):
+        taught.update((each.text, each.record) for each in examples)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("socore_learn.learning.command.with_places", stop)
+    command, *words = kit.write_inputs(tmp_path, kit.orders(8))
+    assert kit.core(command, output, *words, "-o", tmp_path / "again").status == 130
+    assert len(taught) == 9
+    assert taught[TEXT] == RECORD | {"item": "rugs"}
