@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from contextlib import closing
 from functools import cache
 
 import numpy as np
 import pytest
+from attrs import evolve
 
 import socore_llamacpp
 from socore import LLM, EngineArgs
-from socore.platform import Draw
+from socore.platform import Draw, ImageSpan
 from socore.testing import Chunk, make_batch
 from socore_cpu.testing.tiny_models import TinyModel
+from socore_llamacpp.tiles import Tile
 
 from .converting import convert
 
@@ -88,6 +91,26 @@ def test_any_order_of_steps_gives_the_logits_of_transformers(tiny, family):
             logits, (ids, logprobs) = model.logits(chunk.tokens)[-1], zip(*pick.top, strict=True)
             assert logprobs == pytest.approx(logits[list(ids)] - np.logaddexp.reduce(logits), abs=0.03)
     runner.close()
+
+
+def test_going_back_into_an_image_takes_back_all_of_its_patches(tiny):
+    """They have one position, so libllama would take back the last patch alone."""
+    model, path = tiny("qwen3_5_text")
+    args = EngineArgs(model=path, max_num_seqs=1, max_model_len=128)
+    origin = np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], np.int32)
+    tile = Tile(count=4, origin=origin, per_position=np.ones_like(origin), per_image=0 * origin, length=2)
+    width = model.checkpoint.config["hidden_size"]
+    embeddings = np.random.default_rng(0).normal(size=(4, width)).astype(np.float32)
+    span = ImageSpan(start=3, patches=tile, embeddings=embeddings, key=b"one")
+
+    def logits_after(*chunks):
+        runner = socore_llamacpp.make_runner(socore_llamacpp.open_checkpoint(args), args, OPTIONS)
+        with closing(runner):
+            return [runner.forward(evolve(make_batch([each], 16), images=[[span]])) for each in chunks][-1][0]
+
+    tokens = list(range(20, 28))
+    again = logits_after(Chunk(tokens[:7], [0], rows=0), Chunk(tokens, [0], 5))
+    assert np.allclose(again, logits_after(Chunk(tokens, [0])), atol=0.01)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -122,6 +122,41 @@ def test_going_back_does_not_depend_on_what_else_ran(tmp_path, write, seed):
             check(runner, chunks, expected)
 
 
+@pytest.mark.parametrize(
+    ("write", "first_pass"),
+    [(writing.gemma3, 512), (partial(writing.lfm2, window=12), 24)],
+    ids=["a long step", "texts of two lengths"],
+)
+def test_a_later_pass_of_a_step_leaves_the_window_of_an_earlier_one(tmp_path, write, first_pass):
+    """libllama finds the cells of all a call's passes, and drops what precedes them, before it runs any."""
+    path = write(tmp_path / "model.gguf")
+    expected = Reference(path, context=1024).logprobs
+    long, short, text = np.random.default_rng(0).integers(0, 256, (3, 513)).tolist()
+    blocks = list(range(3, 36))
+    with started(path, tokenizer="none", max_model_len=1024, max_num_batched_tokens=1024) as runner:
+        # The text's last token gets a cell before its others, and just after those that `long` will free.
+        for chunk in (
+            Chunk(long[: first_pass + 1], blocks),
+            Chunk(short[:10], [0]),
+            Chunk(text[:16], [1, 2]),
+            Chunk(short[:2], [0], 1),
+            Chunk(text[:17], [1, 2], 16),
+        ):
+            check(runner, [chunk], expected)
+        check(runner, [Chunk(text[:29], [1, 2], 17), Chunk(long[: first_pass - 10], blocks, 1)], expected)
+
+
+def test_a_saved_window_that_finds_no_room_is_computed_again(tmp_path):
+    """A recurrent state comes back with its own copy of the window, for which the engine has no blocks."""
+    path, text = writing.lfm2(tmp_path / "model.gguf", window=200), list(range(160))
+    expected = Reference(path, context=256).logprobs
+    settings = {"max_num_seqs": 3, "max_model_len": 256, "kv_cache_memory_bytes": 256 * 512}
+    with started(path, tokenizer="none", **settings) as runner:
+        assert runner.limits.blocks == 16
+        check(runner, [Chunk(text, range(10))], expected)
+        check(runner, [Chunk([*text, at], [*range(10), at], 160) for at in (10, 11, 12)], expected)
+
+
 def test_drafts_of_any_lengths_are_dropped_with_nothing_computed_again(tmp_path):
     path, lengths = writing.lfm2(tmp_path / "model.gguf"), [3, 1, 5, 3, 2]
     expected = Reference(path, context=256).logprobs

@@ -11,14 +11,15 @@ def gemma3(path):
 
 
 def lfm2(path, window=0):
-    metadata = {".attention.head_count_kv": [0, 2], ".shortconv.l_cache": 3}
+    metadata = {".attention.head_count_kv": [0, 2, 2], ".shortconv.l_cache": 3}
     metadata |= {".attention.sliding_window": window}
     convolution = {
         **dict.fromkeys(("shortconv.out_proj", "ffn_gate", "ffn_up", "ffn_down"), (WIDTH, WIDTH)),
         "shortconv.in_proj": (3 * WIDTH, WIDTH),
         "shortconv.conv": (WIDTH, 3),
     }
-    return decoder(path, "lfm2", metadata, [convolution, DENSE | _HEAD_NORMS], norm="token_embd_norm")
+    layers = [convolution, *[DENSE | _HEAD_NORMS] * 2]
+    return decoder(path, "lfm2", metadata, layers, norm="token_embd_norm")
 
 
 def hunyuan_vl(path):

@@ -173,7 +173,9 @@ class Context:
         settings = _lib.llama_context_default_params()
         settings.n_ctx = max(cells, sequences, rewind + 2)  # It cuts the batch to this.
         settings.n_seq_max, settings.n_rs_seq = sequences, rewind
-        settings.n_batch, settings.n_ubatch = tokens, tokens if bidirectional else min(tokens, _MICRO_BATCH)
+        # Of a call's passes, a later one may drop the sliding window of an earlier one before that has run.
+        is_whole = bidirectional or model.window
+        settings.n_batch, settings.n_ubatch = tokens, tokens if is_whole else min(tokens, _MICRO_BATCH)
         settings.n_threads = settings.n_threads_batch = threads
         settings.kv_unified = settings.swa_full = True  # so that sequences can share prefixes
         self._model, self._suppressed = model, model.suppressed_ids()
@@ -184,6 +186,7 @@ class Context:
         self.close.atexit = False
         self.rewind: int = _lib.llama_n_rs_seq(self._pointer)
         """How many of a step's tokens a recurrent state can take back."""
+        self.window = model.window
 
     def use_adapter(self, adapter: Any) -> None:
         adapters = (ctypes.POINTER(ctypes.c_void_p) * 1)(
@@ -254,9 +257,10 @@ class Context:
         However large the cache is, libllama gives away the cells that have left a sequence's last window.
         Of a recurrent model it does not tell which, but a saved state includes its window.
         """
-        if not (window := self._model.window) or self._model.is_recurrent:
+        if not self.window or self._model.is_recurrent:
             return True
-        return bool(_lib.llama_memory_seq_pos_min(self._memory, sequence) <= max(position - window + 1, 0))
+        first: int = _lib.llama_memory_seq_pos_min(self._memory, sequence)
+        return first <= max(position - self.window + 1, 0)
 
     def truncate(self, sequence: int, length: int) -> bool:
         """False, with nothing changed, if a recurrent state cannot go back so far."""
@@ -273,9 +277,9 @@ class Context:
     def recurrent_state(self, sequence: int) -> Any:
         return self._state(sequence, _RECURRENT_PART)
 
-    def restore(self, sequence: int, state: Any) -> None:
-        if not self._set_state(sequence, state, _RECURRENT_PART):
-            raise RuntimeError(f"libllama did not take a recurrent state back. {' '.join(_errors)}")
+    def restore(self, sequence: int, state: Any) -> bool:
+        """False, with the sequence spoilt, if the cache has no room for the state's sliding window."""
+        return self._set_state(sequence, state, _RECURRENT_PART)
 
     def _state(self, sequence: int, part: int) -> Any:
         size = _lib.llama_state_seq_get_size_ext(self._pointer, sequence, part)

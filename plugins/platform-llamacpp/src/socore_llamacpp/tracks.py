@@ -38,11 +38,12 @@ class _Track:
     adapter: str | None = None
     snapshots: dict[int, Any] = field(factory=dict)
     """Recurrent states, by the number of tokens that they have seen."""
-    moved: bool = False
-    """Whether its recurrent state may have moved since its last pass, and so cannot take tokens back.
+    needs_snapshot: bool = False
+    """Whether libllama would take tokens back from its recurrent state wrongly.
 
     A pass over several sequences moves the states of others, and leaves their earlier steps behind. libllama
-    makes one pass for each length that a call's texts have.
+    makes one pass for each length that a call's texts have. And it counts steps by position, which patches
+    may share.
     """
 
     def in_common(self, chunk: Chunk) -> int:
@@ -116,11 +117,10 @@ class Tracks:
         elif not self._context.copy(source.id, track.id):
             self._context.truncate(track.id, 0)
             return track
-        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
         if self._recurrent:
             track.snapshots = {length: source.snapshots[length]}
-            self._context.restore(track.id, track.snapshots[length])
-            self._context.truncate(track.id, chunk.position(length))  # A copy has later tokens too.
+            length = self._restore(track, chunk, length)
+        _shorten(track, chunk, length)
         return track
 
     def _reusable(self, track: _Track, chunk: Chunk) -> int:
@@ -138,12 +138,16 @@ class Tracks:
         if len(track.tokens) <= chunk.start:
             return
         length = chunk.cut(chunk.start)
-        if track.moved or not self._context.truncate(track.id, chunk.position(length)):
-            if length := self._reusable(track, chunk):
-                self._context.restore(track.id, track.snapshots[length])
-            self._context.truncate(track.id, chunk.position(length))
-        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
-        track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
+        if track.needs_snapshot or not self._context.truncate(track.id, chunk.position(length)):
+            length = self._restore(track, chunk, self._reusable(track, chunk))
+        _shorten(track, chunk, length)
+
+    def _restore(self, track: _Track, chunk: Chunk, length: int) -> int:
+        """Go back to the snapshot of this length, or to the start if it has no room. Return which."""
+        if length and not self._context.restore(track.id, track.snapshots[length]):
+            length = 0
+        self._context.truncate(track.id, chunk.position(length))
+        return length
 
     def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
         """Compute all that precedes the chunk's last text. False if there is no room."""
@@ -168,12 +172,16 @@ class Tracks:
                 )
             if self._with_room(decode, busy) is None:
                 return False
+            track.needs_snapshot = self._recurrent
             self._record(track, chunk, end, recomputed=end == chunk.start)
         return True
 
     def _calls(self, pairs: Sequence[_Pair]) -> list[list[_Pair]]:
         """Group the step's last texts, so that no recurrent state is moved before it drops its draft."""
         texts = [(track, chunk) for track, chunk in pairs if chunk.text_length]
+        if self._recurrent and self._context.window:  # A second pass might drop the window of the first.
+            lengths = {chunk.text_length for _, chunk in texts}
+            return [[pair for pair in texts if pair[1].text_length == length] for length in lengths]
         drafts = [pair for pair in texts if self._context.rewind and len(pair[1].logit_rows) > 1]
         usual = mode([chunk.text_length for _, chunk in drafts] or [0])
         calls = [
@@ -192,11 +200,11 @@ class Tracks:
             return False
         if self._recurrent and len(call) > 1:
             for track in self._tracks:
-                track.moved = True
+                track.needs_snapshot = True
         is_one_pass = len({chunk.text_length for _, chunk in call}) == 1
         for track, chunk in call:
             logits[track], rows = rows[: len(chunk.logit_rows)], rows[len(chunk.logit_rows) :]
-            track.moved = self._recurrent and not is_one_pass
+            track.needs_snapshot = self._recurrent and not is_one_pass
             self._record(track, chunk, len(chunk.tokens))
         return True
 
@@ -218,6 +226,12 @@ class Tracks:
         if len(track.tokens):
             self._context.truncate(track.id, 0)
             track.tokens, track.slots, track.snapshots = _empty(), _empty(), {}
+
+
+def _shorten(track: _Track, chunk: Chunk, length: int) -> None:
+    """Note that libllama now has just so many of the chunk's tokens in the track."""
+    track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+    track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
 
 
 def _text_run(track: _Track, chunk: Chunk) -> Run:
