@@ -8,14 +8,14 @@ that history computed again. A track can be dropped at any time, and only speed 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from statistics import mode
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
-from attrs import define, field
 from numpy.typing import NDArray
 
 from socore_llamacpp.chunk import Chunk
 from socore_llamacpp.library import Context, Run
+from socore_llamacpp.track import Track
 
 T = TypeVar("T")
 
@@ -23,42 +23,7 @@ _SNAPSHOT_EVERY = 32
 """Tokens. No rollback of a recurrent state has more than these to compute again, if it is a recent one."""
 _RECENT_SNAPSHOTS = 2
 
-
-def _empty() -> NDArray[Any]:
-    return np.zeros(0, np.int32)
-
-
-@define(eq=False)
-class _Track:
-    """One of libllama's sequences."""
-
-    id: int
-    tokens: NDArray[np.int64] = field(factory=_empty)
-    slots: NDArray[np.int32] = field(factory=_empty)
-    adapter: str | None = None
-    snapshots: dict[int, Any] = field(factory=dict)
-    """Recurrent states, by the number of tokens that they have seen."""
-    needs_snapshot: bool = False
-    """Whether libllama would take tokens back from its recurrent state wrongly.
-
-    A pass over several sequences moves the states of others, and leaves their earlier steps behind. libllama
-    makes one pass for each length that a call's texts have. And it counts steps by position, which patches
-    may share.
-    """
-
-    def in_common(self, chunk: Chunk) -> int:
-        length = min(len(self.tokens), chunk.start) if self.adapter == chunk.adapter else 0
-        differences = np.flatnonzero(self.tokens[:length] != chunk.tokens[:length])
-        return int(differences[0]) if len(differences) else length
-
-    def belongs_to(self, chunk: Chunk) -> bool:
-        """Whether the chunk goes on from its end, or overwrites its tail. Either way, no other needs that."""
-        at = min(chunk.start, len(self.tokens) - 1)
-        is_own = len(self.tokens) >= chunk.start > 0 and self.slots[at] == chunk.slots[at]
-        return bool(is_own) and self.in_common(chunk) == chunk.start
-
-
-_Pair: TypeAlias = tuple[_Track, Chunk]
+_Pair: TypeAlias = tuple[Track, Chunk]
 _Logits: TypeAlias = list[NDArray[np.float32]]
 
 
@@ -71,12 +36,12 @@ class Tracks:
         Unless the model `shares` the cells of a prefix, a track that branches from another copies it.
         """
         self._context = context
-        self._tracks = [_Track(id_) for id_ in range(count)]  # the longest unused first
+        self._tracks = [Track(id_) for id_ in range(count)]  # the longest unused first
         self._idle, self._step, self._recurrent, self._shares = idle, step, recurrent, shares
 
     def run(self, chunks: Sequence[Chunk]) -> _Logits:
         """Compute the chunks, which have one adapter, and return their rows of logits."""
-        tracks: list[_Track | None] = []
+        tracks: list[Track | None] = []
         for chunk in chunks:
             own = (t for t in self._tracks[::-1] if t not in tracks and t.belongs_to(chunk))
             tracks.append(next((t for t in own if self._has_window(t, chunk, chunk.cut(chunk.start))), None))
@@ -86,7 +51,7 @@ class Tracks:
         for track, chunk in pairs:
             self._tracks.append(self._tracks.pop(self._tracks.index(track)))
             self._rewind(track, chunk)  # Before any is computed, which could take the cells of its window.
-        logits: dict[_Track, _Logits] = {}
+        logits: dict[Track, _Logits] = {}
         if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs) and all(
             self._decode(call, tracks, logits) for call in self._calls(pairs)
         ):
@@ -101,7 +66,7 @@ class Tracks:
         for track in self._tracks[: max(len(self._tracks) - busy - self._idle, 0)]:
             self._clear(track)
 
-    def _branch(self, chunk: Chunk, taken: Collection[_Track | None]) -> _Track:
+    def _branch(self, chunk: Chunk, taken: Collection[Track | None]) -> Track:
         """Start a track from as much of the chunk's history as another has."""
         source = max(self._tracks, key=lambda track: self._reusable(track, chunk))
         length = self._reusable(source, chunk)
@@ -120,36 +85,36 @@ class Tracks:
         if self._recurrent:
             track.snapshots = {length: source.snapshots[length]}
             length = self._restore(track, chunk, length)
-        _shorten(track, chunk, length)
+        track.holds(chunk, length)
         return track
 
-    def _reusable(self, track: _Track, chunk: Chunk) -> int:
+    def _reusable(self, track: Track, chunk: Chunk) -> int:
         common = track.in_common(chunk)
         if self._recurrent:
             return max((at for at in track.snapshots if at == chunk.cut(at) <= common), default=0)
         length = chunk.cut(common)
         return length if length and self._has_window(track, chunk, length) else 0
 
-    def _has_window(self, track: _Track, chunk: Chunk, length: int) -> bool:
+    def _has_window(self, track: Track, chunk: Chunk, length: int) -> bool:
         return self._context.has_window(track.id, chunk.position(length))
 
-    def _rewind(self, track: _Track, chunk: Chunk) -> None:
+    def _rewind(self, track: Track, chunk: Chunk) -> None:
         """Drop what the track has beyond the chunk's start."""
         if len(track.tokens) <= chunk.start:
             return
         length = chunk.cut(chunk.start)
         if track.needs_snapshot or not self._context.truncate(track.id, chunk.position(length)):
             length = self._restore(track, chunk, self._reusable(track, chunk))
-        _shorten(track, chunk, length)
+        track.holds(chunk, length)
 
-    def _restore(self, track: _Track, chunk: Chunk, length: int) -> int:
+    def _restore(self, track: Track, chunk: Chunk, length: int) -> int:
         """Go back to the snapshot of this length, or to the start if it has no room. Return which."""
         if length and not self._context.restore(track.id, track.snapshots[length]):
             length = 0
         self._context.truncate(track.id, chunk.position(length))
         return length
 
-    def _catch_up(self, track: _Track, chunk: Chunk, busy: Collection[_Track | None]) -> bool:
+    def _catch_up(self, track: Track, chunk: Chunk, busy: Collection[Track | None]) -> bool:
         """Compute all that precedes the chunk's last text. False if there is no room."""
         while (start := len(track.tokens)) < chunk.text_start:
             end = min(start + self._step, chunk.text_start)
@@ -192,10 +157,11 @@ class Tracks:
         return list(filter(None, calls))
 
     def _decode(
-        self, call: Sequence[_Pair], busy: Collection[_Track | None], logits: dict[_Track, _Logits]
+        self, call: Sequence[_Pair], busy: Collection[Track | None], logits: dict[Track, _Logits]
     ) -> bool:
         """Compute the chunks' last texts, and add their rows to `logits`. False if there is no room."""
-        rows = self._with_room(partial(self._context.decode, [_text_run(*pair) for pair in call]), busy)
+        runs = [track.last_text(chunk) for track, chunk in call]
+        rows = self._with_room(partial(self._context.decode, runs), busy)
         if rows is None:
             return False
         if self._recurrent and len(call) > 1:
@@ -208,33 +174,21 @@ class Tracks:
             self._record(track, chunk, len(chunk.tokens))
         return True
 
-    def _with_room(self, decode: Callable[[], T | None], busy: Collection[_Track | None]) -> T | None:
+    def _with_room(self, decode: Callable[[], T | None], busy: Collection[Track | None]) -> T | None:
         others = (track for track in self._tracks if track not in busy and len(track.tokens))
         while (logits := decode()) is None and (track := next(others, None)):
             self._clear(track)
         return logits
 
-    def _record(self, track: _Track, chunk: Chunk, length: int, *, recomputed: bool = False) -> None:
+    def _record(self, track: Track, chunk: Chunk, length: int, *, recomputed: bool = False) -> None:
         """A history that had to be computed again is likely a prefix that later prompts will share too."""
-        track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
+        track.holds(chunk, length)
         if self._recurrent and (recomputed or length >= max(track.snapshots, default=0) + _SNAPSHOT_EVERY):
             track.snapshots[length] = self._context.recurrent_state(track.id)
             for at in sorted(track.snapshots)[1:-_RECENT_SNAPSHOTS]:
                 del track.snapshots[at]
 
-    def _clear(self, track: _Track) -> None:
+    def _clear(self, track: Track) -> None:
         if len(track.tokens):
             self._context.truncate(track.id, 0)
-            track.tokens, track.slots, track.snapshots = _empty(), _empty(), {}
-
-
-def _shorten(track: _Track, chunk: Chunk, length: int) -> None:
-    """Note that libllama now has just so many of the chunk's tokens in the track."""
-    track.tokens, track.slots = chunk.tokens[:length], chunk.slots[:length]
-    track.snapshots = {at: state for at, state in track.snapshots.items() if at <= length}
-
-
-def _text_run(track: _Track, chunk: Chunk) -> Run:
-    start = chunk.text_start
-    rows = [row + chunk.start - start for row in chunk.logit_rows]
-    return Run(track.id, chunk.position(start), chunk.tokens[start:], rows)
+            track.forget()
