@@ -85,6 +85,30 @@ def test_a_null_leaves_an_optional_quote_out(quote):
     assert (reply, document.overridden, document.left_out) == ({"b": "spot"}, (), ("/a",))
 
 
+@pytest.mark.parametrize(
+    ("schema", "text", "kept", "left_out"),
+    [
+        ({"type": "array", "items": QUOTE}, '["Oslo", "Lima in Peru"]', ["Oslo"], ""),
+        (
+            {"type": "object", "additionalProperties": QUOTE},
+            '{"a": "Oslo", "b": "Lima in Peru"}',
+            {"a": "Oslo"},
+            "/b",
+        ),
+    ],
+)
+def test_a_list_or_a_map_ends_where_the_model_ends_it(vocabulary, prepare, schema, text, kept, left_out):
+    """A comma after each value that is no quote would have the model go on for ever."""
+    fields = {"constraint": prepare(schema), "source": Source([Passage(0, "To Oslo")]), "max_tokens": 60}
+    runner = SimulatedRunner(vocabulary, [text])
+    with running(runner, vocabulary, enable_speculation=False) as engine:
+        [written] = run(engine, job(vocabulary, **fields))
+    fed = b"".join(vocabulary.tokens[token] for batch in runner.batches[1:] for token in batch.tokens)
+    assert fed.count(b",") == 1
+    assert (written.end.reason, json.loads(written.text)) == ("stop", kept)
+    assert written.end.documents[0].left_out == (left_out,)
+
+
 def test_part_of_a_word_is_no_quote(quote):
     assert quote("restart", {"a": "art"}, record("a", a=QUOTE))[0] == {}
 

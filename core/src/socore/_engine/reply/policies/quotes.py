@@ -149,6 +149,8 @@ class Quotes(Policy):
         if not may_leave_out(now.path, now.rules.expectation):
             yield from self._write_again(now, now.path, start)
             return
+        if now.container and now.path[-1] not in now.rules.expectation.at(now.path[:-1]).keys:
+            return  # In a list or a map, the model alone says whether more follows, or it might never end.
         # It will be left out, so it need not be finished. Emptying it would teach the model to say nothing.
         for ending in (b'",', b'"' + closer(now)) if now.container else (b'"',):
             if reply.can_write(whole := reply.text + ending):
