@@ -19,7 +19,7 @@ def vocabulary():
 
 @pytest.fixture(scope="session")
 def server():
-    """The 135M model behind `core serve`, with default flags."""
+    """The 135M model behind `core serve`, with default flags but for the temperature."""
     with running_server() as server:
         yield server
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from tests.support import MODEL
+from tests.support import GREEDY, MODEL
 
 PATIENCE = 300
 """Seconds after which a test gives up waiting. It is no measure of speed."""
@@ -74,8 +74,18 @@ def wait_until(condition):
 
 
 def serve_command(*flags, model=MODEL, python=sys.executable):
-    """The command line of a server on a free port. A `--port` among `flags` wins."""
-    return [str(Path(python).with_name("core")), "serve", str(model), "--port", "0", *map(str, flags)]
+    """The command line of a server on a free port, which is greedy unless asked. Any of `flags` wins."""
+    words = [
+        Path(python).with_name("core"),
+        "serve",
+        model,
+        "--port",
+        0,
+        "--generation-config",
+        GREEDY,
+        *flags,
+    ]
+    return list(map(str, words))
 
 
 @contextmanager

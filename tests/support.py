@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GREEDY = Path(__file__).with_name("greedy")
+"""For --generation-config. Sampled at random, so small a model has some of its answers refused."""
 ROOT = Path(__file__).parent.parent
 
 
