@@ -11,7 +11,7 @@ import pytest
 from socore import LLM, ConfigError, ConstraintError, GenerationError, RequestError, UnavailableError
 from tests.live import PATIENCE
 from tests.server.asking import FRUIT, say, user
-from tests.support import MODEL
+from tests.support import GREEDY, MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ class Verdict(pydantic.BaseModel):
 
 @pytest.fixture(scope="module")
 def llm():
-    with LLM(MODEL, max_num_seqs=2) as llm:
+    with LLM(MODEL, max_num_seqs=2, generation_config=str(GREEDY)) as llm:
         yield llm
 
 
@@ -115,7 +115,7 @@ def test_a_model_with_no_chat_template_continues_the_prompt_until_it_is_closed()
 def test_a_script_needs_no_main_guard_and_need_not_close(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        f"import socore\nllm = socore.LLM({MODEL!r})\nprint(llm.generate('Hi', regex='once').text)\n"
+        f"import socore\nllm = socore.LLM({MODEL!r}, seed=0)\nprint(llm.generate('Hi', regex='once').text)\n"
     )
     done = subprocess.run(
         [sys.executable, script], capture_output=True, text=True, timeout=PATIENCE, check=True

@@ -12,9 +12,11 @@ from socore import Reply
 from socore._cli import main
 from socore._cli.batch import job
 from tests.live import wait_until
-from tests.support import MODEL, ROOT
+from tests.support import GREEDY, MODEL, ROOT
 
 pytestmark = pytest.mark.slow
+
+ENGINE = ["--model", MODEL, "--generation-config", str(GREEDY)]
 
 
 def request(custom_id, **body):
@@ -37,7 +39,7 @@ def files(tmp_path):
 
 
 def batch(files, *flags):
-    return main(["batch", str(files[0]), "-o", str(files[1]), "--model", MODEL, *flags])
+    return main(["batch", str(files[0]), "-o", str(files[1]), *ENGINE, *flags])
 
 
 def test_a_bad_line_gets_an_error_row_and_the_rest_go_on(files, capsys, monkeypatch):
@@ -78,7 +80,7 @@ def test_a_bad_line_gets_an_error_row_and_the_rest_go_on(files, capsys, monkeypa
 def test_a_killed_job_is_finished_by_the_next_run(files, capsys):
     names = [f"row {number}" for number in range(40)]
     files[0].write_text("".join(request(name, guided_choice=[name]) + "\n" for name in names))
-    command = [sys.executable, "-m", "socore", "batch", files[0], "-o", files[1], "--model", MODEL]
+    command = [sys.executable, "-m", "socore", "batch", files[0], "-o", files[1], *ENGINE]
     with subprocess.Popen([*command, "--max-num-seqs", "1"], stderr=subprocess.DEVNULL) as process:
         try:
             wait_until(lambda: process.poll() is not None or (files[1].exists() and files[1].stat().st_size))

@@ -61,7 +61,7 @@ def test_a_schema_saved_on_windows_with_a_flag_that_takes_effect(tmp_path, capsy
     path = tmp_path / "schema.json"
     path.write_text(json.dumps(schema, indent=2, ensure_ascii=False), encoding="utf-8-sig", newline="\r\n")
     flags = ["--model", MODEL, "--json-schema", str(path), "--guided-decoding-disable-any-whitespace"]
-    assert main(["generate", *flags, "Name a city."]) == 0
+    assert main(["generate", *flags, "--seed", "0", "Name a city."]) == 0
     assert capsys.readouterr().out == '{"città": "Roma"}\n'
 
 
