@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -16,14 +16,12 @@ from socore_llamacpp.chunk import Chunk, history
 from socore_llamacpp.kv_cache import size_kv_cache
 from socore_llamacpp.library import Context, Model
 from socore_llamacpp.toolkit.sampling import allowed_ids, pick
-from socore_llamacpp.tracks import Tracks
+from socore_llamacpp.tracks import Logits, Tracks
 
 if TYPE_CHECKING:
     from socore_llamacpp.projector import Projector
 
 logger = logging.getLogger("socore.llamacpp")
-
-_Logits: TypeAlias = list[NDArray[np.float32]]
 
 _TOKENS = 512
 _LOGIT_ROWS = 64
@@ -95,7 +93,7 @@ class LlamaRunner(Runner):
         )
         logger.info("Running %s through libllama on %d threads.", architecture, threads)
 
-    def forward(self, batch: Batch) -> _Logits:
+    def forward(self, batch: Batch) -> Logits:
         self._tokens[batch.slots] = batch.tokens
         chunks = list(self._chunks(batch))
         rows: dict[str | None, Iterator[NDArray[np.float32]]] = {}
@@ -105,7 +103,7 @@ class LlamaRunner(Runner):
         self._tracks.drop_idle(len(chunks))
         return [next(rows[chunk.adapter]) for chunk in chunks for _ in chunk.logit_rows]
 
-    def sample(self, handle: _Logits, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
+    def sample(self, handle: Logits, masks: NDArray[np.int32] | None, draws: Sequence[Draw]) -> list[Pick]:
         picks = []
         for row, (logits, draw) in enumerate(zip(handle, draws, strict=True)):
             ids = None if masks is None or (masks[row] == -1).all() else allowed_ids(masks[row], len(logits))

@@ -24,7 +24,7 @@ _SNAPSHOT_EVERY = 32
 _RECENT_SNAPSHOTS = 2
 
 _Pair: TypeAlias = tuple[Track, Chunk]
-_Logits: TypeAlias = list[NDArray[np.float32]]
+Logits: TypeAlias = list[NDArray[np.float32]]
 
 
 class Tracks:
@@ -39,7 +39,7 @@ class Tracks:
         self._tracks = [Track(id_) for id_ in range(count)]  # the longest unused first
         self._idle, self._step, self._recurrent, self._shares = idle, step, recurrent, shares
 
-    def run(self, chunks: Sequence[Chunk]) -> _Logits:
+    def run(self, chunks: Sequence[Chunk]) -> Logits:
         """Compute the chunks, which have one adapter, and return their rows of logits."""
         tracks: list[Track | None] = []
         for chunk in chunks:
@@ -51,7 +51,7 @@ class Tracks:
         for track, chunk in pairs:
             self._tracks.append(self._tracks.pop(self._tracks.index(track)))
             self._rewind(track, chunk)  # Before any is computed, which could take the cells of its window.
-        logits: dict[Track, _Logits] = {}
+        logits: dict[Track, Logits] = {}
         if all(self._catch_up(track, chunk, tracks) for track, chunk in pairs) and all(
             self._decode(call, tracks, logits) for call in self._calls(pairs)
         ):
@@ -147,17 +147,19 @@ class Tracks:
         if self._recurrent and self._context.window:  # A second pass might drop the window of the first.
             lengths = {chunk.text_length for _, chunk in texts}
             return [[pair for pair in texts if pair[1].text_length == length] for length in lengths]
-        drafts = [pair for pair in texts if self._context.rewind and len(pair[1].logit_rows) > 1]
+        plain, drafts = list[_Pair](), list[_Pair]()
+        for track, chunk in texts:
+            (drafts if self._context.rewind and len(chunk.logit_rows) > 1 else plain).append((track, chunk))
         usual = mode([chunk.text_length for _, chunk in drafts] or [0])
         calls = [
-            [pair for pair in texts if pair[0] not in dict(drafts)],
+            plain,
             [pair for pair in drafts if pair[1].text_length == usual],
             *([pair] for pair in drafts if pair[1].text_length != usual),
         ]
         return list(filter(None, calls))
 
     def _decode(
-        self, call: Sequence[_Pair], busy: Collection[Track | None], logits: dict[Track, _Logits]
+        self, call: Sequence[_Pair], busy: Collection[Track | None], logits: dict[Track, Logits]
     ) -> bool:
         """Compute the chunks' last texts, and add their rows to `logits`. False if there is no room."""
         runs = [track.last_text(chunk) for track, chunk in call]
