@@ -151,6 +151,12 @@ def install(session: nox.Session) -> None:
         def guidance_and(*plugins: str) -> list[str]:
             return ["core", *(f"plugins/{name}" for name in ("backend-guidance", *plugins))]
 
+        # The backend tutorial's test, with none of our backends.
+        tutorial = ROOT / "examples/backend-phrases"
+        pip(session, python, *wheels, "core", "grammar-toolkit", "pytest", str(tutorial))
+        session.run(python, "-m", "pytest", "-q", "--noconftest", tutorial / "test_phrases.py")
+        session.run(python, "-m", "pip", "uninstall", "-y", tutorial.name, *names, silent=True)
+
         # These builds use the hatchling that lies beside torch.
         urls = (f"git+{ROOT.as_uri()}#subdirectory={path}" for path in guidance_and("platform-cuda", *APPS))
         pip(session, python, "--no-build-isolation", TORCH, *urls)

@@ -7,7 +7,7 @@ import numpy as np
 from socore._plugins.options import read_options
 from socore._plugins.registry import Registry
 from socore.backend import JsonSchema
-from socore.testing._vocabulary import VOCABULARY
+from socore_grammar.testing.vocabulary import VOCABULARY
 
 _registry = cache(Registry.discover)
 

@@ -3,7 +3,7 @@ import pytest
 from socore._constraints.analysis.grammar import grammar_syntax
 from socore._constraints.decoding.guide import Guide
 from socore._errors import ConstraintError
-from socore.backend import Grammar, read_grammar
+from socore.backend import Grammar
 from tests.constraints.compiling import prepare
 
 
@@ -31,32 +31,6 @@ def test_a_grammars_language_is_told_by_its_first_rule(source, syntax):
 def test_a_bom_crlf_and_lark_priorities_change_nothing(compiler, vocabulary, source):
     guide = Guide(prepare(compiler, Grammar(source, grammar_syntax(source))))
     assert all(map(guide.advance, vocabulary.encode("b.2:"))) and guide.complete()
-
-
-@pytest.mark.parametrize(
-    ("source", "message"),
-    [
-        ('root ::= "a" root', "'root' can never finish"),
-        ('root ::= "a" | list\nlist ::= "b" (list | "," list+){1,2} # | "c"', "'list' can never.* line 2"),
-        ("root ::= [|] a\na ::= b{10}\nb ::= a", "'b' can never finish"),
-        ('root ::= a\na ::= "x" ("y" | "z"', r"unclosed '\(' on line 2, column 11, in the rule 'a': a ::= "),
-        ('root ::= "a"\n  | "b")', r"unmatched '\)' on line 2, column 8, in the rule 'root'"),
-        ('root ::= "a', "unclosed '\"' on line 1, column 10"),
-        ("root ::= [a-", r"unclosed '\[' on line 1, column 10"),
-        ("root ::= [0z-a]", "backward range 'z-a' on line 1, column 12"),
-        (r'root ::= "a\q"', r"unknown escape \\q on line 1, column 12"),
-        (r'root ::= "\ud800"', "surrogate"),
-        ("root ::= * a", r"nothing for '\*' to repeat on line 1, column 10"),
-        ('root ::= "a"{3,2}', "out of order.* column 13"),
-        ("root ::= absent", "undefined name 'absent' on line 1, column 10"),
-        ('root ::= "a"\nroot ::= "b"', "second definition on line 2"),
-        ('begin ::= "a"', "no rule 'root'"),
-        ('"a"\nroot ::= "a"', "where `name ::=` should be on line 1"),
-    ],
-)
-def test_a_mistake_is_reported_at_its_place(source, message):
-    with pytest.raises(ValueError, match=message):
-        read_grammar(Grammar(source, grammar_syntax(source)))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from socore._constraints.decoding.ending import shortest_ending
 from socore._constraints.decoding.guide import Guide
 from socore._plugins.registry import Registry
 from socore.backend import Choice, Concat, FreeText, Grammar, JsonSchema, Literal, Regex, Repeat
-from socore.testing._vocabulary import VOCABULARY
+from socore_grammar.testing.vocabulary import VOCABULARY
 from tests.constraints.compiling import BACKENDS, INTEGER, PATIENCE, STRING, array, prepare, record
 
 pytestmark = pytest.mark.slow

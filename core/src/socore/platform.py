@@ -10,10 +10,10 @@ from socore._config import EngineArgs
 from socore._errors import ConfigError
 from socore._models.files import read_object, weight_paths
 from socore._models.vision import load_vision
-from socore._plugins.cpu import cpu_module, toolkit_module
 from socore._plugins.hooks import Description, hookimpl
 from socore._plugins.images import ImageSpan, Patches, Picture, Vision
 from socore._plugins.runner import Batch, Checkpoint, Draw, Limits, Pick, Runner
+from socore._plugins.toolkits import cpu_module, toolkit_module
 
 if TYPE_CHECKING:
     from socore_cpu.loader import load_model

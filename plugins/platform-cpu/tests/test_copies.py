@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from socore._plugins import cpu
+from socore._plugins import toolkits
 from tests.support import ROOT
 
 SOURCE = ROOT / "plugins/platform-cpu/src/socore_cpu"
@@ -38,7 +38,7 @@ def test_the_toolkit_imports_neither_torch_nor_the_package_around_it():
 
 
 def test_with_none_of_our_platforms_the_tools_say_what_to_install(monkeypatch):
-    monkeypatch.setattr(cpu, "entry_points", lambda group: [])
+    monkeypatch.setattr(toolkits, "entry_points", lambda group: [])
     with pytest.raises(ImportError, match="Install platform-cpu"):
         from socore.platform import pick  # noqa: F401
 

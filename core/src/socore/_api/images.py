@@ -13,9 +13,9 @@ from socore._api.wire import refuse
 from socore._config import EngineArgs, FrontendArgs
 from socore._errors import ConfigError
 from socore._models.vision import missing_for_images
-from socore._plugins.cpu import toolkit_module
 from socore._plugins.images import ImageSpan
 from socore._plugins.runner import Checkpoint, Runner
+from socore._plugins.toolkits import toolkit_module
 
 
 class Images:

@@ -11,7 +11,7 @@ from tokenizers import AddedToken, Tokenizer
 from socore._config.files import read_text
 from socore._errors import ConfigError
 from socore._models.files import read_optional
-from socore._plugins.cpu import INSTALL_CPU, cpu_module, has_cpu_platform
+from socore._plugins.toolkits import INSTALL_CPU, cpu_module, has_cpu_platform
 
 _TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
 

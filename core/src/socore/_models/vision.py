@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from socore._config import EngineArgs
-from socore._plugins.cpu import INSTALL_CPU, cpu_module, has_cpu_platform
 from socore._plugins.images import Vision
 from socore._plugins.runner import Checkpoint
+from socore._plugins.toolkits import INSTALL_CPU, cpu_module, has_cpu_platform
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from attrs import evolve
 
 from socore._config import EngineArgs
 from socore._errors import ConfigError
-from socore._plugins.cpu import INSTALL_CPU, has_cpu_platform
 from socore._plugins.options import read_options
 from socore._plugins.registry import Plugin, Registry
 from socore._plugins.runner import Checkpoint, Runner
+from socore._plugins.toolkits import INSTALL_CPU, has_cpu_platform
 
 logger = logging.getLogger("socore.plugins")
 

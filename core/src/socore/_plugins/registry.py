@@ -12,12 +12,12 @@ from socore._config import EngineArgs
 from socore._config.suggest import nearest
 from socore._errors import ConfigError
 from socore._plugins.command import Command
-from socore._plugins.cpu import INSTALL_CPU
 from socore._plugins.formats import ReasoningFormat, ToolFormat
 from socore._plugins.loader import load_plugins
 from socore._plugins.options import read_options
 from socore._plugins.plugin import Plugin, PluginKind
 from socore._plugins.task import Task
+from socore._plugins.toolkits import INSTALL_CPU
 
 __all__ = ["BUILT_IN", "Plugin", "Registry"]
 

@@ -1,18 +1,15 @@
 """Conformance kits for plugins: subclass one in a test module and supply a `plugin` fixture. Needs pytest."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import pytest
-
-from socore._plugins.cpu import cpu_module
 from socore._plugins.options import read_options
 from socore._plugins.registry import Plugin, Registry
+from socore._plugins.toolkits import cpu_module, grammar_module
 from socore.testing._batches import Chunk, make_batch
 
 if TYPE_CHECKING:
-    from socore.testing.backend import BackendConformance
     from socore_cpu.testing.conformance import PlatformConformance
+    from socore_grammar.testing.conformance import BackendConformance
 
 __all__ = [
     "BackendConformance",
@@ -24,8 +21,6 @@ __all__ = [
     "read_options",
 ]
 
-pytest.register_assert_rewrite("socore.testing.backend")
-
 _NAME = "plugin-under-test"
 
 
@@ -36,7 +31,7 @@ def load_plugin(module: object) -> Plugin:
 
 def __getattr__(name: str) -> Any:
     if name == "BackendConformance":
-        return import_module("socore.testing.backend").BackendConformance
+        return grammar_module("testing.conformance").BackendConformance
     if name == "PlatformConformance":  # It compares with transformers, so it comes with platform-cpu.
         return cpu_module("testing.conformance").PlatformConformance
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from socore._api.literals import concat
 from socore._api.wire import Json, refuse
-from socore._constraints.analysis.grammar.in_string import GrammarString
+from socore._constraints.analysis.grammar import GrammarString
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Constraint, JsonSchema, Literal
 from socore._regex.parser import parse

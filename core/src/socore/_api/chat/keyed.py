@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from socore._api.chat.custom import KEY
 from socore._api.chat.tools import Tool
 from socore._api.literals import concat, fixed_text
-from socore._constraints.analysis.grammar.in_string import GrammarString
+from socore._constraints.analysis.grammar import GrammarString
 from socore._constraints.analysis.schema import standardised
 from socore._constraints.analysis.schema.dialects import ANNOTATIONS
 from socore._plugins.constraint import Choice, Constraint, FreeText, JsonSchema, Literal, Repeat, nodes

@@ -1,24 +1,24 @@
-"""Reads the grammars that callers write, GBNF and Lark, into plain rules."""
+"""Grammars that callers write, GBNF and Lark. The toolkit reads them into rules, which a parser checks."""
 
 import re
-from collections.abc import Mapping
 from typing import Literal
 
-from attrs import evolve
+from attrs import evolve, frozen
 
-from socore._constraints.analysis.grammar.gbnf import read_gbnf
-from socore._constraints.analysis.grammar.in_string import GrammarString, as_json_string
-from socore._constraints.analysis.grammar.lark import read_lark
 from socore._constraints.analysis.grammar.parser import Parser, make_parser
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Grammar
-from socore._plugins.rules.expression import Expression, Rule
+from socore._plugins.toolkits import grammar_module
 from socore._plugins.vocabulary import Vocabulary
-from socore._regex.tree import Expr
 
 # Literals and comments may hold anything, so they are matched in order to be passed over.
 _FIRST_RULE = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?:#|//).*|(::=|:)')
 _LARK_PRIORITY = re.compile(r"^([ \t]*[?!]*\w+)\.[-+]?\d+(?=[ \t]*:)", re.MULTILINE)
+
+
+@frozen
+class GrammarString(Grammar):
+    """A JSON string whose value the grammar derives. Backends are given a plain `Grammar` in its place."""
 
 
 def grammar_syntax(source: str) -> Literal["gbnf", "lark"]:
@@ -27,45 +27,23 @@ def grammar_syntax(source: str) -> Literal["gbnf", "lark"]:
     return "lark" if sign == ":" else "gbnf"
 
 
-def read_grammar(grammar: Grammar, vocabulary: Vocabulary | None = None) -> Expression:
-    """Return the rules of a grammar, which may recur on the left as well as on the right.
-
-    Without `vocabulary`, each reference to a token reads as any token. The rules admit more than a Lark
-    grammar does where a look-around sees past its own terminal: the core checks that on the text.
-
-    Raise ValueError for a mistake in it, and NotImplementedError for syntax that is one library's own: a
-    backend may then hand the source to its library. Both give the line and the column.
-    """
-    return _read(grammar, vocabulary)[0]
-
-
 def analyse(grammar: Grammar, vocabulary: Vocabulary) -> tuple[Grammar, Parser | None]:
-    """Return the grammar without what libraries stumble over, and its parser unless it is a library's own."""
+    """Return the grammar without what libraries stumble over, and its parser if it can be read.
+
+    It cannot where the syntax is a library's own, or where no installed package has the toolkit.
+    """
     source = grammar.source.removeprefix("\ufeff").replace("\r\n", "\n")
     if not source.strip():
         raise ConstraintError("The grammar is empty.")
     grammar = evolve(grammar, source=source)
     try:
         if isinstance(grammar, GrammarString):
-            grammar = _in_string(grammar, vocabulary)
-        return grammar, make_parser(*_read(grammar, vocabulary), vocabulary)
-    except NotImplementedError:  # A priority only chooses among the parses of one text.
+            grammar = grammar_module("reading.in_string").as_json_string(grammar, vocabulary)
+        return grammar, make_parser(grammar_module("reading").read_grammar(grammar, vocabulary), vocabulary)
+    except (NotImplementedError, ImportError) as error:
+        if isinstance(grammar, GrammarString):
+            raise ConstraintError(f"A tool's input must be read as standard Lark. {error}") from None
+        # A priority only chooses among the parses of one text.
         return evolve(grammar, source=_LARK_PRIORITY.sub(r"\1", source)), None
     except ValueError as error:
         raise ConstraintError(str(error)) from None
-
-
-def _in_string(grammar: GrammarString, vocabulary: Vocabulary) -> Grammar:
-    try:
-        rules, conditions = _read(grammar, vocabulary)
-    except NotImplementedError as error:
-        raise ValueError(f"A tool's input takes only standard Lark. {error}") from None
-    if conditions:
-        raise ValueError("In a tool's input, a look-around cannot see past its own terminal.")
-    return Grammar(as_json_string(rules), "gbnf", param=grammar.param)
-
-
-def _read(grammar: Grammar, vocabulary: Vocabulary | None) -> tuple[Expression, Mapping[Rule, Expr]]:
-    if grammar.syntax == "lark":
-        return read_lark(grammar.source, vocabulary)
-    return read_gbnf(grammar.source, vocabulary), {}

@@ -7,13 +7,21 @@ its callers. A call in last position needs no frame, so recursion on the right t
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from attrs import define, field, frozen
 
+from socore._constraints.analysis.grammar.expression import (
+    AnyToken,
+    Characters,
+    Either,
+    Expression,
+    Rule,
+    Series,
+    Times,
+)
 from socore._plugins.constraint import SpecialToken
-from socore._plugins.rules.expression import AnyToken, Characters, Either, Expression, Rule, Series, Times
 from socore._plugins.vocabulary import Vocabulary
 from socore._regex.tree import LAST_CHARACTER, Expr
 
@@ -129,12 +137,12 @@ class Parser:
         return Column(tuple(waiting), (_END, _ROOT, 0) in seen, position)
 
 
-def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: Vocabulary) -> Parser:
+def make_parser(root: Expression, vocabulary: Vocabulary) -> Parser:
     """The text does not show where its tokens end, so an `AnyToken` matches any of it."""
     program = [_Instruction(_RETURN, ())]
     entries: dict[Rule, int] = {}
     pending: list[tuple[Expression, int, int]] = []
-    numbers = {rule: number for number, rule in enumerate(conditions)}
+    conditions: list[Expr] = []
     special_ids = set()
 
     def add(instruction: _Instruction) -> int:
@@ -148,7 +156,10 @@ def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: V
 
     def entry(rule: Rule) -> int:
         if rule not in entries:
-            end = add(_Instruction(_RETURN, (numbers[rule],))) if rule in numbers else _END
+            end = _END
+            if rule.regex is not None:
+                end = add(_Instruction(_RETURN, (len(conditions),)))
+                conditions.append(rule.regex)
             entries[rule] = later(rule.body, end)
         return entries[rule]
 
@@ -174,7 +185,7 @@ def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: V
                 return _Instruction(_BRANCH, (later(part, add(_Instruction(_BRANCH, (at, then)))),))
             case Times(part, least, most):
                 return _Instruction(_COUNT, (later(part, _END), least, -1 if most is None else most), then)
-            case Rule() if then == _END and expression not in numbers:
+            case Rule() if then == _END and expression.regex is None:
                 return _Instruction(_BRANCH, (entry(expression),))
             case Rule():
                 return _Instruction(_CALL, (entry(expression),), then)
@@ -189,4 +200,4 @@ def make_parser(root: Expression, conditions: Mapping[Rule, Expr], vocabulary: V
     while pending:
         expression, at, then = pending.pop()
         program[at] = first(expression, at, then)
-    return Parser(tuple(program), start, tuple(conditions.values()), frozenset(special_ids))
+    return Parser(tuple(program), start, tuple(conditions), frozenset(special_ids))
