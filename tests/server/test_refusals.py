@@ -97,6 +97,8 @@ TOOL = {"type": "function", "function": {"name": "note", "parameters": FRUIT}}
             "guided_decoding_backend",
             "quick",
         ),
+        ({"guided_regex": "a", "guided_decoding_backend": "absent"}, "guided_decoding_backend", "absent"),
+        ({"structured_outputs": {"regex": "a", "backend": "absent"}}, "structured_outputs.backend", "absent"),
         ({"show_schema": True, "structured_outputs": {"show_schema": False}}, "show_schema", "conflicts"),
         ({"response_format": {"type": "yaml"}}, "response_format.type", "json_schema"),
         ({"response_format": {"type": "json_schema"}}, "response_format", "json_schema.schema"),

@@ -33,6 +33,10 @@ _FORMAT_FIELDS = {
 @frozen(kw_only=True)
 class OutputSpec(OutputOptions):
     answer: Constraint | None
+    params: dict[str, str]
+
+    def param(self, option: str) -> str:
+        return self.params[option]
 
 
 @frozen
@@ -51,7 +55,8 @@ def read_output_spec(request: ConstrainedRequest, runtime: Runtime) -> OutputSpe
         for name in {field.kind for field in given}
         if (agreed := _agreed([each for each in given if each.kind == name], "they are the same option"))
     }
-    return OutputSpec(answer=_constraint(answer, runtime.vocabulary) if answer else None, **options)
+    constraint = _constraint(answer, runtime.vocabulary) if answer else None
+    return OutputSpec(answer=constraint, params={field.kind: field.param for field in given}, **options)
 
 
 def _agreed(fields: list[_Field], rule: str) -> _Field | None:

@@ -7,8 +7,6 @@ from socore._config.settings import KeyOrder
 from socore._errors import ConfigError, ConstraintError, RequestError
 from socore._plugins.registry import Registry
 
-_BACKEND_FIELD = "guided_decoding_backend"
-
 
 @frozen(kw_only=True)
 class ConstraintOptions:
@@ -20,6 +18,10 @@ class ConstraintOptions:
     disable_additional_properties: bool | None = None
     whitespace_pattern: str | None = None
     key_order: KeyOrder | None = None
+
+    def param(self, option: str) -> str:
+        """The field of the request in which an option was given."""
+        return f"structured_outputs.{option}"
 
 
 @frozen(kw_only=True)
@@ -40,12 +42,13 @@ def settle(options: ConstraintOptions, config: StructuredOutputsConfig, registry
     """Lay a request's options over the server's, refusing what the request may not change."""
     if options.disable_fallback is False and config.disable_fallback:
         raise RequestError(
-            "This server runs with disable_fallback, which a request cannot lift.", param=_BACKEND_FIELD
+            "This server runs with disable_fallback, which a request cannot lift.",
+            param=options.param("disable_fallback"),
         )
     if options.disable_any_whitespace and options.whitespace_pattern is not None:
         raise RequestError(
             "whitespace_pattern and disable_any_whitespace contradict each other: give only one.",
-            param="structured_outputs.whitespace_pattern",
+            param=options.param("whitespace_pattern"),
         )
     named = _named_backend(options, config, registry)
     backends = sorted((plugin.name for plugin in registry.backends()), key=lambda name: name != named)
@@ -77,12 +80,12 @@ def _named_backend(
     try:
         requested = registry.backend(options.backend).name
     except ConfigError as error:
-        raise RequestError(error.message, param=_BACKEND_FIELD) from None
+        raise RequestError(error.message, param=options.param("backend")) from None
     if servers not in (None, requested):
         raise RequestError(
             f"This server runs the backend {servers}, so a request cannot name {requested}. "
             "Only a server that runs `auto` lets requests choose.",
-            param=_BACKEND_FIELD,
+            param=options.param("backend"),
         )
     return requested
 
