@@ -1,4 +1,4 @@
-"""How right and how cheap /v1/decisions is, in CPU seconds of a server that this starts.
+"""How right and how cheap /v1/decisions is, on a server that this starts. Time it on an idle machine.
 
     python benchmarks/decisions.py speed|accuracy DATA [--rows N]
 
@@ -17,8 +17,6 @@ import urllib.request
 from pathlib import Path
 from statistics import fmean
 
-import psutil
-
 ABOUT_A_RECEIPT = [
     "Was it paid in cash?",
     "Is the total above 50?",
@@ -36,7 +34,7 @@ ABOUT_A_RECEIPT = [
 class Server:
     def __init__(self, model, log):
         command = [Path(sys.executable).with_name("core"), "serve", model, "--port", "0"]
-        self.process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT)
+        self.process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
         while not (found := re.search(r"Serving .* at (\S+)\n", text := Path(log.name).read_text())):
             if self.process.poll() is not None:
                 sys.exit(text)
@@ -58,9 +56,9 @@ class Server:
         return self.post("/v1/chat/completions", body)
 
     def seconds(self, function, *arguments):
-        before = sum(self.process.cpu_times()[:2])
+        before = time.perf_counter()
         function(*arguments)
-        return sum(self.process.cpu_times()[:2]) - before
+        return time.perf_counter() - before
 
 
 def text_of(row):
@@ -87,7 +85,7 @@ def speed(server, intents, receipts, rows):
         ask(intents[0], count)
     pairs = [[server.seconds(ask, row, count) for count in (1, 10)] for row in receipts[: rows // 3]]
     one, ten = map(fmean, zip(*pairs, strict=True))
-    print(f"Ten questions take {ten / one:.2f} times as long as one ({ten:.2f} and {one:.2f} s).")
+    print(f"Ten questions take {ten / one:.2f} times as long as one ({ten:.3f} and {one:.3f} s).")
 
     server.chat(intents[-1])
     first = server.seconds(classify, server, intents[-1])
