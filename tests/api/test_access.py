@@ -95,5 +95,5 @@ def test_a_browser_is_let_in_from_the_servers_own_origin_or_a_listed_one(origin,
     given = {"host": "localhost:8000", "origin": origin, "sec-fetch-site": site, "sec-fetch-mode": mode}
     headers = {name: value for name, value in given.items() if value is not None}
     access = Access(FrontendArgs(allowed_origins="https://App.example/", allowed_hosts="llm.example"))
-    assert passes(access.check_origin, headers) == allowed
-    assert passes(Access(FrontendArgs(allowed_origins="*")).check_origin, headers)
+    assert passes(access.check_origin, headers, ()) == allowed
+    assert passes(Access(FrontendArgs(allowed_origins="*")).check_origin, headers, ())

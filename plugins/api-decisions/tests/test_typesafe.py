@@ -49,6 +49,14 @@ def test_both_routes_agree_and_a_compressed_body_is_read(connect, server, path):
     assert reply.answers["wet"].noul == pytest.approx(other.answers[0].probability, abs=1e-3)
 
 
+def test_a_reply_and_an_error_have_the_id_that_the_log_gives(typesafe, server):
+    reply = typesafe.system_one("Hi.", {"q": Choice(criteria={"a": None})})
+    with pytest.raises(TypeSafeBadRequestError) as raised:
+        typesafe.system_one("Hi.", {"q": Box(instructions="The cat")})
+    assert f"{reply.request_id} /typesafe/v1/systemone 200" in server.log()
+    assert f"{raised.value.request_id} /typesafe/v1/systemone 400" in server.log()
+
+
 def test_each_sdk_lists_the_models_in_its_own_shape(connect, server):
     client, typesafe = connect(server)
     listed, page = typesafe.models.list(), client.models.list()

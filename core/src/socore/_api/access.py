@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from socore._api.replies import ForbiddenError, KeyRefusedError
@@ -38,13 +38,13 @@ class Access:
             code="host_not_allowed",
         )
 
-    def check_origin(self, headers: Mapping[str, str]) -> dict[str, str]:
+    def check_origin(self, headers: Mapping[str, str], exposed: Iterable[str]) -> dict[str, str]:
         """Refuse a browser's request from a page that is not allowed. Return the reply's CORS headers."""
         origin = headers.get("origin")
         if origin and self._origins & {"*", origin.lower()}:
             return {
                 "access-control-allow-origin": origin,
-                "access-control-expose-headers": "x-request-id, request-id, retry-after",
+                "access-control-expose-headers": ", ".join(exposed),
                 "vary": "Origin",
             }
         if "*" in self._origins or not self._is_cross_origin(headers):

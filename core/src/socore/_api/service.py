@@ -70,11 +70,12 @@ class Service:
         by_method = self._router.find(path)
         # With the wrong method, a route still says which key header and error shape apply.
         route = by_method.get(method) or next(iter(by_method.values()), None)
+        ids = {name: context.id for name in ("x-request-id", route.id_header if route else None) if name}
         cors: dict[str, str] = {}
         try:
             if address is not None:
                 self._access.check_host(headers, address)
-                cors = self._access.check_origin(headers)
+                cors = self._access.check_origin(headers, exposed=[*ids, "retry-after"])
             if cors and is_preflight(method, headers):
                 return Reply(200, cors | preflight_headers(headers), b"")
             if not (route and route.open):
@@ -91,7 +92,6 @@ class Service:
         if isinstance(reply.body, bytes):
             await self._finish(context, route, reply.status)
         # A copy, since a route may return one static reply many times.
-        ids = dict.fromkeys(("x-request-id", "request-id"), context.id)  # OpenAI's name, and Anthropic's.
         return evolve(reply, headers=reply.headers | cors | ids)
 
     async def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:

@@ -49,6 +49,8 @@ class Route:
     """Serve this GET with no key, as for a static file. Its handler cannot `call`."""
     key_header: str | None = None
     """A header that may carry the API key, besides `Authorization: Bearer`."""
+    id_header: str | None = None
+    """A header of each reply that carries the request's id, besides `x-request-id`."""
     error_body: Callable[[CoreError], dict[str, Any]] | None = None
     """Writes any error of this route, as a body or a stream's last event. The default is OpenAI's shape."""
     to_json: Callable[[Mapping[str, str], bytes], bytes] | None = None

@@ -19,6 +19,13 @@ def routes() -> Sequence[Route]:
     from socore_anthropic.handlers import count_tokens, create_message
 
     return [
-        Route(method="POST", path=path, handler=handler, key_header="x-api-key", error_body=error_body)
+        Route(
+            method="POST",
+            path=path,
+            handler=handler,
+            key_header="x-api-key",
+            id_header="request-id",
+            error_body=error_body,
+        )
         for path, handler in (("/v1/messages", create_message), ("/v1/messages/count_tokens", count_tokens))
     ]

@@ -68,10 +68,11 @@ class _Request(Closed):
 
 def routes(decider: Decider) -> list[Route]:
     handler = partial(create, decider)
+    route = partial(Route, id_header="x-typesafe-request-id")
     return [
-        Route(method="POST", path="/v1/systemone", handler=handler, to_json=inline_parts),
-        Route(method="POST", path=f"{_PREFIX}/v1/systemone", handler=handler, to_json=inline_parts),
-        Route(method="GET", path=f"{_PREFIX}/v1/models", handler=list_models),
+        route(method="POST", path="/v1/systemone", handler=handler, to_json=inline_parts),
+        route(method="POST", path=f"{_PREFIX}/v1/systemone", handler=handler, to_json=inline_parts),
+        route(method="GET", path=f"{_PREFIX}/v1/models", handler=list_models),
     ]
 
 
