@@ -83,7 +83,7 @@ def speed(server, intents, receipts, rows):
 
     for count in (1, 10):
         ask(intents[0], count)
-    pairs = [[server.seconds(ask, row, count) for count in (1, 10)] for row in receipts[: rows // 3]]
+    pairs = [[server.seconds(ask, row, count) for count in (1, 10)] for row in receipts[:rows]]
     one, ten = map(fmean, zip(*pairs, strict=True))
     print(f"Ten questions take {ten / one:.2f} times as long as one ({ten:.3f} and {one:.3f} s).")
 
