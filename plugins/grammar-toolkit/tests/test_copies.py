@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from importlib.metadata import EntryPoint
 
 import pytest
 
@@ -55,3 +56,10 @@ def test_with_no_copy_a_grammar_goes_to_the_backend_unread(no_copy):
 def test_with_no_copy_a_grammar_that_must_be_rewritten_is_refused(no_copy):
     with pytest.raises(ConstraintError, match="Install grammar-toolkit"):
         analyse(GrammarString('start: "a"', "lark"), VOCABULARY)
+
+
+def test_a_broken_copy_is_not_taken_for_none(no_copy, monkeypatch):
+    stale = EntryPoint("stale", "socore_deleted", "socore.grammar_toolkit")
+    monkeypatch.setattr(toolkits, "entry_points", lambda group: [stale])
+    with pytest.raises(ImportError, match="socore_deleted"):
+        analyse(backend.Grammar('root ::= "a"', "gbnf"), VOCABULARY)

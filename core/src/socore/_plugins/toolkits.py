@@ -15,6 +15,10 @@ INSTALL_CPU = "Install platform-cpu (from a clone, `pip install ./plugins/platfo
 _INSTALL_GRAMMAR = "Install grammar-toolkit (from a clone, `pip install ./plugins/grammar-toolkit`)."
 
 
+class NoToolkitError(ImportError):
+    """No installed package has a copy, as against one whose copy fails to import."""
+
+
 def has_cpu_platform() -> bool:
     return _package() is not None
 
@@ -39,7 +43,7 @@ def grammar_module(name: str) -> ModuleType:
 
 def _from_a_copy(group: str, name: str, source: str) -> ModuleType:
     if not (copies := sorted(point.module for point in entry_points(group=group))):
-        raise ImportError(f"This part of socore comes with {source}")
+        raise NoToolkitError(f"This part of socore comes with {source}")
     return import_module(f"{copies[0]}.{name}")
 
 

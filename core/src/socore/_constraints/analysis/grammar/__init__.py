@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from socore._constraints.analysis.grammar.parser import Parser, make_parser
 from socore._errors import ConstraintError
 from socore._plugins.constraint import Grammar
-from socore._plugins.toolkits import grammar_module
+from socore._plugins.toolkits import NoToolkitError, grammar_module
 from socore._plugins.vocabulary import Vocabulary
 
 # Literals and comments may hold anything, so they are matched in order to be passed over.
@@ -40,9 +40,11 @@ def analyse(grammar: Grammar, vocabulary: Vocabulary) -> tuple[Grammar, Parser |
         if isinstance(grammar, GrammarString):
             grammar = grammar_module("reading.in_string").as_json_string(grammar, vocabulary)
         return grammar, make_parser(grammar_module("reading").read_grammar(grammar, vocabulary), vocabulary)
-    except (NotImplementedError, ImportError) as error:
+    except (NotImplementedError, NoToolkitError) as error:
         if isinstance(grammar, GrammarString):
-            raise ConstraintError(f"A tool's input must be read as standard Lark. {error}") from None
+            raise ConstraintError(
+                f"The server cannot read a tool's grammar as standard Lark. {error}"
+            ) from None
         # A priority only chooses among the parses of one text.
         return evolve(grammar, source=_LARK_PRIORITY.sub(r"\1", source)), None
     except ValueError as error:

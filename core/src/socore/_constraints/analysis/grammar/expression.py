@@ -55,7 +55,7 @@ class Rule:
 
     body: "Expression" = field(repr=False)
     regex: Expr | None = field(default=None, repr=False)
-    """Set where `body` only approximates a regex. The core checks that on the text, so a backend need not."""
+    """Set where `body` only approximates a regex. The core checks those of `read_grammar`, and no others."""
 
 
 Expression: TypeAlias = (
