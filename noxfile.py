@@ -154,7 +154,8 @@ def install(session: nox.Session) -> None:
         # The backend tutorial's test, with none of our backends.
         tutorial = ROOT / "examples/backend-phrases"
         pip(session, python, *wheels, "core", "grammar-toolkit", "pytest", str(tutorial))
-        session.run(python, "-m", "pytest", "-q", "--noconftest", tutorial / "test_phrases.py")
+        # With -B, since pip would leave the folders that hold pytest's bytecode.
+        session.run(python, "-B", "-m", "pytest", "-q", "--noconftest", tutorial / "test_phrases.py")
         session.run(python, "-m", "pip", "uninstall", "-y", tutorial.name, *names, silent=True)
 
         # These builds use the hatchling that lies beside torch.
